@@ -1,0 +1,37 @@
+"""Errors whose message is meant for the user."""
+
+
+class ReameError(Exception):
+    """Something that the user can understand and mend. Shown without a traceback."""
+
+
+class InvalidRequest(ReameError):
+    """A request that cannot be served as it stands."""
+
+    def __init__(self, message: str, param: str | None = None, code: str | None = None) -> None:
+        super().__init__(message)
+        self.param = param
+        self.code = code
+
+
+class ContextOverflow(InvalidRequest):
+    def __init__(self, limit: int, tokens: int) -> None:
+        # LiteLLM recognises an overflow by the first words.
+        super().__init__(
+            f"This model's maximum context length is {limit} tokens. However, your prompt has {tokens} tokens, "
+            "and the answer needs at least one more. Shorten the prompt or raise model.context_length.",
+            param="messages",
+            code="context_length_exceeded",
+        )
+
+
+class Overloaded(ReameError):
+    """No room now; the same request may succeed later."""
+
+
+class Unavailable(ReameError):
+    """The engine is stopping or has died."""
+
+
+class BackendError(ReameError):
+    """The model failed to run a step."""

@@ -1,0 +1,1 @@
+"""The only ctypes in Reame: building and loading the libraries, the model and its context."""

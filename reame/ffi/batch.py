@@ -1,0 +1,35 @@
+"""One step's work for the model, as plain data."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Logits = NDArray[np.float32]
+
+
+class Run(NamedTuple):
+    """Consecutive tokens of one sequence, of which the last `outputs` want logits."""
+
+    slot: int
+    start: int
+    tokens: Sequence[int]
+    outputs: int = 0
+
+
+class Batch(NamedTuple):
+    tokens: NDArray[np.int32]
+    positions: NDArray[np.int32]
+    slots: NDArray[np.int32]
+    wants_logits: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, runs: Iterable[Run]) -> "Batch":
+        rows = [
+            (token, run.start + offset, run.slot, offset >= len(run.tokens) - run.outputs)
+            for run in runs
+            for offset, token in enumerate(run.tokens)
+        ]
+        tokens, positions, slots, wants_logits = np.array(rows, np.int32).reshape(-1, 4).T.copy()
+        return cls(tokens, positions, slots, wants_logits.astype(bool))

@@ -1,0 +1,1 @@
+"""Build our own kernels and attach them to ggml."""

@@ -1,0 +1,73 @@
+"""A GGUF model in memory, and the facts about it that sizing and caching need."""
+
+import ctypes
+import os
+from pathlib import Path
+
+from reame.errors import ReameError
+from reame.ffi import library
+from reame.ffi.vocabulary import Vocabulary
+
+
+class Model:
+    def __init__(self, path: Path, *, threads: int = 1, use_kernels: bool = True, vocab_only: bool = False) -> None:
+        self._llama = llama = library.load()
+        self.path = path
+        params = llama.llama_model_default_params()
+        params.n_gpu_layers = 0
+        params.vocab_only = vocab_only
+        self.kernels = "stock: turned off"
+        self.handle: int | None = llama.llama_model_load_from_file(os.fsencode(path), params)
+        if not self.handle:
+            raise ReameError(f"Could not load {path} as a GGUF model: {library.last_errors()}")
+        self.vocab = Vocabulary(llama.llama_model_get_vocab(self.handle))
+        self.architecture = self.metadata("general.architecture") or ""
+        self.trained_context: int = llama.llama_model_n_ctx_train(self.handle)
+        self.weight_bytes: int = llama.llama_model_size(self.handle)
+        self.window: int = llama.llama_model_n_swa(self.handle)
+        self.recurrent: bool = llama.llama_model_is_recurrent(self.handle) or llama.llama_model_is_hybrid(self.handle)
+
+    def metadata(self, key: str) -> str | None:
+        buffer = ctypes.create_string_buffer(256)
+        found = self._llama.llama_model_meta_val_str(self.handle, key.encode(), buffer, len(buffer)) >= 0
+        return buffer.value.decode(errors="replace") if found else None
+
+    def number(self, key: str, default: int = 0) -> int:
+        """A whole number from the architecture's own metadata, such as `expert_count`."""
+        value = self.metadata(f"{self.architecture}.{key}")
+        return int(value) if value and value.isdigit() else default
+
+    def chat_template(self, name: str | None = None) -> str | None:
+        template: bytes | None = self._llama.llama_model_chat_template(self.handle, name and name.encode())
+        return template.decode(errors="replace") if template else None
+
+    @property
+    def generates_text(self) -> bool:
+        causal = self.metadata(f"{self.architecture}.attention.causal") != "false"
+        return causal and not self._llama.llama_model_has_encoder(self.handle)
+
+    @property
+    def kv_values_per_token(self) -> int:
+        """How many numbers a token adds to the pool. An upper bound where layers differ."""
+        llama, handle = self._llama, self.handle
+        if llama.llama_model_is_recurrent(handle):
+            return 0
+        heads = llama.llama_model_n_head(handle) or self.number("attention.head_count", 1)
+        head_size = llama.llama_model_n_embd(handle) // heads
+        width = self.number("attention.key_length", head_size) + self.number("attention.value_length", head_size)
+        kv_heads = llama.llama_model_n_head_kv(handle) or self.number("attention.head_count_kv", heads)
+        layers = llama.llama_model_n_layer(handle) // self.number("full_attention_interval", 1)
+        return int(layers * kv_heads * width)
+
+    @property
+    def state_bytes_per_sequence(self) -> int:
+        """The recurrent state that each sequence slot holds, whatever its length. An upper bound."""
+        inner, state = self.number("ssm.inner_size"), self.number("ssm.state_size")
+        convolution = self.number("ssm.conv_kernel") * (inner + 2 * self.number("ssm.group_count") * state)
+        return int(4 * self._llama.llama_model_n_layer(self.handle) * (inner * state + convolution))
+
+    def close(self) -> None:
+        """Free the weights. Close every context first."""
+        if self.handle:
+            self._llama.llama_model_free(self.handle)
+            self.handle = None
