@@ -1,0 +1,38 @@
+from pathlib import Path
+
+import pytest
+from huggingface_hub import constants, hf_hub_download
+
+from reame.models.convert import SOURCE_FILES
+from tests.models.mock_hub import MockHub
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("REAME_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A mock hub that this process and its children use in place of the real one."""
+    mock = MockHub()
+    monkeypatch.setenv("HF_ENDPOINT", mock.url)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "huggingface"))
+    monkeypatch.setenv("HF_TOKEN", "hf_mock")
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    # huggingface_hub has read the environment already.
+    monkeypatch.setattr(constants, "ENDPOINT", mock.url)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", mock.url + "/{repo_id}/resolve/{revision}/{filename}")
+    yield mock
+    mock.close()
+
+
+@pytest.fixture(scope="session")
+def checkpoint(model_path):
+    """The folder of SmolLM2-135M's own files. It skips when the model does, for want of a network."""
+    paths = [hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name) for name in SOURCE_FILES]
+    return Path(paths[0]).parent
