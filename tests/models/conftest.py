@@ -1,7 +1,9 @@
+import os
 from pathlib import Path
 
 import pytest
 from huggingface_hub import constants, hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
 
 from reame.models.convert import SOURCE_FILES
 from tests.models.mock_hub import MockHub
@@ -32,7 +34,12 @@ def hub(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def checkpoint(model_path):
-    """The folder of SmolLM2-135M's own files. It skips when the model does, for want of a network."""
-    paths = [hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name) for name in SOURCE_FILES]
+def checkpoint(llama):
+    """The folder of SmolLM2-135M's published files, in huggingface_hub's own cache."""
+    try:
+        paths = [hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name) for name in SOURCE_FILES]
+    except LocalEntryNotFoundError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
     return Path(paths[0]).parent
