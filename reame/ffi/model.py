@@ -1,11 +1,10 @@
 """A GGUF model in memory, and the facts about it that sizing and caching need."""
 
 import ctypes
-import os
 from pathlib import Path
 
 from reame.errors import ReameError
-from reame.ffi import library
+from reame.ffi import kernels, library
 from reame.ffi.vocabulary import Vocabulary
 
 
@@ -16,8 +15,7 @@ class Model:
         params = llama.llama_model_default_params()
         params.n_gpu_layers = 0
         params.vocab_only = vocab_only
-        self.kernels = "stock: turned off"
-        self.handle: int | None = llama.llama_model_load_from_file(os.fsencode(path), params)
+        self.handle, self.kernels = kernels.load_model(path, params, threads=threads, use_kernels=use_kernels)
         if not self.handle:
             raise ReameError(f"Could not load {path} as a GGUF model: {library.last_errors()}")
         self.vocab = Vocabulary(llama.llama_model_get_vocab(self.handle))

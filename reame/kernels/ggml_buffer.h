@@ -1,0 +1,25 @@
+// A ggml buffer type that packs weights as the model loads, so that memory holds one copy of them.
+#pragma once
+
+#include <optional>
+
+#include "ggml-backend.h"
+#include "weights.h"
+
+namespace reame {
+
+// How the calling thread loads its next model.
+struct Loading {
+    int threads = 0;            // that pack; 0 leaves the model to the stock kernels
+    bool from_mapping = false;  // the source is a mapped file, whose pages can be dropped once packed
+    size_t packed_bytes = 0;    // so far
+};
+Loading& loading();
+
+ggml_backend_buffer_type_t packed_buffer_type();
+bool is_packed(const ggml_tensor* tensor);
+
+// Nothing if we have no kernels for this type or shape.
+std::optional<Weights> as_weights(const ggml_tensor* tensor);
+
+}  // namespace reame

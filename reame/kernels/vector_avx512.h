@@ -1,0 +1,71 @@
+// The vector layer for AVX-512 with VNNI. vector.h describes the primitives.
+#pragma once
+
+// GCC 12 warns about the placeholder operands in its own intrinsics.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+
+namespace reame {
+
+constexpr char kVariant[] = "avx512";
+constexpr int kLanes = 16;
+constexpr int kTileVectors = 2;
+constexpr int kProductRows = 6;
+constexpr int kAttentionRows = 6;
+constexpr bool kSignedCodes = false;
+constexpr bool kShortPartials = false;
+
+using Floats = float __attribute__((vector_size(64)));
+using Ints = int32_t __attribute__((vector_size(64)));
+
+REAME_INLINE Floats load_halves(const void* from) { return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i*)from)); }
+
+REAME_INLINE Floats load_int8s(const void* from) {
+    return __builtin_convertvector((Ints)_mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i*)from)), Floats);
+}
+
+REAME_INLINE void split_halves(Ints pairs, Floats& low, Floats& high) {
+    low = _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)pairs));
+    high = _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)(pairs >> 16)));
+}
+
+REAME_INLINE void load_columns(const uint8_t* const* rows, size_t at, Ints* out) {
+    __m512i in[4];
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
+        in[i] = _mm512_castsi128_si512(_mm_loadu_si128((const __m128i*)(rows[i] + at)));
+        in[i] = _mm512_inserti32x4(in[i], _mm_loadu_si128((const __m128i*)(rows[i + 4] + at)), 1);
+        in[i] = _mm512_inserti32x4(in[i], _mm_loadu_si128((const __m128i*)(rows[i + 8] + at)), 2);
+        in[i] = _mm512_inserti32x4(in[i], _mm_loadu_si128((const __m128i*)(rows[i + 12] + at)), 3);
+    }
+    const __m512i low01 = _mm512_unpacklo_epi32(in[0], in[1]), high01 = _mm512_unpackhi_epi32(in[0], in[1]);
+    const __m512i low23 = _mm512_unpacklo_epi32(in[2], in[3]), high23 = _mm512_unpackhi_epi32(in[2], in[3]);
+    out[0] = (Ints)_mm512_unpacklo_epi64(low01, low23);
+    out[1] = (Ints)_mm512_unpackhi_epi64(low01, low23);
+    out[2] = (Ints)_mm512_unpacklo_epi64(high01, high23);
+    out[3] = (Ints)_mm512_unpackhi_epi64(high01, high23);
+}
+
+REAME_INLINE Ints in_order(Ints v) { return v; }
+
+REAME_INLINE Ints dot(Ints partial, Ints codes, Ints inputs) {
+    return (Ints)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)codes, (__m512i)inputs);
+}
+
+REAME_INLINE Ints dot(Ints codes, Ints inputs) { return dot(Ints{}, codes, inputs); }
+
+REAME_INLINE Ints dot_shorts(Ints a, Ints b) { return (Ints)_mm512_madd_epi16((__m512i)a, (__m512i)b); }
+REAME_INLINE Ints widen(Ints partial, Ints multiplier) { return partial * multiplier; }
+REAME_INLINE Ints widen(Ints partial) { return partial; }
+REAME_INLINE Ints byte_multiplier(Ints bytes, int index) { return bytes << (24 - 8 * index) >> 24; }
+
+REAME_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+REAME_INLINE Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
+REAME_INLINE Ints nearest(Floats v) { return (Ints)_mm512_cvtps_epi32(v); }
+REAME_INLINE bool any_greater(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ); }
+
+}  // namespace reame
