@@ -61,6 +61,12 @@ struct Viewer {
     int32_t query, token;  // within the task's first KV head
 };
 
+// Rows of kSpan vectors.
+struct Converted {
+    const Floats* rows;
+    Floats operator()(int64_t row, int v) const { return rows[row * kSpan + v]; }
+};
+
 template <class Cache>
 class Worker {
   public:
@@ -199,8 +205,7 @@ class Worker {
     template <class Body>
     REAME_INLINE void in_bundles(Body body) const {
         for (int first = 0; first < viewer_count_;) {
-            const int left = viewer_count_ - first;
-            const int rows = left <= kAttentionRows ? left : std::min(kAttentionRows, (left + 1) / 2);
+            const int rows = next_bundle_size(viewer_count_ - first, kAttentionRows);
             with_constant<kAttentionRows>(rows, [&](auto constant) { body(constant, first); });
             first += rows;
         }
@@ -219,46 +224,48 @@ class Worker {
                 Cache::transpose(rows, dim, converted + dim * kSpan + v);
             }
         }
+        shared_ahead = ahead;
         in_bundles([&](auto rows, int first) {
-            Floats sums[rows][kSpan];
-            const float* left[rows];
-            UNROLLED_FOR (int row = 0; row < rows; row++) {
+            constexpr int Rows = decltype(rows)::value;
+            Floats* out[Rows];
+            const Floats* in[Rows];
+            const float* left[Rows];
+            for (int row = 0; row < Rows; row++) {
                 const Viewer viewer = viewers_[first + row];
+                out[row] = weights_ + (first + row) * kSpan;
+                in[row] = biases_ + viewer.token * kSpan;
                 left[row] = queries_ + (first_query + viewer.query) * dims;
-                UNROLLED_FOR (int v = 0; v < kSpan; v++) sums[row][v] = biases_[viewer.token * kSpan + v];
             }
-            accumulate<rows>(sums, left, dims, [&](int64_t dim, int v) { return converted[dim * kSpan + v]; }, ahead);
-            UNROLLED_FOR (int i = 0; i < rows * kSpan; i++) weights_[first * kSpan + i] = sums[i / kSpan][i % kSpan];
+            accumulate<Rows>(out, in, left, dims, Converted{converted}, shared_ahead);
         });
         for (int i = 0; i < viewer_count_; i++) {
             const int64_t query = first_query + viewers_[i].query;
             softmaxes_[query].weigh(weights_ + i * kSpan, outputs_ + query * dims, dims);
         }
-        shared_ahead = ahead;
     }
 
     // Adds the weighted values to every viewer's output.
     void gather(const uint8_t* values, int64_t first_query, CacheLookahead ahead) {
         Floats* const converted = converted_;
         for (int dim = 0; dim < dims_; dim += kSpan * kLanes) {
-            const auto cached = [&](int cell, int v) {
-                return Cache::values(values + offsets_[cell], dim + v * kLanes);
+            const auto cached = [values, dim, offsets = offsets_](int64_t cell, int v) {
+                return Cache::values(values + offsets[cell], dim + v * kLanes);
             };
             const auto add = [&](auto right) {
                 in_bundles([&](auto rows, int first) {
-                    Floats sums[rows][kSpan];
-                    const float* left[rows];
-                    Floats* out[rows];
-                    UNROLLED_FOR (int row = 0; row < rows; row++) {
+                    constexpr int Rows = decltype(rows)::value;
+                    Floats* out[Rows];
+                    const Floats* in[Rows];
+                    const float* left[Rows];
+                    for (int row = 0; row < Rows; row++) {
+                        in[row] = out[row] =
+                            (Floats*)(outputs_ + (first_query + viewers_[first + row].query) * dims_ + dim);
                         left[row] = (const float*)(weights_ + (first + row) * kSpan);
-                        out[row] = (Floats*)(outputs_ + (first_query + viewers_[first + row].query) * dims_ + dim);
-                        UNROLLED_FOR (int v = 0; v < kSpan; v++) sums[row][v] = out[row][v];
                     }
-                    accumulate<rows>(sums, left, kTileCells, right, ahead);
-                    UNROLLED_FOR (int i = 0; i < rows * kSpan; i++)
-                        out[i / kSpan][i % kSpan] = sums[i / kSpan][i % kSpan];
+                    accumulate<Rows>(out, in, left, kTileCells, right, ahead);
                 });
             };
+            // A single bundle reads each value once, so it gains nothing from a converted copy.
             if (viewer_count_ <= kAttentionRows) {
                 add(cached);
                 continue;
@@ -266,7 +273,7 @@ class Worker {
             for (int cell = 0; cell < kTileCells; cell++) {
                 UNROLLED_FOR (int v = 0; v < kSpan; v++) converted[cell * kSpan + v] = cached(cell, v);
             }
-            add([&](int64_t cell, int v) { return converted[cell * kSpan + v]; });
+            add(Converted{converted});
         }
     }
 

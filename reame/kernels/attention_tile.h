@@ -1,6 +1,6 @@
 // Attention's inner loops, over one tile of cells for one KV head.
 //
-// Both halves are small matrix products in f32, with one query's number broadcast against four vectors:
+// Both halves are small matrix products in f32, with one query's number broadcast against a few vectors:
 //
 //   scores[query][cells]   = queries[query][dim]  x keys[dim][cells]      cells in the lanes
 //   outputs[query][dims]  += weights[query][cell] x values[cell][dims]    dims in the lanes
@@ -16,6 +16,7 @@
 namespace reame {
 
 constexpr int kSpan = 4;
+constexpr int kAttentionRows = 6;
 constexpr int kTileCells = kSpan * kLanes;
 
 // Fetches the keys and values that come next, a line of each at a time. Asking for all at once would stall.
@@ -69,21 +70,30 @@ struct Q8Cache {
     }
 };
 
-// sums[row][v] += the sum over k of left[row][k] * right(k, v)
+// out[row][v] = in[row][v] + the sum over k of left[row][k] * right(k, v), for kSpan vectors.
 template <int Rows, class Right>
-REAME_INLINE void accumulate(Floats (&sums)[Rows][kSpan], const float* const (&left)[Rows], int depth, Right right,
-                             CacheLookahead& ahead) {
-    for (int first = 0; first < depth; first += 4) {
-        ahead.fetch();
-        UNROLLED_FOR (int i = 0; i < 4; i++) {
-            Floats factors[Rows];
-            UNROLLED_FOR (int row = 0; row < Rows; row++) factors[row] = splat(left[row][first + i]);
-            UNROLLED_FOR (int v = 0; v < kSpan; v++) {
-                const Floats column = (Floats)in_order((Ints)right(first + i, v));
-                UNROLLED_FOR (int row = 0; row < Rows; row++) sums[row][v] = fma(factors[row], column, sums[row][v]);
+__attribute__((noinline)) void accumulate(Floats* const (&out)[Rows], const Floats* const (&in)[Rows],
+                                          const float* const (&left)[Rows], int depth, Right right,
+                                          CacheLookahead& shared_ahead) {
+    // As many vectors at a time as the registers hold.
+    constexpr int kWidth = (Rows + 1) * kSpan < kRegisters ? kSpan : kSpan / 2;
+    CacheLookahead ahead = shared_ahead;  // a local copy stays in registers
+    for (int base = 0; base < kSpan; base += kWidth) {
+        Floats sums[Rows * kWidth];
+        UNROLLED_FOR (int i = 0; i < Rows * kWidth; i++) sums[i] = in[i / kWidth][base + i % kWidth];
+        for (int64_t first = 0; first < depth; first += 4) {
+            ahead.fetch();
+            UNROLLED_FOR (int k = 0; k < 4; k++) {
+                Floats columns[kWidth];
+                UNROLLED_FOR (int v = 0; v < kWidth; v++) columns[v] = right(first + k, base + v);
+                UNROLLED_FOR (int i = 0; i < Rows * kWidth; i++) {
+                    sums[i] = fma(splat(left[i / kWidth][first + k]), columns[i % kWidth], sums[i]);
+                }
             }
         }
+        UNROLLED_FOR (int i = 0; i < Rows * kWidth; i++) out[i / kWidth][base + i % kWidth] = sums[i];
     }
+    shared_ahead.offset = ahead.offset;
 }
 
 // 2 to the power x, within 3 parts in a million, for x up to 100. Tiny results become 0, which keeps

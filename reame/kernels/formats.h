@@ -8,6 +8,8 @@
 // A word holds the codes of four neighbouring columns. So a "step" multiplies one vector of codes by the
 // same four inputs in every lane, each lane sums its own output, and nothing is ever summed across lanes.
 //
+// A block's steps come in "passes": the shortest run after which its pattern of shifts repeats.
+//
 // A weight is  scale * multiplier * (code - kOffset) - min_scale * min,  where the scales belong to the
 // block, and the K formats have a multiplier and perhaps a min for each group of steps.
 #pragma once
@@ -34,7 +36,7 @@ struct Strip {
 template <int WordCount>
 struct SmallBlock {
     static constexpr int kColumns = 32, kWords = WordCount, kBytes = 2 + 4 * kWords, kWordsAt = 2, kScaleAt = 0;
-    static constexpr int kGroupSteps = 8;
+    static constexpr int kGroupSteps = 8, kPassSteps = 8;
     static constexpr bool kHasMultipliers = false, kHasMins = false;
     static REAME_INLINE Floats scale(Strip strip) { return strip.halves_after(kWords); }
     static REAME_INLINE Ints repack(Ints word, int) { return word; }
@@ -43,14 +45,16 @@ struct SmallBlock {
 //   words 0-7: one byte a weight, made unsigned where the CPU wants that
 struct Q8_0 : SmallBlock<8> {
     static constexpr int kOffset = kSignedCodes ? 0 : 128, kLargest = 128;
-    static REAME_INLINE Ints codes(Strip strip, int step) { return strip.word(step); }
+    static REAME_INLINE Ints codes(Strip strip, int, int step) { return strip.word(step); }
     static REAME_INLINE Ints repack(Ints word, int) { return word ^ int32_t(kOffset * 0x01010101u); }
 };
 
 //   words 0-3: steps 0-3 in the low nibbles, steps 4-7 in the high ones
 struct Q4_0 : SmallBlock<4> {
     static constexpr int kOffset = 8, kLargest = 8;
-    static REAME_INLINE Ints codes(Strip strip, int step) { return bit_field(strip.word(step % 4), step / 4 * 4, 4); }
+    static REAME_INLINE Ints codes(Strip strip, int, int step) {
+        return bit_field(strip.word(step % 4), step / 4 * 4, 4);
+    }
 };
 
 //   word 0:    fifth bits; bit s of each byte belongs to step s
@@ -58,7 +62,7 @@ struct Q4_0 : SmallBlock<4> {
 struct Q5_0 : SmallBlock<5> {
     static constexpr int kOffset = 16, kLargest = 16;
 
-    static REAME_INLINE Ints codes(Strip strip, int step) {
+    static REAME_INLINE Ints codes(Strip strip, int, int step) {
         return bit_field(strip.word(1 + step % 4), step / 4 * 4, 4) | bit_field(strip.word(0), step, 1, 4);
     }
 
@@ -82,7 +86,7 @@ struct Q5_0 : SmallBlock<5> {
 template <int WordCount>
 struct BlockWithMins {
     static constexpr int kColumns = 256, kWords = WordCount, kBytes = 4 * kWords, kWordsAt = 0, kScaleAt = -1;
-    static constexpr int kGroupSteps = 8, kOffset = 0;
+    static constexpr int kGroupSteps = 8, kPassSteps = 16, kOffset = 0;
     static constexpr bool kHasMultipliers = true, kHasMins = true;
 
     static REAME_INLINE void scales(Strip strip, Floats& scale, Floats& min_scale) {
@@ -96,8 +100,8 @@ struct BlockWithMins {
 
   protected:
     // The last 32 words: each run of eight holds one group in its low nibbles and the next in its high ones.
-    static REAME_INLINE Ints nibbles(Strip strip, int step) {
-        return bit_field(strip.word(kWords - 32 + step / 16 * 8 + step % 8), step / 8 % 2 * 4, 4);
+    static REAME_INLINE Ints nibbles(Strip strip, int pass, int step) {
+        return bit_field(strip.word(kWords - 32 + pass * 8 + step % 8), step / 8 * 4, 4);
     }
 
   private:
@@ -110,15 +114,15 @@ struct BlockWithMins {
 //   words 4-35: nibbles
 struct Q4_K : BlockWithMins<36> {
     static constexpr int kLargest = 15;
-    static REAME_INLINE Ints codes(Strip strip, int step) { return nibbles(strip, step); }
+    static REAME_INLINE Ints codes(Strip strip, int pass, int step) { return nibbles(strip, pass, step); }
 };
 
 //   words 4-11:  fifth bits; bit g of each byte belongs to group g
 //   words 12-43: nibbles
 struct Q5_K : BlockWithMins<44> {
     static constexpr int kLargest = 31;
-    static REAME_INLINE Ints codes(Strip strip, int step) {
-        return nibbles(strip, step) | bit_field(strip.word(4 + step % 8), step / 8, 1, 4);
+    static REAME_INLINE Ints codes(Strip strip, int pass, int step) {
+        return nibbles(strip, pass, step) | bit_field(strip.word(4 + step % 8) >> 2 * pass, step / 8, 1, 4);
     }
 };
 
@@ -129,12 +133,12 @@ struct Q5_K : BlockWithMins<44> {
 //   words 48-51: a signed byte a group, its multiplier
 struct Q6_K {
     static constexpr int kColumns = 256, kWords = 52, kBytes = 210, kWordsAt = 0, kScaleAt = 208;
-    static constexpr int kGroupSteps = 4, kOffset = 32, kLargest = 32;
+    static constexpr int kGroupSteps = 4, kPassSteps = 32, kOffset = 32, kLargest = 32;
     static constexpr bool kHasMultipliers = true, kHasMins = false;
 
-    static REAME_INLINE Ints codes(Strip strip, int step) {
-        return bit_field(strip.word(step / 32 * 16 + step % 16), step / 16 % 2 * 4, 4) |
-               bit_field(strip.word(32 + step / 32 * 8 + step % 8), step / 8 % 4 * 2, 2, 4);
+    static REAME_INLINE Ints codes(Strip strip, int pass, int step) {
+        return bit_field(strip.word(pass * 16 + step % 16), step / 16 * 4, 4) |
+               bit_field(strip.word(32 + pass * 8 + step % 8), step / 8 * 2, 2, 4);
     }
 
     static REAME_INLINE Floats scale(Strip strip) { return strip.halves_after(kWords); }

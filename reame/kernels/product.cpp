@@ -12,6 +12,10 @@ constexpr int64_t kLookaheadBytes = 4096;
 // Up to this many rows, it is cheaper for each thread to quantise them all than to wait for the others.
 constexpr int64_t kPrivateRows = 2;
 
+// A panel's sums, and a run of expanded codes, should stay in the L1 cache.
+constexpr int64_t kPanelBundles = 32;
+constexpr int64_t kExpandedBytes = 16 << 10;
+
 // Rows of one expert that pass through the registers together.
 struct Bundle {
     int32_t expert, first, rows;
@@ -36,7 +40,8 @@ class Multiplication {
         sort_rows_by_expert();
         const Bundle* const end = make_bundles();
         quantise(end);
-        const int64_t panel_size = std::max<int64_t>(2, kPanelBytes / (kProductRows * blocks_ * sizeof(InputBlock<F>)));
+        const int64_t panel_size =
+            std::clamp<int64_t>(kPanelBytes / (kProductRows * blocks_ * sizeof(InputBlock<F>)), 8, kPanelBundles);
         for (const Bundle* first = bundles_; first != end;) {
             const Bundle* last = first;
             while (last != end && last->expert == first->expert && last - first < panel_size) last++;
@@ -59,14 +64,12 @@ class Multiplication {
         for (int64_t row = 0; row < rows_; row++) order_[expert_ends_[expert_of(row)]++] = row;
     }
 
-    // Bundles of one expert are equally large: five rows go faster as three and two than as four and one.
     Bundle* make_bundles() {
         Bundle* next = bundles_;
-        for (int32_t expert = 0, first = 0; expert < weights_.experts; first = expert_ends_[expert++]) {
-            const int64_t rows = expert_ends_[expert] - first, count = ceil_div(rows, kProductRows);
-            for (int64_t index = 0; index < count; index++) {
-                const Range part = share(rows, index, count);
-                *next++ = {expert, int32_t(first + part.begin), int32_t(part.end - part.begin)};
+        for (int32_t expert = 0, first = 0; expert < weights_.experts; expert++) {
+            while (const int left = expert_ends_[expert] - first) {
+                *next = {expert, first, next_bundle_size(left, kProductRows)};
+                first += next++->rows;
             }
         }
         return next;
@@ -87,39 +90,61 @@ class Multiplication {
         if (rows_ > kPrivateRows) team_.wait();
     }
 
-    // The first bundle brings a tile into the cache for the others. All of them share the fetching of what comes
-    // next, so that the memory is never idle.
     void multiply_panel(const Bundle* first, const Bundle* last) const {
-        const int64_t tiles = ceil_div(weights_.rows, kTileRows), bytes = tile_bytes<F>(weights_.columns);
-        const int64_t bundles = last - first, fetches = weights_.columns / 32;
-        const int lines = ceil_div(bytes, kCacheLine * fetches * bundles);
-        const int64_t distance = kLookaheadBytes + bytes - bytes / bundles;
+        const int64_t tiles = ceil_div(weights_.rows, kTileRows), rows = last[-1].first + last[-1].rows - first->first;
         const Range mine = team_.my_share(tiles);
         for (int64_t index = mine.begin; index < mine.end; index++) {
-            const uint8_t* tile = weights_.packed + (first->expert * tiles + index) * bytes;
-            int64_t fetched = 0;
-            for (const Bundle* bundle = first; bundle != last; bundle++, fetched += lines * fetches * kCacheLine) {
-                const Lookahead ahead{tile + distance + fetched, fetched < bytes ? lines : 0};
-                with_constant<kProductRows>(
-                    bundle->rows, [&](auto rows) { multiply_bundle<rows>(*bundle, tile, index * kTileRows, ahead); });
+            TileRow<Floats> sums[kPanelBundles * kProductRows];
+            for (int64_t row = 0; row < rows; row++) {
+                UNROLLED_FOR (int v = 0; v < kTileVectors; v++) sums[row][v] = (Floats)in_order(Ints{});
+            }
+            multiply_tile(weights_.packed + (first->expert * tiles + index) * tile_bytes<F>(weights_.columns), first,
+                          last, sums);
+            const int64_t width = std::min<int64_t>(kTileRows, weights_.rows - index * kTileRows);
+            for (int64_t row = 0; row < rows; row++) {
+                float* out = product_.outputs + order_[first->first + row] * weights_.rows + index * kTileRows;
+                if (width == kTileRows) {
+                    UNROLLED_FOR (int v = 0; v < kTileVectors; v++) store(out + v * kLanes, sums[row][v]);
+                } else {
+                    std::memcpy(out, sums[row], width * sizeof(float));
+                }
             }
         }
     }
 
-    template <int Rows>
-    void multiply_bundle(const Bundle& bundle, const uint8_t* tile, int64_t first_output, Lookahead ahead) const {
-        Floats sums[Rows][kTileVectors];
-        UNROLLED_FOR (int i = 0; i < Rows * kTileVectors; i++) sums[i / kTileVectors][i % kTileVectors] = Floats{};
-        multiply_tile<F, Rows>(tile, inputs_ + bundle.first * blocks_, blocks_, ahead, sums);
-        for (int i = 0; i < Rows; i++) {
-            float* out = product_.outputs + order_[bundle.first + i] * weights_.rows + first_output;
-            if (first_output + kTileRows <= weights_.rows) {
-                UNROLLED_FOR (int v = 0; v < kTileVectors; v++) store(out + v * kLanes, sums[i][v]);
-            } else {
-                std::memcpy(out, sums[i], (weights_.rows - first_output) * sizeof(float));
+    // Takes the tile in runs of blocks. The first bundle brings a run into the cache for the others, and all of them
+    // share the fetching of what follows, so that the memory is never idle.
+    void multiply_tile(const uint8_t* tile, const Bundle* first, const Bundle* last, TileRow<Floats>* sums) const {
+        constexpr int64_t kRunBlocks = kExpandedBytes / (F::kColumns * kTileRows), kFetches = F::kColumns / 32;
+        const int bundles = last - first, lines = ceil_div(kTileBlockBytes<F>, kCacheLine * kFetches * bundles);
+        const bool expand = kExpandable && bundles >= (F::kLargest < 16 ? 4 : 2) && first[1].rows == kProductRows;
+        TileRow<Ints> expanded[kExpandedBytes / sizeof(TileRow<Ints>)];
+        for (int64_t block = 0; block < blocks_; block += kRunBlocks) {
+            const int64_t blocks = std::min(kRunBlocks, blocks_ - block), bytes = blocks * kTileBlockBytes<F>;
+            const uint8_t* run = tile + block * kTileBlockBytes<F>;
+            if (expand) expand_codes<F>(run, blocks, expanded[0]);
+            int64_t fetched = 0;
+            for (const Bundle* bundle = first; bundle != last;
+                 bundle++, fetched += blocks * kFetches * lines * kCacheLine) {
+                const Lookahead ahead{
+                    run + kLookaheadBytes + (bundles > 1 ? kRunBlocks * kTileBlockBytes<F> : 0) + fetched,
+                    fetched < bytes ? lines : 0};
+                const InputBlock<F>* inputs = inputs_ + bundle->first * blocks_ + block * bundle->rows;
+                kernel_for(bundle->rows, expand)(run, expanded, inputs, blocks, ahead,
+                                                 sums + (bundle->first - first->first));
             }
         }
     }
+
+    static auto kernel_for(int rows, bool expanded) {
+        auto kernel = multiply_blocks < F, kProductRows, kExpandable ? Codes::expanded : Codes::packed > ;
+        if (!expanded || rows < kProductRows) {
+            with_constant<kProductRows>(rows, [&](auto count) { kernel = multiply_blocks<F, count, Codes::packed>; });
+        }
+        return kernel;
+    }
+
+    static constexpr bool kExpandable = F::kLargest < 128;
 
     const Product& product_;
     const Weights& weights_;

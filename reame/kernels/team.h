@@ -1,6 +1,7 @@
 // The threads that compute one operation together, and their scratch memory.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -16,6 +17,10 @@ inline Range share(int64_t total, int64_t index, int64_t parts) {
 }
 
 constexpr int64_t ceil_div(int64_t total, int64_t size) { return (total + size - 1) / size; }
+
+// Rows pass through the registers in bundles of up to `most`. The last two are evened out, since five rows go
+// faster as three and two than as four and one.
+constexpr int next_bundle_size(int left, int most) { return left <= most ? left : std::min(most, (left + 1) / 2); }
 
 // One thread's view. Every thread enters the operation, and all must wait equally often.
 struct Team {

@@ -1,4 +1,4 @@
-// The inner loop of a matrix product: one tile of weights times a few rows of inputs.
+// The inner loop of a matrix product: blocks of one tile of weights, times a few rows of inputs.
 //
 // Sums are exact integers within a block, and blocks are added in order. So an output does not depend
 // on which rows share its batch, or on the thread count.
@@ -18,50 +18,93 @@ struct Lookahead {
     }
 };
 
-// Adds the chain of steps from `first` on to the block's totals.
-template <class F, int Rows>
-REAME_INLINE void add_chain(const uint8_t* block, const InputBlock<F>* inputs, int first,
-                            Ints (&totals)[Rows][kTileVectors]) {
-    constexpr int kChainSteps = InputBlock<F>::kChainSteps;
-    // A short chain is finished row by row, so that its partial sums need no registers beside the totals.
-    constexpr int kHeld = kChainSteps == 2 ? 2 : 1;
-    // Hides that chains share words. The compiler would keep them on the stack, when loading them again is free.
-    asm volatile("" : "+r"(block));
-    Ints partials[Rows][kTileVectors] = {};
-    UNROLLED_FOR (int done = 0; done < kChainSteps; done += kHeld) {
-        Ints codes[kHeld][kTileVectors];
-        UNROLLED_FOR (int i = 0; i < kHeld; i++) {
-            UNROLLED_FOR (int v = 0; v < kTileVectors; v++)
-                codes[i][v] = in_order(F::codes({block, v}, first + done + i));
-        }
-        UNROLLED_FOR (int row = 0; row < Rows; row++) {
-            UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
-                Ints& partial = partials[row][v];
-                if (done == 0 && F::kOffset) partial = splat(inputs[row].starts[first / kChainSteps]);
-                UNROLLED_FOR (int i = 0; i < kHeld; i++) {
-                    const Ints input = splat(inputs[row].codes[first + done + i]);
-                    partial = done + i == 0 && !F::kOffset ? dot(codes[i][v], input) : dot(partial, codes[i][v], input);
-                }
-                if (!F::kHasMultipliers && done + kHeld == kChainSteps)
-                    totals[row][v] = in_order(totals[row][v] + widen(partial));
-            }
-        }
-    }
-    if constexpr (F::kHasMultipliers) {
-        const int group = first / F::kGroupSteps;
-        UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
-            const Ints multiplier = byte_multiplier(F::multipliers({block, v}, group / 4), group % 4);
-            UNROLLED_FOR (int row = 0; row < Rows; row++) {
-                totals[row][v] = in_order(totals[row][v] + widen(partials[row][v], multiplier));
+// Hides from the compiler what a pointer leads to, so that it reads memory again instead of holding registers.
+template <class T>
+REAME_INLINE void forget(T*& pointer) {
+    asm volatile("" : "+r"(pointer));
+}
+
+// Where codes come from: the packed blocks themselves, or bytes that `expand_codes` has made of them.
+// Expanding pays when many rows follow, since all of them then skip the shifts and masks.
+enum class Codes { packed, expanded };
+
+template <class F>
+void expand_codes(const uint8_t* block, int64_t blocks, Ints* out) {
+    for (; blocks > 0; blocks--, block += kTileBlockBytes<F>) {
+        for (int pass = 0; pass < InputBlock<F>::kSteps / F::kPassSteps; pass++) {
+            UNROLLED_FOR (int step = 0; step < F::kPassSteps; step++) {
+                if (step % 8 == 0) forget(block);
+                UNROLLED_FOR (int v = 0; v < kTileVectors; v++) *out++ = F::codes({block, v}, pass, step);
             }
         }
     }
 }
 
-// Scales a block's totals and adds them to the outputs.
+// A vector of outputs for each of a tile's vectors.
+template <class Vector>
+using TileRow = Vector[kTileVectors];
+
+// Sums the chain of steps from `first` on, and calls finish(row, v, partial sum).
+template <class F, int Rows, Codes From, class Finish>
+REAME_INLINE void sum_chain(const uint8_t* block, const TileRow<Ints>* expanded, const InputBlock<F>* inputs,
+                            int64_t pass, int first, Finish finish) {
+    constexpr int kChainSteps = InputBlock<F>::kChainSteps;
+    // A short chain is finished row by row, so that its partial sums need no registers beside the totals.
+    constexpr int kHeld = kChainSteps == 2 ? 2 : 1;
+    forget(block);
+    TileRow<Ints> partials[Rows] = {};
+    UNROLLED_FOR (int step = first; step < first + kChainSteps; step += kHeld) {
+        TileRow<Ints> codes[kHeld];
+        UNROLLED_FOR (int i = 0; i < kHeld; i++) {
+            UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
+                codes[i][v] =
+                    in_order(From == Codes::expanded ? expanded[step + i][v] : F::codes({block, v}, pass, step + i));
+            }
+        }
+        UNROLLED_FOR (int row = 0; row < Rows; row++) {
+            const int32_t* input = inputs[row].codes + pass * F::kPassSteps + step;
+            const int32_t* start = inputs[row].starts + pass * (F::kPassSteps / kChainSteps) + first / kChainSteps;
+            UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
+                Ints& partial = partials[row][v];
+                UNROLLED_FOR (int i = 0; i < kHeld; i++) {
+                    if (step + i != first) {
+                        partial = dot(partial, codes[i][v], broadcast(input[i]));
+                    } else if constexpr (F::kOffset != 0) {
+                        partial = dot(broadcast(*start), codes[i][v], broadcast(input[i]));
+                    } else {
+                        partial = dot(codes[i][v], broadcast(input[i]));
+                    }
+                }
+                if (step + kHeld == first + kChainSteps) finish(row, v, partial);
+            }
+        }
+    }
+}
+
+// A block of 32 columns: its totals stay in registers.
+template <class F, int Rows, Codes From>
+REAME_INLINE void add_small_block(const uint8_t* block, const TileRow<Ints>* expanded, const InputBlock<F>* inputs,
+                                  Lookahead& ahead, TileRow<Floats>* sums) {
+    ahead.fetch();
+    TileRow<Ints> totals[Rows] = {};
+    UNROLLED_FOR (int step = 0; step < F::kPassSteps; step += InputBlock<F>::kChainSteps) {
+        sum_chain<F, Rows, From>(block, expanded, inputs, 0, step, [&](int row, int v, Ints partial) {
+            totals[row][v] = in_order(totals[row][v] + widen(partial));
+        });
+    }
+    forget(sums);
+    UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
+        const Floats scale = F::scale({block, v});
+        UNROLLED_FOR (int row = 0; row < Rows; row++) {
+            sums[row][v] = fma(to_floats(totals[row][v]), scale * inputs[row].scale, sums[row][v]);
+        }
+    }
+}
+
+// Scales one vector's totals for a block of 256 columns, and adds them to the sums.
 template <class F, int Rows>
-REAME_INLINE void add_block(Strip strip, const InputBlock<F>* inputs, const Ints (&totals)[Rows][kTileVectors],
-                            Floats (&sums)[Rows][kTileVectors]) {
+REAME_INLINE void add_totals(Strip strip, const InputBlock<F>* inputs, const TileRow<Ints>* totals,
+                             TileRow<Floats>* sums) {
     const int v = strip.vector;
     if constexpr (F::kHasMins) {
         Floats scale, min_scale;
@@ -69,9 +112,9 @@ REAME_INLINE void add_block(Strip strip, const InputBlock<F>* inputs, const Ints
         Ints mins[4];
         UNROLLED_FOR (int i = 0; i < 4; i++) mins[i] = F::mins(strip, i / 2) >> i % 2 * 8 & 0x00ff00ff;
         UNROLLED_FOR (int row = 0; row < Rows; row++) {
+            const auto* input_sums = reinterpret_cast<const int32_t*>(inputs[row].sums);
             Ints excess{};
-            UNROLLED_FOR (int i = 0; i < 4; i++)
-                excess += dot_shorts(mins[i], splat(load<int32_t>(inputs[row].sums + 2 * i)));
+            UNROLLED_FOR (int i = 0; i < 4; i++) excess += dot_shorts(mins[i], broadcast(input_sums[i]));
             const Floats value = fma(to_floats(excess), -min_scale, to_floats(totals[row][v]) * scale);
             sums[row][v] = fma(value, splat(inputs[row].scale), sums[row][v]);
         }
@@ -83,17 +126,46 @@ REAME_INLINE void add_block(Strip strip, const InputBlock<F>* inputs, const Ints
     }
 }
 
-// `inputs` holds the rows' first blocks, then their second blocks, and so on.
-template <class F, int Rows>
-__attribute__((noinline)) void multiply_tile(const uint8_t* tile, const InputBlock<F>* inputs, int64_t blocks,
-                                             Lookahead ahead, Floats (&sums)[Rows][kTileVectors]) {
-    for (; blocks > 0; blocks--, tile += kTileBlockBytes<F>, inputs += Rows) {
-        Ints totals[Rows][kTileVectors] = {};
-        UNROLLED_FOR (int step = 0; step < InputBlock<F>::kSteps; step += InputBlock<F>::kChainSteps) {
-            if (step % 8 == 0) ahead.fetch();
-            add_chain<F, Rows>(tile, inputs, step, totals);
+// A block of 256 columns: the partial sums need the registers, so multipliers and totals wait in memory.
+template <class F, int Rows, Codes From>
+REAME_INLINE void add_large_block(const uint8_t* block, const TileRow<Ints>* expanded, const InputBlock<F>* inputs,
+                                  Lookahead& ahead, TileRow<Floats>* sums) {
+    constexpr int kSteps = InputBlock<F>::kSteps, kGroups = kSteps / F::kGroupSteps;
+    TileRow<Ints> multipliers[kGroups], stored_totals[Rows], *totals = stored_totals;
+    UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
+        UNROLLED_FOR (int group = 0; group < kGroups; group++) {
+            multipliers[group][v] = byte_multiplier(F::multipliers({block, v}, group / 4), group % 4);
         }
-        UNROLLED_FOR (int v = 0; v < kTileVectors; v++) add_block<F, Rows>({tile, v}, inputs, totals, sums);
+        UNROLLED_FOR (int row = 0; row < Rows; row++) totals[row][v] = in_order(Ints{});
+    }
+#pragma GCC unroll 1
+    for (int64_t pass = 0; pass < kSteps / F::kPassSteps; pass++) {
+        UNROLLED_FOR (int step = 0; step < F::kPassSteps; step += InputBlock<F>::kChainSteps) {
+            if (step % 8 == 0) ahead.fetch();
+            forget(totals);
+            const Ints* multiplier = multipliers[pass * (F::kPassSteps / F::kGroupSteps) + step / F::kGroupSteps];
+            sum_chain<F, Rows, From>(
+                block, expanded + pass * F::kPassSteps, inputs, pass, step,
+                [&](int row, int v, Ints partial) { totals[row][v] += widen(partial, multiplier[v]); });
+        }
+    }
+    forget(block);
+    forget(sums);
+    UNROLLED_FOR (int v = 0; v < kTileVectors; v++) add_totals<F, Rows>({block, v}, inputs, totals, sums);
+}
+
+// `inputs` holds the rows' first blocks, then their second blocks, and so on.
+template <class F, int Rows, Codes From>
+__attribute__((noinline)) void multiply_blocks(const uint8_t* block, const TileRow<Ints>* expanded,
+                                               const InputBlock<F>* inputs, int64_t blocks, Lookahead ahead,
+                                               TileRow<Floats>* sums) {
+    for (; blocks > 0; blocks--, block += kTileBlockBytes<F>, inputs += Rows) {
+        if constexpr (F::kHasMultipliers) {
+            add_large_block<F, Rows, From>(block, expanded, inputs, ahead, sums);
+        } else {
+            add_small_block<F, Rows, From>(block, expanded, inputs, ahead, sums);
+        }
+        if constexpr (From == Codes::expanded) expanded += InputBlock<F>::kSteps;
     }
 }
 

@@ -11,6 +11,7 @@
 //   widen(partial, multiplier)      the same, times a value from byte_multiplier(v, i): signed byte i of each lane
 //   dot_shorts(a, b)                the sum of the products of each lane's two int16
 //   in_order(v)                     v, computed before any sum that uses it
+//   broadcast(word)                 a word from memory, in every lane
 //   fma, max, nearest, any_greater
 //
 // and says how large a tile its registers hold.

@@ -9,7 +9,7 @@ constexpr char kVariant[] = "avx2";
 constexpr int kLanes = 8;
 constexpr int kTileVectors = 2;
 constexpr int kProductRows = 4;
-constexpr int kAttentionRows = 3;
+constexpr int kRegisters = 16;
 constexpr bool kSignedCodes = false;
 // A partial sum is two int16 a lane: one for bytes 0 and 1, one for bytes 2 and 3.
 constexpr bool kShortPartials = true;
@@ -50,17 +50,24 @@ REAME_INLINE Ints in_order(Ints v) {
     return v;
 }
 
-// In assembly, because GCC 12 copies the partial sum to another register after each intrinsic.
-REAME_INLINE Ints dot(Ints partial, Ints codes, Ints inputs) {
-    Ints products;
-    asm volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
-                 : "+x"(partial), "=&x"(products)
-                 : "x"(codes), "x"(inputs));
-    return partial;
+// As a float, because on AMD the integer broadcast takes a turn on the arithmetic units.
+REAME_INLINE Ints broadcast(const int32_t& word) {
+    Ints v;
+    asm("vbroadcastss %1, %0" : "=x"(v) : "m"(word));
+    return v;
 }
 
+// The inner loops need all 16 registers. With intrinsics for their sums, GCC 12 copies and spills.
 REAME_INLINE Ints dot(Ints codes, Ints inputs) {
-    return in_order((Ints)_mm256_maddubs_epi16((__m256i)codes, (__m256i)inputs));
+    Ints products;
+    asm volatile("vpmaddubsw %2, %1, %0" : "=x"(products) : "x"(codes), "x"(inputs));
+    return products;
+}
+
+REAME_INLINE Ints dot(Ints partial, Ints codes, Ints inputs) {
+    Ints sum;
+    asm volatile("vpaddw %2, %1, %0" : "=x"(sum) : "x"(partial), "x"(dot(codes, inputs)));
+    return sum;
 }
 
 REAME_INLINE Ints dot_shorts(Ints a, Ints b) { return (Ints)_mm256_madd_epi16((__m256i)a, (__m256i)b); }

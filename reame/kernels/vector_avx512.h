@@ -16,7 +16,7 @@ constexpr char kVariant[] = "avx512";
 constexpr int kLanes = 16;
 constexpr int kTileVectors = 2;
 constexpr int kProductRows = 6;
-constexpr int kAttentionRows = 6;
+constexpr int kRegisters = 32;
 constexpr bool kSignedCodes = false;
 constexpr bool kShortPartials = false;
 
@@ -51,6 +51,7 @@ REAME_INLINE void load_columns(const uint8_t* const* rows, size_t at, Ints* out)
 }
 
 REAME_INLINE Ints in_order(Ints v) { return v; }
+REAME_INLINE Ints broadcast(const int32_t& word) { return word - Ints{}; }
 
 REAME_INLINE Ints dot(Ints partial, Ints codes, Ints inputs) {
     return (Ints)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)codes, (__m512i)inputs);

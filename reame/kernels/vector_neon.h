@@ -9,7 +9,7 @@ constexpr char kVariant[] = "neon";
 constexpr int kLanes = 4;
 constexpr int kTileVectors = 4;
 constexpr int kProductRows = 4;
-constexpr int kAttentionRows = 5;
+constexpr int kRegisters = 32;
 constexpr bool kSignedCodes = true;
 constexpr bool kShortPartials = false;
 
@@ -43,6 +43,7 @@ REAME_INLINE void load_columns(const uint8_t* const* rows, size_t at, Ints* out)
 }
 
 REAME_INLINE Ints in_order(Ints v) { return v; }
+REAME_INLINE Ints broadcast(const int32_t& word) { return vld1q_dup_s32(&word); }
 
 REAME_INLINE Ints dot(Ints partial, Ints codes, Ints inputs) {
     return vdotq_s32(partial, (int8x16_t)codes, (int8x16_t)inputs);

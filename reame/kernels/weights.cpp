@@ -56,7 +56,7 @@ void unpack_block(Strip strip, int lane, float* out) {
         float factor = scale[lane], min = 0;
         if constexpr (F::kHasMultipliers) factor *= signed_byte(F::multipliers(strip, group / 4), group % 4)[lane];
         if constexpr (F::kHasMins) min = min_scale[lane] * signed_byte(F::mins(strip, group / 4), group % 4)[lane];
-        const uint32_t codes = F::codes(strip, step)[lane];
+        const uint32_t codes = F::codes(strip, step / F::kPassSteps, step % F::kPassSteps)[lane];
         for (int i = 0; i < 4; i++) *out++ = factor * int8_t((codes >> 8 * i) - F::kOffset) - min;
     }
 }

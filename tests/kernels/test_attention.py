@@ -1,0 +1,72 @@
+"""Attention on every variant, against float64."""
+
+import gguf
+import numpy as np
+import pytest
+from gguf import GGMLQuantizationType as Type
+
+# In the order of the C++ enum.
+CACHE_TYPES = [Type.F16, Type.Q8_0]
+pytestmark = pytest.mark.parametrize("cache_type", CACHE_TYPES, ids=lambda kind: kind.name)
+
+
+def check(run_kernel, rng, cache_type, mask, *, size=64, kv_heads=2, group=3, threads=2, sharpness=2, scatter=True):
+    """The mask is [slice, token, column]. Cells that nobody sees hold NaN, and their columns may be padding."""
+    slices, tokens, columns = mask.shape
+    pool = columns + 9 * scatter
+    cells = np.array([rng.permutation(pool)[:columns] if scatter else np.arange(pool) for _ in mask], np.int32)
+    seen = np.isfinite(mask).any(1)
+    queries = (sharpness * rng.standard_normal((slices, tokens, kv_heads * group, size))).astype(np.float32)
+    stored = gguf.quantize(rng.standard_normal((2, pool, kv_heads, size), np.float32), cache_type)
+    keys, values = np.repeat(gguf.dequantize(stored, cache_type).astype(np.float64), group, axis=2)[:, cells]
+    stored.view(np.uint8)[:, np.setdiff1d(np.arange(pool), cells[seen])] = 0xFF
+    mask = mask.astype(np.float16)
+
+    scores = np.einsum("sthd,schd->sthc", queries, keys, optimize=True) / np.sqrt(size) + mask[:, :, None]
+    weights = np.exp(scores - scores.max(-1, keepdims=True).clip(-1e9))
+    expected = np.einsum("sthc,schd->sthd", weights / weights.sum(-1, keepdims=True).clip(1e-9), values, optimize=True)
+
+    arrays = [queries, queries.strides[1], queries.strides[2], queries.strides[0]]
+    for half in stored:
+        arrays += [half, *half.strides[:2], 0]
+    arrays += [mask, 2 * columns, 0, 2 * columns * tokens]
+    arrays += [np.where(seen, cells, -1) if scatter else np.empty(0), 4, 0, 4 * columns]
+    sizes = (size, kv_heads * group, kv_heads, tokens, slices, columns)
+    outputs = run_kernel("attention", threads, CACHE_TYPES.index(cache_type), *sizes, *arrays)
+    np.testing.assert_allclose(outputs.reshape(expected.shape), expected, atol=2e-5 * sharpness)
+
+
+def hide(visible):
+    return np.where(visible, 0.0, -np.inf)
+
+
+@pytest.mark.parametrize("size", [64, 128, 256])
+def test_random_shapes_and_masks(run_kernel, cache_type, size):
+    rng = np.random.default_rng(size)
+    for group in (1, 1, 2, 3, 6, 7):
+        shape = (rng.integers(1, 4), rng.integers(1, 9), rng.integers(1, 200))
+        mask = hide(rng.random(shape) < rng.choice([0.02, 0.5, 1]))
+        layout = {"kv_heads": rng.integers(1, 5), "threads": rng.integers(1, 6), "scatter": rng.random() < 0.7}
+        check(run_kernel, rng, cache_type, mask, size=size, group=group, **layout)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_causal_prefill_chunk(run_kernel, cache_type, threads):
+    mask = hide(np.tri(140, 170, 21, bool))[None]
+    check(run_kernel, np.random.default_rng(1), cache_type, mask, kv_heads=3, threads=threads)
+
+
+def test_sequences_with_a_shared_prefix_and_idle_tiles_between_them(run_kernel, cache_type):
+    visible = np.zeros((1, 6, 600), bool)
+    visible[0, :5, :70] = visible[0, :2, 260:300] = visible[0, 2:5, 530:597] = True  # The last token sees nothing.
+    check(run_kernel, np.random.default_rng(2), cache_type, hide(visible), threads=4)
+
+
+def test_nothing_visible_gives_zeros(run_kernel, cache_type):
+    check(run_kernel, np.random.default_rng(3), cache_type, hide(np.zeros((2, 3, 100), bool)))
+
+
+def test_scores_far_apart_and_finite_biases(run_kernel, cache_type):
+    rng = np.random.default_rng(4)
+    check(run_kernel, rng, cache_type, np.zeros((1, 2, 300)), sharpness=100)
+    check(run_kernel, rng, cache_type, np.linspace(-300, 20, 600).reshape(1, 2, 300), sharpness=8)

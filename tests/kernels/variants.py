@@ -1,0 +1,92 @@
+"""Builds driver.cpp for each instruction set, with warnings as errors, and runs kernels through it."""
+
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from reame import host
+from reame.ffi import build, kernels_build
+
+HERE = Path(__file__).parent
+WARNINGS = ("-Wall", "-Wextra", "-Werror")
+CORE = [kernels_build.SOURCES / name for name in ("product.cpp", "attention.cpp", "weights.cpp")]
+AVX2 = ("-mavx2", "-mfma", "-mf16c")
+ON_ARM = platform.machine() == "aarch64"
+NEON = ("-march=armv8.2-a+dotprod",)
+
+
+class Variant(NamedTuple):
+    flags: tuple
+    cpu_feature: str = ""
+    compiler: str = ""
+    emulator: tuple = ()
+
+
+VARIANTS = {
+    "avx2": Variant(AVX2, "avx2"),
+    "avx512": Variant(("-march=cascadelake",), "avx512_vnni"),
+    "avx512-emulated": Variant(
+        (*AVX2, "-Og", "-Wno-psabi", "-D__AVX512VNNI__", "-D__AVX512BW__", f"-I{HERE / 'emulated'}"), "avx2"
+    ),
+    "neon": Variant(NEON, "asimddp")
+    if ON_ARM
+    else Variant((*NEON, "-static"), "", "aarch64-linux-gnu-g++", ("qemu-aarch64", "-cpu", "max")),
+    "sanitized": Variant((*(NEON if ON_ARM else AVX2), "-Og", "-fsanitize=address"), "asimddp" if ON_ARM else "avx2"),
+}
+
+
+def build_driver(name):
+    """Kept between runs, under a hash of all that goes into it."""
+    variant = VARIANTS[name]
+    if missing := [tool for tool in (variant.compiler, *variant.emulator[:1]) if tool and not shutil.which(tool)]:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} needs {' and '.join(missing)}")
+    own_sources = b"".join(path.read_bytes() for path in (HERE / "driver.cpp", HERE / "emulated/immintrin.h"))
+    digest = hashlib.sha256(f"{kernels_build.sources_digest()}{variant}".encode() + own_sources).hexdigest()[:12]
+    folder = host.home() / "test-drivers" / f"{name}-{digest}"
+    if (folder / "driver").exists():
+        return folder / "driver"
+    folder.mkdir(parents=True, exist_ok=True)
+    command = [variant.compiler or build.compiler(), *kernels_build.FLAGS, *WARNINGS, *variant.flags]
+
+    def compile_one(source):
+        target = folder / f"{source.stem}.o"
+        subprocess.run([*command, f"-I{kernels_build.SOURCES}", "-c", source, "-o", target], check=True)
+        return target
+
+    with ThreadPoolExecutor(host.thread_count()) as pool:
+        subprocess.run(
+            [*command, *pool.map(compile_one, [*CORE, HERE / "driver.cpp"]), "-o", folder / "new"], check=True
+        )
+    return (folder / "new").replace(folder / "driver")
+
+
+def runner(name):
+    """A function from a kernel's name and its numbers and arrays, in the driver's order, to its outputs."""
+    variant = VARIANTS[name]
+    if variant.cpu_feature and variant.cpu_feature not in host.cpu_features():
+        pytest.skip(f"this CPU has no {variant.cpu_feature}")
+    command = [*variant.emulator, build_driver(name)]
+
+    def encode(item):
+        return encode(item.nbytes) + item.tobytes() if isinstance(item, np.ndarray) else np.int64(item).tobytes()
+
+    def run(kernel, *items):
+        done = subprocess.run(
+            [*command, kernel],
+            input=b"".join(map(encode, items)),
+            capture_output=True,
+            timeout=120,
+            env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"},  # The leak check needs ptrace; containers forbid it.
+        )
+        assert done.returncode == 0, done.stderr.decode()
+        return np.frombuffer(done.stdout, np.float32)
+
+    return run
