@@ -35,3 +35,19 @@ class Unavailable(ReameError):
 
 class BackendError(ReameError):
     """The model failed to run a step."""
+
+
+class StorageError(ReameError):
+    """User data could not be read or written."""
+
+
+class NotFound(InvalidRequest):
+    """The request names something that does not exist."""
+
+
+class Conflict(InvalidRequest):
+    """The request collides with another."""
+
+
+class Cancelled(ReameError):
+    """Whoever asked has gone."""

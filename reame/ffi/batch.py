@@ -1,6 +1,6 @@
 """One step's work for the model, as plain data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ class Run(NamedTuple):
     start: int
     tokens: Sequence[int]
     outputs: int = 0
+    silent: Collection[int] = ()  # Which of those rows can do without, since a grammar forces what follows.
 
 
 class Batch(NamedTuple):
@@ -27,9 +28,16 @@ class Batch(NamedTuple):
     @classmethod
     def of(cls, runs: Iterable[Run]) -> "Batch":
         rows = [
-            (token, run.start + offset, run.slot, offset >= len(run.tokens) - run.outputs)
+            (token, run.start + offset, run.slot, output >= 0 and output not in run.silent)
             for run in runs
-            for offset, token in enumerate(run.tokens)
+            for output, (offset, token) in enumerate(enumerate(run.tokens), run.outputs - len(run.tokens))
         ]
         tokens, positions, slots, wants_logits = np.array(rows, np.int32).reshape(-1, 4).T.copy()
         return cls(tokens, positions, slots, wants_logits.astype(bool))
+
+
+def shared_length(first: NDArray[np.int32], second: NDArray[np.int32]) -> int:
+    """The length of the common prefix."""
+    length = min(len(first), len(second))
+    differs = first[:length] != second[:length]
+    return int(differs.argmax()) if differs.any() else length

@@ -36,6 +36,7 @@ LLAMA_TOKEN_ATTR_RSTRIP = 1 << 8
 LLAMA_VOCAB_TYPE_BPE = 2
 
 LogCallback = CFUNCTYPE(None, c_int, c_char_p, c_void_p)
+TokenizeCallback = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_int32, c_void_p, c_int32, c_bool, c_bool)
 
 
 def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:

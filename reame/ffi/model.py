@@ -45,6 +45,11 @@ class Model:
         return causal and not self._llama.llama_model_has_encoder(self.handle)
 
     @property
+    def active_weight_bytes(self) -> int:
+        """Roughly what one token reads. A mixture of experts uses only some of its experts."""
+        return self.weight_bytes * self.number("expert_used_count", 1) // max(1, self.number("expert_count", 1))
+
+    @property
     def kv_values_per_token(self) -> int:
         """How many numbers a token adds to the pool. An upper bound where layers differ."""
         llama, handle = self._llama, self.handle

@@ -97,7 +97,7 @@ class Vocabulary:
         return found
 
     def grammar_tokenizer(self) -> Any:
-        """This vocabulary as llguidance wants it: control tokens marked, and libllama's own tokenizer."""
+        """This vocabulary as llguidance wants it: with control tokens marked."""
         import llguidance
 
         pieces = self.all_pieces()
@@ -106,10 +106,23 @@ class Vocabulary:
         return llguidance.LLTokenizer.from_llamacpp(  # type: ignore[attr-defined]
             tokens=pieces,
             vocab_ptr=self._handle,
-            tokenize_fptr=ctypes.cast(self._llama.llama_tokenize, ctypes.c_void_p).value,
+            tokenize_fptr=ctypes.cast(self._guarded_tokenize, ctypes.c_void_p).value,
             eos_token=self.eos,
             slices=None,
         )
+
+    @cached_property
+    def _guarded_tokenize(self) -> Any:
+        """llama_tokenize with our guard in front, since a schema can force a very long word."""
+
+        def tokenize(_: int, text: int, length: int, out: int, room: int, add_special: bool, special: bool) -> int:
+            tokens = np.array(self.tokenize(ctypes.string_at(text, length).decode(errors="replace"), special), np.int32)
+            if len(tokens) > room:
+                return -len(tokens)
+            ctypes.memmove(out, tokens.ctypes.data, tokens.nbytes)
+            return len(tokens)
+
+        return declarations.TokenizeCallback(tokenize)
 
 
 def _token_or_none(token: int) -> int | None:
