@@ -1,0 +1,1 @@
+"""Choosing tokens: samplers, grammar masks and draft acceptance."""
