@@ -1,0 +1,1 @@
+"""What Reame stores: KV blocks, answers, sessions and the formats of each."""

@@ -1,0 +1,129 @@
+"""Where the archive of past answers lives: a journal of recent ones, and sorted tables of the rest."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from reame.cache import frame, ngrams
+from reame.cache.database import Database
+from reame.cache.folder import CacheFolder
+from reame.cache.keys import TOKEN
+from reame.cache.ngrams import Table
+from reame.cache.worker import Worker
+
+VERSION = 1
+SCHEMA = "CREATE TABLE journal (id INTEGER PRIMARY KEY AUTOINCREMENT, vocabulary TEXT, tokens INTEGER, sealed BLOB)"
+JOURNAL_TOKENS = 1 << 15
+# A table absorbs the newer ones once they reach this share of it, which keeps their number logarithmic.
+MERGE_RATIO = 1 / 8
+REFRESH_SECONDS = 1.0
+
+
+def files_folder(folder: CacheFolder) -> Path:
+    return folder.root / f"archive-v{ngrams.VERSION}"
+
+
+def open_journal(folder: CacheFolder) -> Database:
+    return Database(folder, folder.root / f"archive-v{VERSION}.sqlite", VERSION, SCHEMA)
+
+
+class ArchiveStore:
+    def __init__(self, folder: CacheFolder, worker: Worker, vocabulary: bytes) -> None:
+        self._folder = folder
+        self._worker = worker
+        self._vocabulary = vocabulary.hex()[:16]
+        self._files = files_folder(folder)
+        self._budget = folder.budget("archive")
+        self._journal = open_journal(folder)
+        self._mapped: dict[Path, Table] = {}
+        self._recent = Table.of([])
+        self._first_row = self._last_row = 0
+        self._refreshed_at = 0.0
+        # Replaced whole, so the scheduler thread reads it without a lock.
+        self.tables: tuple[Table, ...] = ()
+        with folder.tolerant():
+            self._refresh()
+
+    def add(self, prompt: Sequence[int], answer: Sequence[int]) -> None:
+        context = [*[0] * ngrams.CONTEXT, *prompt[-ngrams.CONTEXT :]][-ngrams.CONTEXT :]
+        text = np.array([*context, *answer], TOKEN).tobytes()
+        self._worker.submit(lambda: self._append(text), len(text))
+
+    def look_for_news(self) -> None:
+        """Pick up, in the background, what other processes have added or cleared."""
+        if time.monotonic() - self._refreshed_at > REFRESH_SECONDS:
+            self._refreshed_at = time.monotonic()
+            self._worker.submit(self._refresh)
+
+    def _append(self, text: bytes) -> None:
+        self._folder.require_space()
+        tokens = len(text) // TOKEN.itemsize - ngrams.CONTEXT
+        row = (self._vocabulary, tokens, frame.seal(self._vocabulary.encode(), VERSION, text))
+        with self._journal.transaction() as db:
+            db.execute("INSERT INTO journal (vocabulary, tokens, sealed) VALUES (?, ?, ?)", row)
+        self._refresh()
+        # A journal row takes up to 128 bytes a token, when answers are one token long.
+        if len(self._recent.keys) >= min(JOURNAL_TOKENS, self._budget // 4 // 128):
+            with self._folder.locked(self._files):
+                self._refresh()
+                self._move_journal_to_tables()
+            self._refresh()
+
+    def _refresh(self) -> None:
+        self._refreshed_at = time.monotonic()
+        with self._journal.transaction(write=False) as db:
+            first = db.execute("SELECT id FROM journal WHERE vocabulary = ? LIMIT 1", (self._vocabulary,)).fetchone()
+            if first != (self._first_row,):
+                self._recent, self._first_row, self._last_row = Table.of([]), first[0] if first else 0, 0
+            newer = "SELECT id, sealed FROM journal WHERE id > ? AND vocabulary = ?"
+            rows = db.execute(newer, (self._last_row, self._vocabulary)).fetchall()
+        texts = []
+        for self._last_row, sealed in rows:
+            with suppress(frame.Damaged, frame.LaterVersion):
+                texts.append(np.frombuffer(frame.unseal(self._vocabulary.encode(), VERSION, sealed), TOKEN))
+        if texts:
+            self._recent = self._recent.merged(Table.of(texts))
+        paths = sorted(self._files.glob(f"*-{self._vocabulary}"))
+        self._mapped = {path: table for path in paths if (table := self._mapped.get(path) or _open(path))}
+        self.tables = (*self._mapped.values(), self._recent)
+
+    def _move_journal_to_tables(self) -> None:
+        parts, paths, size = [self._recent], [], len(self._recent.keys)
+        for path, table in reversed(self._mapped.items()):
+            # No table outgrows a quarter of the budget, so that the oldest can go without losing much.
+            too_large = (size + len(table.keys)) * ngrams.BYTES_PER_TOKEN > self._budget // 4
+            if too_large or size < len(table.keys) * MERGE_RATIO:
+                break
+            parts.append(table)
+            paths.append(path)
+            size += len(table.keys)
+        self._evict(room=size * ngrams.BYTES_PER_TOKEN)
+        if size:
+            self._folder.write(self._files / f"{time.time_ns():020}-{self._vocabulary}", ngrams.merged_file(parts))
+        # A kill here leaves some n-grams counted twice, which is harmless.
+        for path in paths:
+            path.unlink(missing_ok=True)
+        with self._journal.transaction() as db:
+            db.execute("DELETE FROM journal WHERE id <= ? AND vocabulary = ?", (self._last_row, self._vocabulary))
+
+    def _evict(self, room: int) -> None:
+        """Drop the oldest tables, of any vocabulary."""
+        left = self._budget - room - self._journal.path.stat().st_size
+        for path in sorted(self._files.iterdir(), reverse=True):
+            left -= path.stat().st_size
+            if left < 0:
+                path.unlink()
+
+    def close(self) -> None:
+        self._journal.close()
+
+
+def _open(path: Path) -> Table | None:
+    try:
+        return Table.open(path)
+    except (frame.Damaged, FileNotFoundError):
+        path.unlink(missing_ok=True)
+        return None

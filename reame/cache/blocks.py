@@ -1,0 +1,175 @@
+"""The prefix cache on disk: immutable block files, and an index that all processes share."""
+
+import math
+import sqlite3
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from reame.cache import block_format, block_index, frame
+from reame.cache.block_index import BlockRef
+from reame.cache.database import Database
+from reame.cache.folder import CacheFolder
+from reame.cache.keys import BLOCK_TOKENS, Chain
+from reame.cache.worker import Worker
+
+# Reading a whole block for fewer tokens than this costs more than computing them.
+MIN_TOKENS = 8
+# A file's last disk page, its name, and its index rows.
+OVERHEAD_PER_BLOCK = 6 << 10
+
+
+def files_folder(folder: CacheFolder) -> Path:
+    return folder.root / f"blocks-v{block_format.VERSION}"
+
+
+def open_index(folder: CacheFolder) -> Database:
+    path = folder.root / f"blocks-v{block_index.VERSION}.sqlite"
+    return Database(folder, path, block_index.VERSION, block_index.SCHEMA)
+
+
+@dataclass(eq=False)
+class StoredPrefix:
+    """What the disk held of one prompt when its request arrived."""
+
+    chain: Chain
+    blocks: list[BlockRef]
+    length: int
+    found_at: float
+    writes_completed: int
+
+
+class BlockStore:
+    def __init__(self, folder: CacheFolder, worker: Worker, root: bytes, window: int, checkpoints: bool) -> None:
+        """`root` names the model and its state layout. With `checkpoints`, a block is a whole recurrent state."""
+        self.worker = worker
+        self._folder = folder
+        self._root = root
+        # A save drops what is outside a sliding window, so a block must fit in one.
+        self._block = min(BLOCK_TOKENS, window or BLOCK_TOKENS)
+        self._checkpoints = checkpoints
+        self._files = files_folder(folder)
+        self._budget = folder.budget("blocks")
+        # Lookups have their own connection, so that they never queue behind a write.
+        self._lookups, self._index = open_index(folder), open_index(folder)
+        worker.submit(self._trim)
+
+    def locate(self, tokens: list[int], limit: int | None = None) -> StoredPrefix:
+        """Look up a prompt's longest stored prefix. A checkpoint longer than `limit` is of no use."""
+        chain, blocks = Chain(self._root, tokens, self._block), []
+        completed = self.worker.completed
+        with self._folder.tolerant(), self._lookups.transaction(write=False) as db:
+            if self._checkpoints:
+                blocks = block_index.latest_checkpoint(db, chain, len(tokens) if limit is None else limit)
+            else:
+                blocks = block_index.walk(db, chain, 0, len(tokens))
+        length = blocks[-1].stop if blocks else 0
+        while blocks and length < len(tokens) and blocks[-1].stop - blocks[-1].start < MIN_TOKENS:
+            blocks.pop()
+        return StoredPrefix(chain, blocks, length, time.time(), completed)
+
+    def note_use(self, prefix: StoredPrefix) -> None:
+        """A hit counts as a use even when memory serves it."""
+
+        def touch() -> None:
+            ranks = [(block_index.rank(prefix.found_at, ref.start, True), ref.name) for ref in prefix.blocks]
+            with self._index.transaction() as db:
+                db.executemany("UPDATE blocks SET rank = max(rank, ?) WHERE name = ?", ranks)
+                db.execute(
+                    "UPDATE totals SET prompt_tokens = prompt_tokens + ?, found_tokens = found_tokens + ?",
+                    (prefix.chain.length, prefix.length),
+                )
+
+        self.worker.submit(touch)
+
+    def read(self, chain: Chain, ref: BlockRef) -> bytes | None:
+        """The block's saved state, or None if it is not what it should be."""
+        with self._folder.tolerant(), suppress(FileNotFoundError, frame.Damaged, frame.LaterVersion):
+            return self._decode(chain, ref)
+        return None
+
+    def _decode(self, chain: Chain, ref: BlockRef) -> bytes:
+        return block_format.decode((self._files / ref.name.hex()).read_bytes(), ref.name, chain, ref.stop)
+
+    def audit(self, chain: Chain, refs: list[BlockRef]) -> None:
+        """Remove those that are damaged or gone. One bad block seldom comes alone."""
+
+        def remove_bad() -> None:
+            for ref in refs:
+                with self._folder.locked(self._files), suppress(frame.LaterVersion):
+                    try:
+                        self._decode(chain, ref)
+                    except (FileNotFoundError, frame.Damaged):
+                        with self._index.transaction() as db:
+                            self._remove(db, [ref.name])
+
+        self.worker.submit(remove_bad)
+
+    def offer(self, prefix: StoredPrefix, start: int, stop: int, state: bytes, insist: bool) -> None:
+        """Queue positions [start, stop) for writing. `insist` sets the write budget aside."""
+        self.worker.submit(lambda: self._write(prefix, start, stop, state, insist), len(state))
+
+    def _write(self, prefix: StoredPrefix, start: int, stop: int, state: bytes, insist: bool) -> None:
+        chain, name = prefix.chain, prefix.chain.key(stop)
+        if self._checkpoints:
+            start = chain.block_start(stop - 1)
+        self._folder.require_space()
+        with self._folder.locked(self._files):
+            with self._index.transaction() as db:
+                self._sweep(db)
+                stored = self._stored_length(db, chain, start, stop)
+                if stored == stop:
+                    return
+                reused = block_index.sight(db, name, remembered=max(256, self._budget >> 15)) or insist
+                spent = block_index.spent_write_budget(db, time.time())
+                if stored < start or (not insist and spent >= self._folder.max_bytes / (1 if reused else 2)):
+                    return
+            sealed = block_format.encode(chain, start, stop, state)
+            size, rank = len(sealed) + OVERHEAD_PER_BLOCK, block_index.rank(prefix.found_at, stored, reused)
+            # The row goes in first: a row without a file heals itself, but a file without a row is never found.
+            with self._index.transaction() as db:
+                if not self._make_room(db, size, below=rank):
+                    return
+                self._remove(db, [name])
+                row = (name, chain.key(stored), chain.tokens(stored, stop), size, rank)
+                db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", row)
+                db.execute("UPDATE totals SET spent = ?, spent_at = ?", (spent + size * (not insist), time.time()))
+            try:
+                self._folder.write(self._files / name.hex(), [sealed])
+            except OSError:
+                with self._index.transaction() as db:
+                    self._remove(db, [name])
+                raise
+
+    def _stored_length(self, db: sqlite3.Connection, chain: Chain, start: int, stop: int) -> int:
+        """How far the disk now covers the chain near this block. Another process may have been quicker."""
+        if self._checkpoints:
+            return stop if db.execute("SELECT 1 FROM blocks WHERE name = ?", (chain.key(stop),)).fetchone() else start
+        origin = chain.block_start(max(0, start - 1))
+        found = block_index.walk(db, chain, origin, stop)
+        return found[-1].stop if found else origin
+
+    def _make_room(self, db: sqlite3.Connection, size: int, below: float) -> bool:
+        names = block_index.victims(db, self._budget - size, below)
+        self._remove(db, names or [])
+        return names is not None
+
+    def _remove(self, db: sqlite3.Connection, names: list[bytes]) -> None:
+        for name in names:
+            (self._files / name.hex()).unlink(missing_ok=True)
+            db.execute("DELETE FROM blocks WHERE name = ?", (name,))
+
+    def _sweep(self, db: sqlite3.Connection) -> None:
+        """Files older than a new index can never be found, and would escape the budget."""
+        if db.execute("UPDATE totals SET swept = 1 WHERE NOT swept").rowcount:
+            for path in self._files.iterdir():
+                path.unlink()
+
+    def _trim(self) -> None:
+        with self._folder.locked(self._files), self._index.transaction() as db:
+            self._make_room(db, 0, below=math.inf)
+
+    def close(self) -> None:
+        self._lookups.close()
+        self._index.close()

@@ -1,0 +1,71 @@
+"""The cache folder: private to its owner, shared by processes, and allowed to fail."""
+
+import fcntl
+import logging
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+MIN_FREE_DISK = 512 << 20
+# Each store's share of the byte budget. The rest covers SQLite's logs and small files.
+SHARES = {"blocks": 0.92, "archive": 0.04, "answers": 0.03}
+FIXED_OVERHEAD = 1 << 20
+
+
+class CacheFolder:
+    def __init__(self, root: Path, max_bytes: int) -> None:
+        self.root = root
+        self.max_bytes = max_bytes
+        self.failures = 0
+
+    def budget(self, store: str) -> int:
+        return int(max(0, self.max_bytes - FIXED_OVERHEAD) * SHARES[store])
+
+    def make(self, path: Path) -> Path:
+        """Make a folder under the root. Called before every write, since users delete caches."""
+        if path != self.root:
+            self.make(path.parent)
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = path.stat()
+        if status.st_mode & 0o077 and status.st_uid == os.getuid():
+            path.chmod(0o700)
+        return path
+
+    def require_space(self) -> None:
+        if shutil.disk_usage(self.make(self.root)).free < MIN_FREE_DISK:
+            raise OSError(f"less than {MIN_FREE_DISK >> 20} MB of disk is free")
+
+    @contextmanager
+    def locked(self, path: Path) -> Iterator[None]:
+        """Keep other threads and processes from changing one folder."""
+        descriptor = os.open(self.make(path), os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def write(self, path: Path, chunks: Iterable[bytes]) -> None:
+        """Write, then rename, holding the folder's lock. A killed writer leaves one file, which the next replaces."""
+        partial = path.with_name("writing.tmp")
+        try:
+            with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.writelines(chunks)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    @contextmanager
+    def tolerant(self) -> Iterator[None]:
+        """A failing disk costs speed and one warning, never a request."""
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            self.failures += 1
+            if self.failures == 1:
+                log.warning("the cache in %s is not fully usable, and serving goes on: %s", self.root, error)

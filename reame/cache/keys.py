@@ -1,0 +1,79 @@
+"""Names for stored things: a model's identity, and the chain hash of a token prefix."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from blake3 import blake3
+
+from reame.cache import frame
+from reame.cache.folder import CacheFolder
+
+BLOCK_TOKENS = 64
+# Raise this when a new llama.cpp pin saves sequence state differently.
+STATE_LAYOUT = 1
+NOTE_VERSION = 1
+TOKEN = np.dtype("<u4")
+
+
+def digest(*facts: object) -> bytes:
+    return blake3(json.dumps(facts).encode()).digest()
+
+
+def read_note(folder: CacheFolder, name: bytes) -> bytes | None:
+    """A small stored fact, if it is there and whole."""
+    with suppress(OSError, frame.Damaged, frame.LaterVersion):
+        return bytes(frame.unseal(name, NOTE_VERSION, (notes_folder(folder) / name.hex()).read_bytes()))
+    return None
+
+
+def write_note(folder: CacheFolder, name: bytes, payload: bytes) -> None:
+    path = notes_folder(folder) / name.hex()
+    with folder.tolerant(), folder.locked(path.parent):
+        folder.write(path, [frame.seal(name, NOTE_VERSION, payload)])
+
+
+def notes_folder(folder: CacheFolder) -> Path:
+    return folder.root / f"notes-v{NOTE_VERSION}"
+
+
+def model_digest(path: Path, folder: CacheFolder) -> bytes:
+    """A hash of the model's content. A file is read once, and again only if it has changed."""
+    stem, split, total = path.name.rpartition("-00001-of-")
+    parts = sorted(p for p in path.parent.glob(f"*-of-{total}") if p.name.startswith(stem)) if split else [path]
+    statuses = [part.stat() for part in parts]
+    name = digest("model", [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses])
+    if known := read_note(folder, name):
+        return known
+    content = blake3()
+    for part in parts:
+        with part.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                content.update(chunk)
+    write_note(folder, name, content.digest())
+    return content.digest()
+
+
+class Chain:
+    """The keys of every prefix of some tokens. Each covers the root and all tokens so far."""
+
+    def __init__(self, root: bytes, tokens: Sequence[int], block: int) -> None:
+        self.block = block
+        self.length = len(tokens)
+        self._data = np.asarray(tokens, TOKEN).tobytes()
+        self._aligned = [root]
+        for start in range(0, len(tokens), block):
+            self._aligned.append(blake3(self._aligned[-1] + self.tokens(start, start + block)).digest())
+
+    def tokens(self, start: int, stop: int) -> bytes:
+        return self._data[start * TOKEN.itemsize : stop * TOKEN.itemsize]
+
+    def block_start(self, position: int) -> int:
+        return position - position % self.block
+
+    def key(self, length: int) -> bytes:
+        start = self.block_start(length)
+        aligned = self._aligned[start // self.block]
+        return aligned if start == length else blake3(aligned + self.tokens(start, length)).digest()
