@@ -1,0 +1,51 @@
+"""One sequence's draft: a chain of proposed tokens, of which a step verifies the first few."""
+
+from collections import deque
+from dataclasses import dataclass
+
+from reame.drafting.calibration import Candidate
+from reame.drafting.guess import History, Source
+from reame.ffi.batch import Logits
+from reame.sampling.grammar import Matcher
+from reame.sampling.sampler import Sampler
+
+
+@dataclass(slots=True)
+class Link:
+    token: int
+    source: str
+    probability: float
+    candidates: list[Candidate]  # Every guess for this position, to be scored against the token that comes.
+    forced: bool = False
+    last: bool = False  # Nothing can follow it, so it needs no row.
+    model_token: int | None = None
+    drawn_from: Logits | None = None
+
+
+class Draft:
+    """The chain outlives a step: while the real tokens follow it, nothing is looked up twice."""
+
+    def __init__(self, history: History, sources: list[Source], sampler: Sampler, matcher: Matcher | None) -> None:
+        self.history = history
+        self.sources = sources
+        self.sampler = sampler
+        self.matcher = matcher
+        self.links: deque[Link] = deque()
+        self.streak = 0  # How many of the latest real tokens were proposed.
+
+    def append(self, link: Link) -> None:
+        self.links.append(link)
+        self.history.push(link.token)
+
+    def advance(self, token: int) -> Link | None:
+        """Move past a real token, and return what had been proposed for its position."""
+        real = len(self.history.tokens) - len(self.links)
+        link = self.links.popleft() if self.links else None
+        if link and link.token == token:
+            self.streak += 1
+        else:
+            self.streak = 0
+            self.links.clear()
+            self.history.rewind(real)
+            self.history.push(token)
+        return link
