@@ -1,0 +1,164 @@
+"""Move KV between the pool and the block store. Only memory copies happen on the scheduler thread."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from reame.cache.block_index import BlockRef
+from reame.cache.blocks import MIN_TOKENS, BlockStore, StoredPrefix
+from reame.engine.pool import Pool, Slot
+from reame.engine.sequence import Sequence
+from reame.ffi.backend import Backend
+from reame.ffi.batch import shared_length
+
+READ_AHEAD = 4
+# After waiting this long for one block, computing it is the better bet.
+PATIENCE_SECONDS = 3.0
+
+
+@dataclass
+class _Fetch:
+    prefix: StoredPrefix
+    wanted: deque[BlockRef]
+    reading: deque[tuple[BlockRef, Future[bytes | None]]] = field(default_factory=deque)
+    progress_at: float = field(default_factory=time.monotonic)
+
+
+@dataclass
+class _Export:
+    prefix: StoredPrefix
+    generation: int
+    done: int
+    stop: int
+    insist: bool
+    ticket: int = 0  # Its latest write's number in the worker's queue.
+
+
+class BlockTraffic:
+    def __init__(self, store: BlockStore, backend: Backend, pool: Pool, wake: Callable[[], None]) -> None:
+        self._store = store
+        self._backend = backend
+        self._pool = pool
+        self._wake = wake
+        self._readers = ThreadPoolExecutor(2, "reame-reader")
+        self._fetches: dict[Sequence, _Fetch] = {}
+        self._exports: dict[Slot, _Export] = {}
+
+    def begin(self, sequence: Sequence) -> None:
+        """The sequence has just been given a slot."""
+        if prefix := sequence.job.stored:
+            self._fetches[sequence] = _Fetch(prefix, deque(prefix.blocks))
+            self._save_prompt(sequence, prefix)
+
+    def end(self, sequence: Sequence) -> None:
+        self._fetches.pop(sequence, None)
+
+    def _save_prompt(self, sequence: Sequence, prefix: StoredPrefix) -> None:
+        if sequence.slot and not self._backend.recurrent:
+            self._save(sequence.slot, prefix, prefix.length, prefix.chain.length, sequence.job.request.warm)
+
+    def save_checkpoint(self, sequence: Sequence, kept: Slot) -> None:
+        prefix = sequence.job.stored
+        if prefix and self._backend.recurrent:
+            self._save(kept, prefix, 0, kept.length, sequence.job.request.warm)
+
+    def _save(self, slot: Slot, prefix: StoredPrefix, start: int, stop: int, insist: bool) -> None:
+        if stop - start >= (1 if insist else MIN_TOKENS):
+            self._exports[slot] = _Export(prefix, slot.generation, start, stop, insist)
+
+    def restore(self, sequence: Sequence) -> bool:
+        """Add the blocks that have been read, and say whether more are coming."""
+        fetch = self._fetches.get(sequence)
+        while fetch and self._read_ahead(fetch, sequence.computed):
+            ref, reading = fetch.reading[0]
+            if not reading.done():
+                if time.monotonic() - fetch.progress_at < PATIENCE_SECONDS:
+                    return True
+                break
+            fetch.reading.popleft()
+            fetch.progress_at = time.monotonic()
+            state = reading.result()
+            if state is None:
+                self._write_again_from(ref, sequence, fetch.prefix)
+            if state is None or not self._insert(sequence, ref, state):
+                break
+        self.end(sequence)
+        return False
+
+    def _read_ahead(self, fetch: _Fetch, computed: int) -> bool:
+        if not fetch.reading and (not fetch.wanted or fetch.wanted[-1].stop - computed < MIN_TOKENS):
+            return False
+        while fetch.wanted and len(fetch.reading) < READ_AHEAD:
+            ref = fetch.wanted.popleft()
+            if ref.stop > computed:
+                reading = self._readers.submit(self._store.read, fetch.prefix.chain, ref)
+                reading.add_done_callback(lambda _: self._wake())
+                fetch.reading.append((ref, reading))
+                fetch.progress_at = time.monotonic()
+        return bool(fetch.reading)
+
+    def _insert(self, sequence: Sequence, ref: BlockRef, state: bytes) -> bool:
+        slot, stop = sequence.slot, min(ref.stop, sequence.reusable)
+        assert slot and sequence.job.stored
+        if stop <= slot.length:
+            return True
+        if self._backend.recurrent:
+            self._pool.truncate(slot, 0)
+        # The whole block needs cells for a moment, however little of it is wanted.
+        needed = stop if self._backend.recurrent else sequence.job.stored.chain.block
+        if not self._pool.make_room(needed) or not self._backend.restore(slot.number, state, slot.length, stop):
+            return False
+        self._pool.extend(slot, sequence.known[slot.length : stop])
+        return True
+
+    def _write_again_from(self, bad: BlockRef, sequence: Sequence, prefix: StoredPrefix) -> None:
+        self._store.audit(prefix.chain, [ref for ref in prefix.blocks if ref.start >= bad.start])
+        prefix.blocks = [ref for ref in prefix.blocks if ref.start < bad.start]
+        prefix.length = bad.start
+        self._save_prompt(sequence, prefix)
+
+    def unsaved(self, prefix: StoredPrefix | None = None) -> bool:
+        """Whether a prompt, or this one, still has KV to hand to the writer."""
+        return any(
+            export.done < export.stop and export.generation == slot.generation and prefix in (None, export.prefix)
+            for slot, export in self._exports.items()
+        )
+
+    def export(self) -> None:
+        """Hand finished blocks to the writer, while its queue has room. The rest wait in the pool."""
+        for slot, export in list(self._exports.items()):
+            if export.generation != slot.generation:
+                del self._exports[slot]
+            elif export.done < export.stop:
+                self._export(slot, export)
+
+    def _export(self, slot: Slot, export: _Export) -> None:
+        chain, worker = export.prefix.chain, self._store.worker
+        if not slot.busy:
+            export.stop = min(export.stop, slot.length)
+        if not self._backend.recurrent:
+            self._skip_what_others_wrote(slot, export)
+        while export.done < export.stop and worker.has_room:
+            stop = export.stop
+            if not self._backend.recurrent:
+                stop = min(stop, chain.block_start(export.done) + chain.block)
+            if slot.length < stop:
+                return
+            state = self._backend.save(slot.number, export.done, stop)
+            if state is None:
+                export.stop = export.done
+                return
+            self._store.offer(export.prefix, export.done, stop, state, export.insist)
+            export.done, export.ticket = stop, worker.accepted
+
+    def _skip_what_others_wrote(self, slot: Slot, export: _Export) -> None:
+        """Blocks that were still queued when this request looked at the disk."""
+        for other, theirs in self._exports.items():
+            unseen = theirs.ticket > export.prefix.writes_completed and theirs.generation == other.generation
+            if unseen and theirs.done > export.done and theirs.insist >= export.insist:
+                export.done = max(export.done, min(theirs.done, shared_length(slot.tokens, other.tokens)))
+
+    def close(self) -> None:
+        self._readers.shutdown(wait=False, cancel_futures=True)

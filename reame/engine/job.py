@@ -1,0 +1,86 @@
+"""A request in progress: the scheduler writes its events, and the thread that asked reads them."""
+
+import queue
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from reame.cache.blocks import StoredPrefix
+from reame.engine.conclave import Conclave
+from reame.engine.request import Answer, Choice, Delta, Outcome, Request
+from reame.errors import Cancelled
+from reame.ffi.batch import Logits
+
+
+class Job:
+    def __init__(self, request: Request, boundaries: list[int]) -> None:
+        self.request = request
+        self.prompt = np.array(request.prompt, np.int32)
+        self.boundaries = boundaries  # Where the prompt's messages end.
+        self.stored: StoredPrefix | None = None
+        self.answer_name: bytes | None = None
+        self.conclave = Conclave(request) if request.vote else None
+        self.choices: dict[int, Choice] = {}
+        self.started = 0  # How many of the n sequences have been queued.
+        # The logits after the prompt, so that the other choices need not compute even its last token.
+        self.opening: Logits | None = None
+        self.reused_tokens = len(request.prompt)
+        self.completion_tokens = self.accepted_drafts = self.rejected_drafts = 0
+        self.first_token_seconds = 0.0
+        self._created = time.perf_counter()
+        self._cancelled = False
+        self._events: queue.SimpleQueue[Delta | Outcome | Exception] = queue.SimpleQueue()
+
+    def cancel(self) -> None:
+        self._cancelled = True
+
+    @property
+    def unwanted(self) -> bool:
+        return self._cancelled or self.request.abandoned()
+
+    def events(self, patience: float | None = None) -> Iterator[Delta | Outcome | None]:
+        """Deltas if the request streams, then the outcome. None whenever `patience` seconds pass in silence."""
+        while True:
+            try:
+                event = self._events.get(timeout=patience)
+            except queue.Empty:
+                if self.unwanted:  # The scheduler does not see a job that is still in the ring.
+                    raise Cancelled from None
+                yield None
+                continue
+            if isinstance(event, Exception):
+                raise event
+            yield event
+            if isinstance(event, Outcome):
+                return
+
+    def result(self) -> Outcome:
+        return next(event for event in self.events(patience=1.0) if isinstance(event, Outcome))
+
+    def emit(self, delta: Delta) -> None:
+        # A candidate's text is not the answer until the vote is over.
+        if self.request.stream and not self.conclave:
+            self._events.put(delta)
+
+    def count_token(self) -> None:
+        if not self.completion_tokens:
+            self.first_token_seconds = time.perf_counter() - self._created
+        self.completion_tokens += 1
+
+    def answer(self) -> Answer:
+        if self.conclave:
+            tally = self.conclave.tally(self.choices)
+            return Answer([self.choices[tally.winner]], self.completion_tokens, tally)
+        return Answer([self.choices[index] for index in range(self.request.n)], self.completion_tokens)
+
+    def succeed(self, answer: Answer, replayed: bool = False) -> None:
+        if self.request.stream and (replayed or self.conclave):
+            for index, choice in enumerate(answer.choices):
+                self._events.put(Delta(index, choice.text, choice.logprobs))
+        drafts = self.accepted_drafts, self.rejected_drafts
+        reused = max(0, self.reused_tokens)
+        self._events.put(Outcome(answer, len(self.prompt), reused, *drafts, self.first_token_seconds, replayed))
+
+    def fail(self, error: Exception) -> None:
+        self._events.put(error)

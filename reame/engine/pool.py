@@ -1,0 +1,150 @@
+"""The KV pool as the scheduler sees it: which slot holds which tokens, and how many cells are free."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reame.ffi.backend import Backend
+from reame.ffi.batch import shared_length
+
+
+class Slot:
+    def __init__(self, number: int, capacity: int) -> None:
+        self.number = number
+        self.length = 0
+        self.busy = False  # An idle slot keeps its tokens as a prefix for later requests.
+        self.private_to: object | None = None
+        self.used_at = 0
+        self.generation = 0  # Changes whenever the slot is given to other tokens.
+        self._tokens = np.empty(capacity, np.int32)
+        self._cells = np.empty(capacity, np.int32)
+
+    @property
+    def tokens(self) -> NDArray[np.int32]:
+        return self._tokens[: self.length]
+
+    @property
+    def cells(self) -> NDArray[np.int32]:
+        return self._cells[: self.length]
+
+    def append(self, tokens: Sequence[int] | NDArray[np.int32], cells: Sequence[int] | NDArray[np.int32]) -> None:
+        start, self.length = self.length, self.length + len(tokens)
+        self._tokens[start : self.length] = tokens
+        self._cells[start : self.length] = cells
+
+
+class Match(NamedTuple):
+    slot: Slot | None
+    length: int  # What can be taken from the slot.
+    shared: int  # The longest common prefix with any slot, usable or not.
+
+
+class Pool:
+    """Slots share cells, so each cell counts its users. The numbers are ours; only their count is the library's."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self.capacity = backend.cells
+        # Otherwise a prefix can be taken only where a checkpoint has kept it.
+        self.shares_freely = not (backend.recurrent or backend.window)
+        self.slots = [Slot(number, backend.cells) for number in range(backend.slots)]
+        self._users = np.zeros(backend.cells, np.int16)
+        self._free = list(range(backend.cells))
+        self._clock = count(1)
+
+    @property
+    def free(self) -> int:
+        return len(self._free)
+
+    def held_by_busy(self) -> int:
+        held = np.zeros(self.capacity, bool)
+        for slot in self.slots:
+            if slot.busy:
+                held[slot.cells] = True
+        return int(held.sum())
+
+    def longest_prefix(self, tokens: NDArray[np.int32], limit: int, private_to: object | None) -> Match:
+        best, length, longest, window = None, 0, 0, self._backend.window
+        for slot in self.slots:
+            if slot.length <= length or slot.private_to is not private_to:
+                continue
+            shared = shared_length(slot.tokens, tokens[:limit])
+            longest = max(longest, shared)
+            if shared <= length or (self._backend.recurrent and shared < slot.length):
+                continue
+            if not window or 0 <= self._backend.lowest_position(slot.number) <= max(0, shared - window):
+                best, length = slot, shared
+        return Match(best, length, longest)
+
+    def acquire(self, private_to: object | None, spare: Slot | None = None) -> Slot:
+        """An empty slot, made if need be by dropping an idle one other than `spare`."""
+        idle = [slot for slot in self.slots if not slot.busy]
+        slot = next((slot for slot in idle if not slot.length), None)
+        slot = slot or min(idle, key=lambda slot: (slot is spare, self._worth(slot), slot.used_at))
+        self._drop(slot)
+        slot.busy, slot.private_to = True, private_to
+        return slot
+
+    def _worth(self, slot: Slot) -> int:
+        """The size class of what only this slot holds, so that single-use tails do not push out documents."""
+        if not self.shares_freely:
+            return 0  # Here a slot is a checkpoint, worth keeping even when it shares every cell.
+        return (int((self._users[slot.cells] == 1).sum()) // 64).bit_length()
+
+    def release(self, slot: Slot) -> None:
+        slot.busy, slot.used_at = False, next(self._clock)
+
+    def forget(self, private_to: object) -> None:
+        for slot in self.slots:
+            if slot.private_to is private_to:
+                self._drop(slot)
+
+    def _drop(self, slot: Slot) -> None:
+        self.truncate(slot, 0)
+        slot.private_to = None
+        slot.generation += 1
+
+    def make_room(self, cells: int) -> bool:
+        """Drop idle slots, least recently used first, until so many cells are free."""
+        if self.free < cells:
+            for slot in sorted(self.slots, key=lambda slot: slot.used_at):
+                if not slot.busy and self.free < cells:
+                    self._drop(slot)
+        return self.free >= cells
+
+    def extend(self, slot: Slot, tokens: Sequence[int] | NDArray[np.int32]) -> None:
+        """Record tokens that the backend has just added."""
+        cells = [self._free.pop() for _ in tokens]
+        self._users[cells] = 1
+        slot.append(tokens, cells)
+
+    def truncate(self, slot: Slot, length: int) -> None:
+        if length < slot.length:
+            self._backend.truncate(slot.number, length)
+            cells = slot.cells[length:]
+            self._users[cells] -= 1
+            self._free += cells[self._users[cells] == 0].tolist()
+            slot.length = length
+
+    def discard(self, slot: Slot) -> None:
+        """Empty a slot that may hold more than was recorded."""
+        self._backend.truncate(slot.number, 0)
+        self.truncate(slot, 0)
+
+    def share(self, source: Slot, target: Slot, length: int) -> None:
+        """Make `target` the first tokens of `source`. No KV is copied."""
+        self.truncate(target, 0)
+        self._backend.copy(source.number, target.number, 0, length)
+        self._users[source.cells[:length]] += 1
+        target.append(source.tokens[:length], source.cells[:length])
+        source.used_at = next(self._clock)
+
+    def checkpoint(self, slot: Slot) -> Slot:
+        """Keep the slot's present state in an idle one."""
+        kept = self.acquire(slot.private_to)
+        self.share(slot, kept, slot.length)
+        self.release(kept)
+        return kept

@@ -1,0 +1,145 @@
+"""Assemble a running engine from a config: the model, its pool, the stores and the controller."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from reame import host
+from reame.cache import keys
+from reame.cache.folder import CacheFolder
+from reame.config import Config
+from reame.drafting.archive import Archive
+from reame.drafting.controller import LESSONS_VERSION, Controller
+from reame.drafting.costs import StepCosts
+from reame.drafting.model import DraftModel
+from reame.engine import sizing
+from reame.engine.engine import Engine
+from reame.engine.stores import Identity, Stores
+from reame.errors import ReameError
+from reame.ffi.context import Context
+from reame.ffi.model import Model
+from reame.models.store import resolve
+from reame.text.template import ChatTemplate
+from reame.text.vocab import Vocab
+
+log = logging.getLogger(__name__)
+
+GUESSED_BYTES_PER_SECOND = 20e9
+# Models of one family differ by this many padding tokens at most.
+VOCABULARY_PADDING = 512
+
+
+@dataclass
+class Runtime:
+    engine: Engine
+    name: str
+    kernels: str
+    template: ChatTemplate | None
+
+
+def cache_folder(config: Config) -> CacheFolder:
+    return CacheFolder(Path(config.cache.directory or host.home() / "cache"), config.cache.max_size_mb << 20)
+
+
+@contextmanager
+def running(config: Config, users: int = 4) -> Iterator[Runtime]:
+    """`users` is how many requests of full length the pool should hold, memory permitting."""
+    if not config.model.path:
+        raise ReameError("No model is set. Name one, as in `reame run qwen2.5-1.5b`, or set model.path in the config.")
+    threads, memory = config.model.threads or host.thread_count(), host.available_memory()
+    with ExitStack() as stack:
+
+        def load(name: str) -> Model:
+            return stack.enter_context(closing(Model(resolve(name), threads=threads, use_kernels=config.model.kernels)))
+
+        model = load(config.model.path)
+        template = _template(config, model)
+        drafts = config.speculative.enabled and not model.recurrent
+        small = load(config.speculative.draft_model_path or "") if config.speculative.uses_model else None
+        if small:
+            _check_draft_model(model, small)
+        both = [model, small] if small else [model]
+        needs = sizing.Appetite(
+            sum(each.weight_bytes for each in both),
+            sum(each.kv_values_per_token for each in both),
+            model.state_bytes_per_sequence,
+            model.trained_context,
+        )
+        wishes = config.model.context_length, config.memory.kv_cache_type, config.server.parallel
+        sizes = sizing.choose(needs, memory, *wishes, users)
+
+        def context(of: Model, slots: int) -> Context:
+            made = Context(of, cells=sizes.cells, slots=slots, threads=threads, kv_type=sizes.kv_type)
+            return stack.enter_context(closing(made))
+
+        backend = context(model, sizes.slots)
+        draft_model = DraftModel(context(small, sizes.parallel + 2), model.vocab.size) if small else None
+        stores = _stores(config, model, sizes, threads, drafts)
+        costs = StepCosts(model.active_weight_bytes / GUESSED_BYTES_PER_SECOND + 5e-4)
+        archive = Archive(stores.archive, model.vocab.size) if stores.archive else None
+        engine = Engine(
+            backend,
+            model.vocab,
+            parallel=sizes.parallel,
+            context_limit=min(sizes.cells, model.trained_context),
+            costs=costs,
+            controller=Controller(model.vocab, costs, archive, draft_model) if drafts else None,
+            stores=stores,
+        )
+        stack.enter_context(closing(engine)).start()
+        drafting = config.speculative.mode if drafts else "off (recurrent model)" if model.recurrent else "off"
+        log.info(
+            "%s: %d threads, context %d (%s), kernels %s, drafting %s",
+            *(model.path.stem, threads, sizes.cells, sizes.kv_type, model.kernels, drafting),
+        )
+        yield Runtime(engine, model.path.stem, model.kernels, template)
+
+
+def _template(config: Config, model: Model) -> ChatTemplate | None:
+    source = (
+        Path(config.model.chat_template).read_text("utf-8") if config.model.chat_template else model.chat_template()
+    )
+    vocab = model.vocab
+    bos, eos = (
+        "" if token is None else vocab.piece(token).decode(errors="replace") for token in (vocab.bos, vocab.eos)
+    )
+    return ChatTemplate(source, bos, eos) if source else None
+
+
+def _check_draft_model(target: Model, draft: Model) -> None:
+    for model in (target, draft):
+        if model.recurrent:
+            raise ReameError(f"{model.path.name} is recurrent and cannot undo a draft. Set speculative.mode to lookup.")
+    if problem := vocabulary_mismatch(target.vocab, draft.vocab):
+        raise ReameError(f"{draft.path.name} cannot draft for {target.path.name}: {problem}.")
+
+
+def vocabulary_mismatch(target: Vocab, draft: Vocab) -> str | None:
+    if abs(target.size - draft.size) > VOCABULARY_PADDING:
+        return f"their vocabularies have {draft.size} and {target.size} tokens"
+    pairs = enumerate(zip(draft.all_pieces(), target.all_pieces(), strict=False))
+    differing = next(((token, pair) for token, pair in pairs if pair[0] != pair[1]), None)
+    return differing and f"their vocabularies differ, first at token {differing[0]} {differing[1]}"
+
+
+def _stores(config: Config, model: Model, sizes: sizing.Sizes, threads: int, drafts: bool) -> Stores:
+    folder = cache_folder(config)
+    if not folder.max_bytes:
+        return Stores()
+    content = keys.model_digest(model.path, folder).hex()
+    # LongRoPE picks its frequencies by the context's size. Neither the CPU nor our kernels are in the key.
+    long_rope = sizes.cells > model.number("rope.scaling.original_context_length", sizes.cells)
+    root = keys.digest("state", content, sizes.kv_type, long_rope, keys.STATE_LAYOUT)
+    lessons = keys.digest("lessons", LESSONS_VERSION, content, sizes.kv_type, threads, model.kernels, host.cpu_name())
+    vocabulary = _vocabulary_digest(model, content, folder) if drafts else None
+    return Stores.open(config, folder, Identity(root, vocabulary, lessons, model.window, model.recurrent))
+
+
+def _vocabulary_digest(model: Model, content: str, folder: CacheFolder) -> bytes:
+    name = keys.digest("vocabulary", content)
+    if not (digest := keys.read_note(folder, name)):
+        digest = keys.digest([piece.hex() for piece in model.vocab.all_pieces()])
+        keys.write_note(folder, name, digest)
+    return digest

@@ -1,0 +1,105 @@
+"""One choice of a request: its tokens, and the text that they make."""
+
+import numpy as np
+
+from reame.drafting.draft import Draft
+from reame.engine.job import Job
+from reame.engine.pool import Slot
+from reame.engine.request import Choice, Delta, FinishReason
+from reame.ffi.batch import Logits
+from reame.sampling.acceptance import accept_or_resample
+from reame.sampling.sampler import Logprob, Sampler, logprob_of
+from reame.text.stream import TextStream
+from reame.text.vocab import Vocab
+
+
+class Sequence:
+    """Prefill, decode, a cache hit and a forced token all just change the gap between `tokens` and `computed`."""
+
+    def __init__(self, job: Job, index: int, vocab: Vocab) -> None:
+        request = job.request
+        self.job = job
+        self.index = index
+        self.tokens = list(request.prompt)
+        self.sampler = Sampler(job.conclave.sampling(index)) if job.conclave else Sampler(request.sampling, index)
+        self.matcher = request.grammar.matcher() if request.grammar else None
+        self.draft: Draft | None = None
+        self.finish_reason: FinishReason | None = None
+        self.has_sampled = False
+        self.slot: Slot | None = None
+        self.known = job.prompt  # The tokens that it had when it was last admitted.
+        self.checkpoints: set[int] = set()
+        self._vocab = vocab
+        self._stream = TextStream(vocab, request.stop)
+        self._texts: list[str] = []
+        self._logprobs: list[Logprob] = []
+        self._sent = self._sent_logprobs = 0
+
+    @property
+    def computed(self) -> int:
+        return self.slot.length if self.slot else 0
+
+    @property
+    def prefilling(self) -> bool:
+        return self.computed < len(self.known)
+
+    @property
+    def private_to(self) -> Job | None:
+        return None if self.job.request.use_cache else self.job
+
+    @property
+    def tokens_left(self) -> int:
+        return len(self.job.prompt) + (self.job.request.max_tokens or 0) - len(self.tokens)
+
+    @property
+    def reusable(self) -> int:
+        """How much may come from a cache: the last token is computed for its logits, unless those are at hand."""
+        at_hand = self.job.opening is not None and not self.has_sampled
+        return len(self.known) - (self.tokens_left > 0 and not at_hand)
+
+    def place(self, slot: Slot) -> None:
+        self.slot, self.known = slot, np.array(self.tokens, np.int32)
+
+    def forced(self) -> int | None:
+        """The next token, if it needs no logits."""
+        return self.matcher.forced() if self.matcher and self.job.request.logprobs is None else None
+
+    def sample(self, logits: Logits) -> int:
+        self.has_sampled = True
+        sampler, position = self.sampler, len(self.tokens)
+        scores = sampler.scores(logits, self.tokens, self.matcher.allowed() if self.matcher else None)
+        link = self.draft.links[0] if self.draft and self.draft.links else None
+        if link and link.drawn_from is not None:
+            token = accept_or_resample(sampler, scores, position, link.token, link.drawn_from)
+        else:
+            token = sampler.choose(scores, position)
+        if self.job.request.logprobs is not None and not self._vocab.is_end(token):
+            self._logprobs.append(logprob_of(logits, token, self.job.request.logprobs))
+        return token
+
+    def append(self, token: int) -> None:
+        self.tokens.append(token)
+        self.sampler.note(token)
+        self.job.count_token()
+        if self._vocab.is_end(token):
+            self.finish("stop")
+            return
+        self._texts.append(self._stream.push(token))
+        if self.matcher:
+            self.matcher.consume(token)
+        if self._stream.stopped or (self.matcher and self.matcher.finished):
+            self.finish("stop")
+        elif not self.tokens_left:
+            self.finish("length")
+
+    def finish(self, reason: FinishReason) -> None:
+        self.finish_reason = reason
+        self._texts.append(self._stream.finish())
+        self.job.choices[self.index] = Choice("".join(self._texts), reason, self._logprobs)
+
+    def flush(self) -> None:
+        """Send what this step added, as one delta."""
+        text = "".join(self._texts[self._sent :])
+        if text or (self.finish_reason and len(self._logprobs) > self._sent_logprobs):
+            self.job.emit(Delta(self.index, text, self._logprobs[self._sent_logprobs :]))
+            self._sent, self._sent_logprobs = len(self._texts), len(self._logprobs)

@@ -1,0 +1,56 @@
+"""Choose the pool's size and type from the model and the memory that is free."""
+
+from typing import NamedTuple
+
+from reame.errors import ReameError
+
+BYTES_PER_VALUE = {"f16": 2.0, "q8_0": 34 / 32, "q4_0": 18 / 32}
+# Python, compute buffers, logits and the cache's queues.
+OVERHEAD = 320 << 20
+# The pool is zeroed at start-up, so beyond the usual length it is kept to this size.
+COMFORTABLE_BYTES = 512 << 20
+USUAL_CELLS, MOST_CELLS, ENOUGH_CELLS, FEWEST_CELLS = 8192, 32768, 4096, 512
+IDLE_SLOTS = 24
+
+
+class Sizes(NamedTuple):
+    cells: int
+    kv_type: str
+    parallel: int
+    slots: int
+
+
+class Appetite(NamedTuple):
+    """What a model needs memory for."""
+
+    weight_bytes: int  # That must stay resident.
+    values_per_token: int
+    bytes_per_slot: int  # Recurrent state.
+    trained_context: int
+
+
+def choose(needs: Appetite, memory: int, cells: int | None, kv_type: str, parallel: int, users: int) -> Sizes:
+    """`memory` was free before the model loaded. `users` is how many full contexts would be of use."""
+    # Weights that do not fit stay mapped and are paged, so they get no more than most of the memory.
+    spare = max(0, memory - min(needs.weight_bytes, memory * 3 // 4) - OVERHEAD) * 0.8
+    slots = parallel + IDLE_SLOTS
+    if needs.bytes_per_slot:
+        slots = max(4, min(slots, int(min(spare / 3, COMFORTABLE_BYTES * 2) // needs.bytes_per_slot)))
+        parallel = min(parallel, slots // 2)
+        spare -= (slots + 1) * needs.bytes_per_slot
+
+    def fitting(kind: str, memory: float = spare) -> int:
+        return int(memory / max(1.0, needs.values_per_token * BYTES_PER_VALUE[kind])) // 256 * 256
+
+    if kv_type == "auto":
+        kv_type = "f16" if fitting("f16") >= (cells or min(ENOUGH_CELLS, needs.trained_context)) else "q8_0"
+    if cells is None:
+        wanted = min(max(USUAL_CELLS, fitting(kv_type, COMFORTABLE_BYTES)), MOST_CELLS, needs.trained_context * users)
+        cells = min(wanted, max(FEWEST_CELLS, fitting(kv_type)))
+    needed = int(cells * needs.values_per_token * BYTES_PER_VALUE[kv_type])
+    if needed > memory:
+        raise ReameError(
+            f"A context of {cells} tokens needs {needed >> 20} MB as {kv_type}, and {memory >> 20} MB are free. "
+            "Lower model.context_length."
+        )
+    return Sizes(cells, kv_type, parallel, slots)

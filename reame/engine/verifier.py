@@ -1,0 +1,60 @@
+"""Turn a step's logits into tokens: sample, keep the draft while it matches, and roll back the rest."""
+
+from reame.drafting.controller import Controller
+from reame.engine.planner import Work
+from reame.engine.pool import Pool
+from reame.engine.sequence import Sequence
+from reame.engine.stats import Stats
+from reame.ffi.batch import Logits
+
+
+class Verifier:
+    def __init__(self, pool: Pool, controller: Controller | None, stats: Stats) -> None:
+        self._pool = pool
+        self._controller = controller
+        self._stats = stats
+
+    def apply(self, work: Work, logits: Logits) -> None:
+        sequence, job, stats = work.sequence, work.sequence.job, self._stats
+        assert sequence.slot
+        if job.request.n > 1 and job.opening is None and not sequence.has_sampled:
+            job.opening = logits[0].copy()
+        known, accepted, rows = len(sequence.tokens), 0, iter(logits)
+        try:
+            for row in range(len(work.links) + 1):
+                forced = sequence.forced() if row in work.silent else None
+                token = sequence.sample(next(rows)) if forced is None else forced
+                self._append(sequence, token)
+                if row == len(work.links) or token != work.links[row].token:
+                    break
+                accepted += 1
+                if sequence.finish_reason:
+                    break
+        finally:
+            self._pool.truncate(sequence.slot, known + accepted)
+        self.take_forced(sequence)
+
+        job.accepted_drafts += accepted
+        job.rejected_drafts += len(work.links) - accepted
+        for row, link in enumerate(work.links):
+            (stats.drafts_accepted if row < accepted else stats.drafts_rejected)[link.source] += 1
+        if self._controller and work.start >= len(sequence.known):
+            self._controller.note_yield(work.rows + len(work.links), len(sequence.tokens) - known)
+
+    def start_from_opening(self, sequence: Sequence) -> None:
+        """A sibling has computed the whole prompt, its logits too."""
+        assert sequence.job.opening is not None
+        self._append(sequence, sequence.sample(sequence.job.opening))
+        self.take_forced(sequence)
+
+    def take_forced(self, sequence: Sequence) -> None:
+        """What the grammar forces needs no logits, and no step at all if it ends the answer."""
+        while not sequence.finish_reason and sequence.tokens_left and (token := sequence.forced()) is not None:
+            self._append(sequence, token)
+            self._stats.drafts_accepted["schema"] += 1
+
+    def _append(self, sequence: Sequence, token: int) -> None:
+        sequence.append(token)
+        self._stats.tokens_generated += 1
+        if self._controller and sequence.draft:
+            self._controller.observe(sequence.draft, token)

@@ -1,0 +1,38 @@
+"""Fixtures for the tests that run the real library on SmolLM2-135M."""
+
+import os
+
+import pytest
+
+from reame import host
+from reame.errors import ReameError
+from reame.ffi import library
+from reame.ffi.model import Model
+from reame.models.store import resolve
+
+
+def _or_skip(obtain):
+    """What a developer's machine cannot obtain skips a test. In CI it fails."""
+    try:
+        return obtain()
+    except ReameError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def llama():
+    return _or_skip(library.load)
+
+
+@pytest.fixture(scope="session")
+def model_path(llama):
+    return _or_skip(lambda: resolve("smollm2-135m"))
+
+
+@pytest.fixture(scope="session")
+def model(model_path):
+    loaded = Model(model_path, threads=host.thread_count())
+    yield loaded
+    loaded.close()
