@@ -1,0 +1,98 @@
+"""Run the app on waitress, and stop without cutting requests off."""
+
+import ipaddress
+import logging
+import resource
+import socket
+import threading
+import time
+from typing import Any
+
+from waitress import wasyncore
+from waitress.server import create_server
+
+from reame.config import ServerConfig
+from reame.errors import ReameError
+from reame.server import wire
+from reame.server.app import create_app
+from reame.server.gate import Gate
+from reame.server.service import Service
+
+log = logging.getLogger(__name__)
+
+SPARE_THREADS = 8  # For /health, /metrics and refusals.
+MAX_CONNECTIONS = 4096
+IDLE_CONNECTION_SECONDS = 120
+LAST_BYTES_SECONDS = 2.0
+
+
+def bind(settings: ServerConfig) -> socket.socket:
+    """Done before the model loads, so that a taken port is reported at once."""
+    try:
+        found = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
+        family, kind, _, _, address = min(found, key=lambda option: option[0] != socket.AF_INET)
+        listener = socket.socket(family, kind)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise ReameError(f"Could not listen on {settings.host} port {settings.port}: {error}.") from error
+    return listener
+
+
+def exposure_warning(address: str, api_key: str | None) -> str | None:
+    if api_key or ipaddress.ip_address(address).is_loopback:
+        return None
+    return f"{address} can be reached from other machines, and no API key is set. Set REAME_API_KEY."
+
+
+def _connection_limit() -> int:
+    """Idle sockets count, and at the limit everything hangs, so it is as high as the process may go."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    files = max(soft, min(hard, 2 * MAX_CONNECTIONS))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (files, hard))
+    return min(MAX_CONNECTIONS, files // 2)
+
+
+class HttpServer:
+    def __init__(self, service: Service, settings: ServerConfig, listener: socket.socket) -> None:
+        self._service = service
+        self._settings = settings
+        self._gate = Gate(settings.parallel + settings.queue)
+        self._channels: dict[int, Any] = {}
+        address, port = listener.getsockname()[:2]
+        self.url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+        if warning := exposure_warning(address, settings.api_key):
+            log.warning(warning)
+        logging.getLogger("waitress").setLevel(logging.ERROR)
+        self._server: Any = create_server(  # Its type stubs have the attributes wrong.
+            create_app(service, settings, self._gate),
+            map=self._channels,
+            sockets=[listener],
+            threads=self._gate.capacity + SPARE_THREADS,
+            connection_limit=_connection_limit(),
+            channel_timeout=IDLE_CONNECTION_SECONDS,
+            channel_request_lookahead=1,  # Without it, waitress does not notice a client that has gone.
+            asyncore_use_poll=True,
+            # waitress's own 413 is plain text, so ours comes first.
+            max_request_body_size=16 * wire.MAX_BODY_BYTES,
+            ident="reame",
+        )
+        self.thread = threading.Thread(target=self._server.run, name="reame-http", daemon=True)
+        self.thread.start()
+
+    def stop(self, hurry: threading.Event) -> None:
+        """Refuse new requests, let running ones finish until the deadline or `hurry`, and fail the rest."""
+        self._gate.draining = True
+        self._wait_until_quiet(self._settings.shutdown_seconds, hurry)
+        self._service.engine.close()
+        self._wait_until_quiet(LAST_BYTES_SECONDS, threading.Event())
+        self._server.task_dispatcher.shutdown(timeout=1)
+        self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._channels))
+        self.thread.join(1)
+
+    def _wait_until_quiet(self, seconds: float, hurry: threading.Event) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and not hurry.wait(0.02):
+            channels = list(self._server.active_channels.values())
+            if not any(channel.requests or channel.total_outbufs_len for channel in channels):
+                return

@@ -1,0 +1,191 @@
+"""Request bodies as OpenAI defines them, with our additions and limits. Unknown fields are ignored."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from reame.errors import InvalidRequest
+
+MAX_BODY_BYTES = 4 << 20
+MAX_MESSAGES = 4096
+MAX_N = 128
+MAX_SEQUENCES = 1024  # Prompts times n.
+MAX_TOOLS = 128
+MAX_STOPS, MAX_STOP_LENGTH = 64, 1024
+MAX_DEPTH = 200  # Of the whole body, which templates and schemas walk by recursion.
+
+Choices = Annotated[int, Meta(ge=1, le=MAX_N)]
+Penalty = Annotated[float, Meta(ge=-2, le=2)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Repeat = Annotated[float, Meta(ge=0.01, le=100)]
+Alternatives = Annotated[int, Meta(ge=0, le=20)]
+Stop = Annotated[str, Meta(max_length=MAX_STOP_LENGTH)]
+
+# Features of OpenAI's API or of other local servers that we lack, and the values that ask for nothing.
+UNSUPPORTED: dict[str, tuple[Any, ...]] = {
+    **dict.fromkeys(("audio", "web_search_options"), ()),
+    **dict.fromkeys(("functions", "function_call", "suffix", "grammar", "json_schema", "lora"), ("", [], "none")),
+    **dict.fromkeys(("guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs"), ()),
+    **dict.fromkeys(("ignore_eos", "min_tokens", "use_beam_search", "continue_final_message"), (0,)),
+    **dict.fromkeys(("mirostat", "dry_multiplier", "xtc_probability", "dynatemp_range"), (0,)),
+    **dict.fromkeys(("prompt_logprobs", "stop_token_ids"), ([],)),
+    **dict.fromkeys(("typical_p", "add_generation_prompt"), (1,)),
+    "modalities": (["text"],),
+}
+
+
+class Part(Struct):
+    type: str
+    text: str | None = None
+    refusal: str | None = None
+
+
+class FunctionCall(Struct):
+    name: str
+    arguments: str | dict[str, Any] | None = None
+
+
+class ToolCall(Struct):
+    function: FunctionCall
+    id: str | None = None
+
+
+class Message(Struct):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[Part] | None = None
+    name: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+
+
+Messages = Annotated[list[Message], Meta(max_length=MAX_MESSAGES)]
+
+
+class Function(Struct):
+    name: Annotated[str, Meta(min_length=1, max_length=256)]
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class Tool(Struct):
+    function: Function
+    type: Literal["function"] = "function"
+
+
+class JsonSchema(Struct):
+    schema: dict[str, Any]
+    description: str | None = None
+
+
+class ResponseFormat(Struct):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: JsonSchema | None = None
+    schema: dict[str, Any] | None = None  # Where llama-server's clients put it.
+
+
+class Prediction(Struct):
+    content: str | list[Part]
+
+
+class StreamOptions(Struct):
+    include_usage: bool | None = None
+
+
+class Generation(Struct, kw_only=True):
+    """What chats and completions have in common."""
+
+    temperature: Annotated[float, Meta(ge=0, le=2)] = 1.0
+    top_k: Annotated[int, Meta(ge=-1)] = 0
+    top_p: Share = 1.0
+    min_p: Share = 0.0
+    repeat_penalty: Repeat | None = None
+    repetition_penalty: Repeat = 1.0
+    presence_penalty: Penalty = 0.0
+    frequency_penalty: Penalty = 0.0
+    logit_bias: dict[int, Annotated[float, Meta(ge=-100, le=100)]] = {}
+    seed: int | None = None
+    n: Choices = 1
+    best_of: Choices = 1
+    vote_on: str | None = None
+    stop: Stop | Annotated[list[Stop], Meta(max_length=MAX_STOPS)] = []
+    stream: bool = False
+    stream_options: StreamOptions | None = None
+    response_format: ResponseFormat | None = None
+    prediction: Prediction | None = None
+    cache_prompt: bool = True
+    session_id: str | None = None
+
+
+class Chat(Generation, kw_only=True):
+    messages: Annotated[Messages, Meta(min_length=1)]
+    max_tokens: Annotated[int, Meta(ge=1)] | None = None
+    max_completion_tokens: Annotated[int, Meta(ge=1)] | None = None
+    logprobs: bool = False
+    top_logprobs: Alternatives = 0
+    tools: Annotated[list[Tool], Meta(max_length=MAX_TOOLS)] = []
+    tool_choice: Literal["auto", "none", "required"] | Tool = "auto"
+    parallel_tool_calls: bool = True
+    chat_template_kwargs: dict[str, Any] = {}
+    reasoning_effort: str | None = None
+
+
+class Completion(Generation, kw_only=True):
+    prompt: str | list[Any]
+    max_tokens: Annotated[int, Meta(ge=0)] = 16
+    logprobs: Alternatives | None = None
+    echo: bool = False
+
+
+class Warm(Chat, kw_only=True):
+    """A chat body serves as it is, since its tools and schema are part of its prompt."""
+
+    messages: Messages = []
+    prompt: str | list[int] | None = None
+
+
+class Tokenize(Struct):
+    prompt: str | None = None
+    content: str | None = None  # llama-server's name for it.
+    messages: Messages = []
+
+
+class NewSession(Struct):
+    messages: Messages = []
+
+
+T = TypeVar("T", bound=Struct)
+
+
+def decode(body: bytes) -> Any:
+    try:
+        return msgspec.json.decode(body)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InvalidRequest(f"The body is not valid JSON: {error}") from error
+
+
+def depth(value: Any) -> int:
+    level, found = [value], 0
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        level = [inner for item in level for inner in (item.values() if isinstance(item, dict) else item)]
+        found += 1
+    return found
+
+
+def parse(body: Any, kind: type[T]) -> T:
+    """A null means the same as a missing field."""
+    if not isinstance(body, dict):
+        raise InvalidRequest("The body must be a JSON object.")
+    if depth(body) > MAX_DEPTH:
+        raise InvalidRequest(f"The body is nested more than {MAX_DEPTH} levels deep.")
+    fields = {name: value for name, value in body.items() if value is not None}
+    for name in fields.keys() & UNSUPPORTED.keys():
+        if fields[name] not in UNSUPPORTED[name]:
+            raise InvalidRequest(f"Reame does not support `{name}`.", name, "unsupported_parameter")
+    try:
+        return msgspec.convert(fields, kind, str_keys=True)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).partition(" - at ")
+        param = where.rpartition("$.")[2].rstrip("`") or None
+        raise InvalidRequest(f"{param}: {problem}." if param else f"{problem}.", param) from error
