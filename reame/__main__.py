@@ -1,0 +1,5 @@
+import sys
+
+from reame.cli import main
+
+sys.exit(main())

@@ -1,0 +1,50 @@
+"""`reame run MODEL` in a terminal: a streaming chat."""
+
+import argparse
+import readline  # noqa: F401 - importing it gives input() line editing and history
+import sys
+from contextlib import closing
+
+from reame.cli import exit_codes, options
+from reame.cli.printer import Printer, report
+from reame.errors import InvalidRequest
+from reame.server.service import open_service
+
+HELP = "Ctrl-C stops a reply. /clear starts afresh. /exit or Ctrl-D leaves."
+
+
+def run(args: argparse.Namespace) -> int:
+    config, fields = options.load_config(args), options.generation_fields(args, temperature=0.7)
+    history = options.opening_messages(args)
+    with open_service(config, users=1) as service:
+        print(HELP, file=sys.stderr)
+        while (line := _next_line()) != "/exit":
+            if line == "/clear":
+                history = options.opening_messages(args)
+                continue
+            turn, printer = [*history, {"role": "user", "content": line}], Printer()
+            try:
+                with closing(service.chat({**fields, "messages": turn, "stream": True})) as call:
+                    printer.show(call)
+                report(printer.finish_reason, printer.own_fields, args.best_of)
+            except KeyboardInterrupt:
+                print(file=sys.stderr)
+            except InvalidRequest as error:
+                print(f"reame: {error}\n{HELP}", file=sys.stderr)
+            if printer.content:
+                history = [*turn, {"role": "assistant", "content": printer.content}]
+    return exit_codes.OK
+
+
+def _next_line() -> str:
+    while True:
+        try:
+            if not sys.stdout.isatty():
+                print(">>> ", end="", file=sys.stderr, flush=True)
+            if line := input(">>> " if sys.stdout.isatty() else "").strip():
+                return line
+        except KeyboardInterrupt:
+            print(file=sys.stderr)
+        except EOFError:
+            print(file=sys.stderr)
+            return "/exit"

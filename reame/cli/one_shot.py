@@ -1,0 +1,54 @@
+"""`reame run MODEL PROMPT`: one answer on stdout."""
+
+import argparse
+import json
+import logging
+import os
+import select
+import sys
+from contextlib import closing
+
+from reame.cli import exit_codes, options
+from reame.cli.printer import Printer, report
+from reame.errors import InvalidRequest
+from reame.server.service import open_service
+
+log = logging.getLogger(__name__)
+
+PIPE_NOTICE_SECONDS = 3
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.text is not None and args.prompt is not None:
+        raise InvalidRequest("Give the prompt once: as PROMPT or as --prompt.")
+    if (args.min_consensus or 0) > (args.best_of or 0):
+        raise InvalidRequest("--min-consensus K needs --best-of of K or more.")
+    config, fields = options.load_config(args), options.generation_fields(args, temperature=0)
+    # The document goes first, so that the next question on it finds it in the cache.
+    question = options.decode(os.fsencode(args.text or args.prompt or ""), "The prompt")
+    prompt = "\n\n".join(filter(str.strip, [_piped_input().rstrip(), question]))
+    if not prompt:
+        raise InvalidRequest("There is no prompt. Give one, pipe one in, or run in a terminal to chat.")
+    body = {**fields, "messages": [*options.opening_messages(args), {"role": "user", "content": prompt}]}
+
+    with open_service(config, users=1) as service, closing(service.chat({**body, "stream": not args.json})) as call:
+        if args.json:
+            reply = call.reply()
+            [choice] = reply["choices"]
+            consensus = report(choice["finish_reason"], reply["reame"], args.best_of)
+            tally = {"consensus": consensus, "best_of": args.best_of} if args.best_of else {}
+            answer = {"answer": choice["message"]["content"], "finish_reason": choice["finish_reason"]}
+            print(json.dumps({**answer, **tally, **reply["reame"], "usage": reply["usage"]}), flush=True)
+        else:
+            printer = Printer()
+            printer.show(call)
+            consensus = report(printer.finish_reason, printer.own_fields, args.best_of)
+    return exit_codes.NO_CONSENSUS if consensus < (args.min_consensus or 0) else exit_codes.OK
+
+
+def _piped_input() -> str:
+    if not sys.stdin or sys.stdin.isatty():
+        return ""
+    if not select.select([sys.stdin], [], [], PIPE_NOTICE_SECONDS)[0]:
+        log.warning("waiting for piped input; if there is none, add </dev/null")
+    return options.decode(sys.stdin.buffer.read(), "The piped input")

@@ -1,0 +1,50 @@
+"""`reame warm MODEL FILE…`: put documents in the prefix cache ahead of their questions."""
+
+import argparse
+import logging
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from reame.cli import exit_codes, options
+from reame.errors import InvalidRequest
+from reame.server.service import Service, open_service
+
+log = logging.getLogger(__name__)
+
+
+def body_of(path: Path, opening: list[dict[str, Any]]) -> dict[str, Any]:
+    """A .json file with `prompt` or `messages` is a body of /v1/warm. Any other file begins the user's message."""
+    text = options.read_text(path)
+    if path.suffix.lower() == ".json" and text.lstrip().startswith("{"):
+        body = options.read_json_object(path)
+        if body.keys() & {"prompt", "messages"}:
+            return body
+    if not text.strip():
+        raise InvalidRequest(f"{path} is empty.")
+    return {"messages": [*opening, {"role": "user", "content": text.rstrip()}]}
+
+
+def warm_one(service: Service, path: Path, body: dict[str, Any]) -> int:
+    try:
+        reply = service.warm(body)
+    except InvalidRequest as error:
+        raise InvalidRequest(f"{path} was not warmed: {error}") from error
+    if not reply["warmed"]:
+        raise InvalidRequest(f"{path} was stored only in part. Check the free disk space and cache.max_size_mb.")
+    return int(reply["tokens"])
+
+
+def run(args: argparse.Namespace) -> int:
+    config = options.load_config(args)
+    bodies = {path: body_of(path, options.opening_messages(args)) for path in args.files}
+    code = exit_codes.OK
+    with open_service(config, users=1) as service:
+        for path, body in tqdm(bodies.items(), desc="warming", unit="file", disable=args.quiet or None):
+            try:
+                tqdm.write(f"{path}: {warm_one(service, path, body)} tokens")
+            except InvalidRequest as error:
+                log.error("%s", error)
+                code = exit_codes.FAILED
+    return code
