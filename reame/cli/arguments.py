@@ -59,6 +59,52 @@ def _add_warm(parser: Parser) -> None:
     parser.add_argument("--system", metavar="TEXT", help="the system prompt that the documents will be asked under")
 
 
+def encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError as error:
+        raise argparse.ArgumentTypeError(f"{name!r} is not a text encoding. Try utf-8, cp1252 or utf-16") from error
+    return name
+
+
+def delimiter(text: str) -> str:
+    character = "\t" if text in ("tab", "\\t") else text
+    if len(character) != 1 or character in '"\r\n':
+        raise argparse.ArgumentTypeError(f"{text!r} is not one character that can part cells, or the word tab")
+    return character
+
+
+def _add_batch(parser: Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument("input", type=Path, metavar="INPUT", help="a CSV file, or JSONL in OpenAI's batch format")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="the file to write, or to resume")
+    parser.add_argument("--limit", type=positive, metavar="N", help="answer only the first N rows")
+    parser.add_argument("--encoding", type=encoding, default="utf-8", metavar="NAME", help="of INPUT (default: utf-8)")
+    group = parser.add_argument_group("CSV")
+    group.add_argument("--prompt", metavar="TEXT", help="what to ask of each row; {column} stands for its cell")
+    group.add_argument("--delimiter", type=delimiter, metavar="C", help="default: the header's , ; | or tab")
+    group.add_argument("--header-line", type=positive, metavar="N", help="default: the row with the prompt's columns")
+    _add_generation(parser)
+
+
+def _add_bench(parser: Parser) -> None:
+    def numbers(text: str) -> list[int]:
+        return [positive(word) for word in text.split(",")]
+
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument("requests", nargs="?", type=Path, metavar="REQUESTS.jsonl", help="in OpenAI's batch format")
+    parser.add_argument("--compare", action="store_true", help="also run with each speed feature off, and with all off")
+    features = "also run without kernels, drafting, archive, answers, prefixes or all; join several with commas"
+    parser.add_argument("--without", action="append", default=[], metavar="FEATURE", help=features)
+    parser.add_argument("--json", action="store_true", help="print every figure as JSON, and the tables on stderr")
+    group = parser.add_argument_group("with requests")
+    group.add_argument("--limit", type=positive, metavar="N", help="run only the first N")
+    group.add_argument("--encoding", type=encoding, default="utf-8", metavar="NAME", help="default: utf-8")
+    group = parser.add_argument_group("without requests")
+    group.add_argument("--rows", type=numbers, default=[], metavar="N,N", help="default: 1,2,4,8,16,32,256")
+    group.add_argument("--contexts", type=numbers, default=[], metavar="N,N", help="default: 512,2048")
+
+
 def _add_cache(parser: Parser) -> None:
     parser.add_argument("action", nargs="?", choices=["clear"], help="empty the cache, sparing saved sessions")
 
@@ -67,7 +113,9 @@ def _add_cache(parser: Parser) -> None:
 COMMANDS: dict[str, tuple[str, str, Callable[[Parser], None]]] = {
     "list": ("list_models", "show the catalog, and what is on disk", lambda parser: None),
     "run": ("run", "chat, answer one prompt, or serve", _add_run),
+    "batch": ("batch", "answer every row of a CSV or JSONL file, resumably", _add_batch),
     "warm": ("warm", "read documents ahead, so that questions on them start at once", _add_warm),
+    "bench": ("bench", "measure this host's speed, or time a file of requests", _add_bench),
     "cache": ("cache", "show the cache's sizes and hit rates, or empty it", _add_cache),
 }
 
