@@ -1,0 +1,41 @@
+"""`reame batch` over the fake backend. As a program, it prints its peak memory in KiB to stdout.
+
+python -m tests.batch.fake_command batch MODEL INPUT -o OUTPUT
+"""
+
+import re
+import sys
+from collections import deque
+from contextlib import contextmanager
+from pathlib import Path
+
+from reame.cli import batch, main
+from tests.fakes import FakeBackend, last_user_message, replying
+from tests.harness import fake_service
+
+
+def echo(prompt):
+    return last_user_message(prompt)
+
+
+def opener(answer=echo, prepare=lambda service: None):
+    """What stands in for `open_service`. The model says its question back, unless told otherwise."""
+
+    @contextmanager
+    def open_service(config, users):
+        backend = FakeBackend(replying(answer))
+        backend.batches = deque(maxlen=1)
+        with fake_service(backend, config) as service:
+            prepare(service)
+            yield service
+
+    return open_service
+
+
+if __name__ == "__main__":
+    batch.open_service = opener()
+    code = main()
+    # getrusage would count the parent's memory at the fork too.
+    if (status := Path("/proc/self/status")).exists():
+        print(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1])
+    sys.exit(code)
