@@ -1,0 +1,1 @@
+"""What `reame bench` measures, and how it shows it."""
