@@ -1,8 +1,7 @@
-"""The real `reame run MODEL --serve` as a subprocess on loopback. Needs only the standard library."""
+"""The real `reame run MODEL --serve` as a subprocess on loopback."""
 
 import os
 import re
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -22,11 +21,6 @@ class Server(NamedTuple):
     log: Path  # Its stdout and stderr, until the block ends.
 
 
-def reame_command():
-    """REAME_COMMAND names another installation, for tests that run in an environment without Reame."""
-    return shlex.split(os.environ.get("REAME_COMMAND", "")) or [sys.executable, "-m", "reame"]
-
-
 @contextmanager
 def real_server(model="smollm2-135m", *arguments, cache=None, port=0, env=None):
     """Yield a Server once it listens. It has no terminal, and without `cache` a temporary one.
@@ -40,7 +34,7 @@ def real_server(model="smollm2-135m", *arguments, cache=None, port=0, env=None):
         log = scratch / "server.log"
         where = ["--host", "127.0.0.1", "--port", port, "--cache-dir", cache or scratch / "cache"]
         process = subprocess.Popen(
-            [*reame_command(), "run", *map(str, [model, "--serve", *where, *arguments])],
+            [sys.executable, "-m", "reame", "run", *map(str, [model, "--serve", *where, *arguments])],
             stdin=subprocess.DEVNULL,
             stdout=stack.enter_context(log.open("wb")),
             stderr=subprocess.STDOUT,
