@@ -17,8 +17,8 @@ constexpr float kLog2E = 1.44269504f;
 constexpr uint16_t kHidden = 0xfc00;  // -inf in f16
 // This many queries share each conversion of keys and values.
 constexpr int64_t kTaskQueries = 96;
-// A task's queries and outputs should stay in the L2 cache.
-constexpr int64_t kTaskBytes = 128 << 10;
+// A task's queries and outputs should stay in the L2 cache, with two tiles of its keys and values.
+constexpr int64_t kTaskBytes = 256 << 10;
 constexpr int64_t kJobsPerThread = 8;
 
 struct Plan {
@@ -28,7 +28,7 @@ struct Plan {
     Plan(const Attention& a, int threads) : group(a.heads / a.kv_heads) {
         token_runs = ceil_div(a.tokens, std::max<int64_t>(1, kTaskQueries / group));
         task_tokens = ceil_div(a.tokens, token_runs);
-        const int64_t head_bytes = task_tokens * group * a.head_size * 2 * sizeof(float);
+        const int64_t head_bytes = (task_tokens * group + kTileCells) * a.head_size * 2 * sizeof(float);
         task_heads = std::clamp<int64_t>(kTaskBytes / head_bytes, 1, a.kv_heads);
         while (a.kv_heads % task_heads) task_heads--;
         task_queries = task_heads * task_tokens * group;
@@ -83,16 +83,19 @@ class Worker {
           weights_(arena.take_own<Floats>(plan_.task_tokens * plan_.group * kSpan, team)),
           biases_(arena.take_own<Floats>(plan_.task_tokens * kSpan, team)),
           viewers_(arena.take_own<Viewer>(plan_.task_tokens * plan_.group, team)),
-          lines_(arena.take_own<int64_t>(2 * lines_per_tile(), team)) {}
+          queues_(arena.take<WorkQueue>(team.threads)) {}
 
     void run() {
         const bool split = plan_.parts > 1;
-        for (int64_t job = team_.thread; job < plan_.tasks * plan_.parts; job += team_.threads) {
+        queues_[team_.thread].reset(ceil_div(plan_.tasks * plan_.parts - team_.thread, team_.threads));
+        team_.wait();
+        WorkQueue::drain(queues_, team_, [&](int owner, int64_t item) {
+            const int64_t job = item * team_.threads + owner;
             const Task task(a_, plan_, job / plan_.parts);
             start(task, split ? job : team_.thread);
             walk(task, job % plan_.parts);
             if (!split) finish(task, team_.thread, {0, task.queries});
-        }
+        });
         if (!split) return;
         team_.wait();
         for (int64_t index = 0; index < plan_.tasks; index++) {
@@ -102,8 +105,6 @@ class Worker {
     }
 
   private:
-    int64_t lines_per_tile() const { return kTileCells * ceil_div(Cache::bytes(dims_), kCacheLine); }
-
     void start(const Task& task, int64_t state) {
         softmaxes_ = all_softmaxes_ + state * plan_.task_queries;
         outputs_ = all_outputs_ + state * plan_.task_queries * dims_;
@@ -141,15 +142,14 @@ class Worker {
 
     void walk(const Task& task, int64_t part) {
         const int64_t stride = plan_.parts * kTileCells;
-        for (int64_t column = part * kTileCells; column < a_.columns; column += stride) {
+        for (int64_t column = part * kTileCells, fetched = -1; column < a_.columns; column += stride) {
             if (!read_mask(task, column)) continue;
-            int64_t* const lines_end = list_lines(task, column, lines_);
-            int64_t* const next_lines_end = list_lines(task, column + stride, lines_end);
+            if (column != fetched) {
+                for (CacheLookahead now = look_ahead(task, column); now.cell != now.end;) now.fetch();
+            }
+            CacheLookahead ahead = look_ahead(task, fetched = column + stride);
             for (int64_t head = 0; head < plan_.task_heads; head++) {
-                const bool last = head + 1 == plan_.task_heads;
-                const int64_t kv_head = task.first_head + head, next = last ? task.first_head : kv_head + 1;
-                CacheLookahead ahead{a_.keys.at(0, next, task.slice), a_.values.at(0, next, task.slice),
-                                     last ? lines_end : lines_, last ? next_lines_end : lines_end};
+                const int64_t kv_head = task.first_head + head;
                 const int64_t first_query = head * task.tokens * task.group;
                 score(a_.keys.at(0, kv_head, task.slice), first_query, ahead);
                 gather(a_.values.at(0, kv_head, task.slice), first_query, ahead);
@@ -161,13 +161,13 @@ class Worker {
         return a_.cells.data ? load<int32_t>(a_.cells.at(column, 0, task.slice)) : column;
     }
 
-    int64_t* list_lines(const Task& task, int64_t first, int64_t* out) const {
-        const int64_t bytes = Cache::bytes(dims_), end = std::min(first + kTileCells, a_.columns);
-        for (int64_t column = first; column < end; column++) {
-            const int64_t cell = cell_of(task, column);
-            for (int64_t at = 0; cell >= 0 && at < bytes; at += kCacheLine) *out++ = cell * a_.keys.row + at;
+    CacheLookahead look_ahead(const Task& task, int64_t first) {
+        int64_t* end = next_offsets_;
+        for (int64_t column = first; column < std::min(first + kTileCells, a_.columns); column++) {
+            if (const int64_t cell = cell_of(task, column); cell >= 0) *end++ = cell * a_.keys.row;
         }
-        return out;
+        return {a_.keys.at(0, task.first_head, task.slice), a_.values.at(0, task.first_head, task.slice), next_offsets_,
+                end, Cache::bytes(dims_) * plan_.task_heads};
     }
 
     // Finds who sees the tile from column `first` on, and where its cells are. False if nobody does.
@@ -245,7 +245,7 @@ class Worker {
     }
 
     // Adds the weighted values to every viewer's output.
-    void gather(const uint8_t* values, int64_t first_query, CacheLookahead ahead) {
+    void gather(const uint8_t* values, int64_t first_query, CacheLookahead& ahead) {
         Floats* const converted = converted_;
         for (int dim = 0; dim < dims_; dim += kSpan * kLanes) {
             const auto cached = [values, dim, offsets = offsets_](int64_t cell, int v) {
@@ -288,12 +288,12 @@ class Worker {
     Floats* const weights_;    // by viewer
     Floats* const biases_;     // the tile's mask, by token
     Viewer* const viewers_;
-    int64_t* const lines_;  // the offsets of this tile's cache lines, then those of the next tile
+    WorkQueue* const queues_;
 
     Softmax* softmaxes_ = nullptr;  // the current job's
     float* outputs_ = nullptr;
     int viewer_count_ = 0;
-    int64_t offsets_[kTileCells] = {};
+    int64_t offsets_[kTileCells] = {}, next_offsets_[kTileCells] = {};  // of this tile's cells, and the next one's
 };
 
 template <class Body>

@@ -19,15 +19,21 @@ constexpr int kSpan = 4;
 constexpr int kAttentionRows = 6;
 constexpr int kTileCells = kSpan * kLanes;
 
-// Fetches the keys and values that come next, a line of each at a time. Asking for all at once would stall.
+// Fetches the next tile's keys and values in address order, a line of each at a time. All at once would stall.
 struct CacheLookahead {
     const uint8_t *keys, *values;
-    const int64_t *offset, *end;
+    const int64_t *cell, *end;  // offsets of the cells that are left
+    int64_t bytes;              // wanted from each
+    int64_t at = 0;
 
     REAME_INLINE void fetch() {
-        if (offset == end) return;
-        __builtin_prefetch(keys + *offset, 0, 2);
-        __builtin_prefetch(values + *offset++, 0, 2);
+        if (cell == end) return;
+        __builtin_prefetch(keys + *cell + at, 0, 2);
+        __builtin_prefetch(values + *cell + at, 0, 2);
+        at += kCacheLine;
+        if (at < bytes) return;
+        at = 0;
+        cell++;
     }
 };
 
@@ -93,7 +99,8 @@ __attribute__((noinline)) void accumulate(Floats* const (&out)[Rows], const Floa
         }
         UNROLLED_FOR (int i = 0; i < Rows * kWidth; i++) out[i / kWidth][base + i % kWidth] = sums[i];
     }
-    shared_ahead.offset = ahead.offset;
+    shared_ahead.cell = ahead.cell;
+    shared_ahead.at = ahead.at;
 }
 
 // 2 to the power x, within 3 parts in a million, for x up to 100. Tiny results become 0, which keeps

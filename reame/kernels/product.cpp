@@ -9,9 +9,6 @@ namespace {
 constexpr int64_t kPanelBytes = 256 << 10;
 // Far enough ahead to cover the memory's latency.
 constexpr int64_t kLookaheadBytes = 4096;
-// Up to this many rows, it is cheaper for each thread to quantise them all than to wait for the others.
-constexpr int64_t kPrivateRows = 2;
-
 // A panel's sums, and a run of expanded codes, should stay in the L1 cache.
 constexpr int64_t kPanelBundles = 32;
 constexpr int64_t kExpandedBytes = 16 << 10;
@@ -19,6 +16,11 @@ constexpr int64_t kExpandedBytes = 16 << 10;
 // Rows of one expert that pass through the registers together.
 struct Bundle {
     int32_t expert, first, rows;
+};
+
+// Bundles of one expert that meet each tile together.
+struct Panel {
+    const Bundle *first, *end;
 };
 
 template <class F>
@@ -33,21 +35,23 @@ class Multiplication {
           order_(arena.take_own<int32_t>(rows_, team)),
           expert_ends_(arena.take_own<int32_t>(weights_.experts + 1, team)),
           bundles_(arena.take_own<Bundle>(rows_, team)),
-          inputs_(rows_ <= kPrivateRows ? arena.take_own<InputBlock<F>>(rows_ * blocks_, team)
-                                        : arena.take<InputBlock<F>>(rows_ * blocks_)) {}
+          panels_(arena.take_own<Panel>(rows_, team)),
+          tiles_(ceil_div(weights_.rows, kTileRows)),
+          inputs_(arena.take<InputBlock<F>>(rows_ * blocks_)),
+          queues_(arena.take<WorkQueue>(team.threads)) {}
 
     void run() {
         sort_rows_by_expert();
         const Bundle* const end = make_bundles();
+        const Range mine = team_.my_share(tiles_);
+        queues_[team_.thread].reset(make_panels(end) * (mine.end - mine.begin));
+        Lookahead{tile_at(bundles_->expert, mine.begin), kLookaheadBytes / kCacheLine}.fetch();
         quantise(end);
-        const int64_t panel_size =
-            std::clamp<int64_t>(kPanelBytes / (kProductRows * blocks_ * sizeof(InputBlock<F>)), 8, kPanelBundles);
-        for (const Bundle* first = bundles_; first != end;) {
-            const Bundle* last = first;
-            while (last != end && last->expert == first->expert && last - first < panel_size) last++;
-            multiply_panel(first, last);
-            first = last;
-        }
+        team_.wait();
+        WorkQueue::drain(queues_, team_, [&](int owner, int64_t item) {
+            const Range tiles = share(tiles_, owner, team_.threads);
+            multiply_panel(panels_[item / (tiles.end - tiles.begin)], tiles.begin + item % (tiles.end - tiles.begin));
+        });
     }
 
   private:
@@ -75,9 +79,25 @@ class Multiplication {
         return next;
     }
 
+    int64_t make_panels(const Bundle* end) {
+        const int64_t most =
+            std::clamp<int64_t>(kPanelBytes / (kProductRows * blocks_ * sizeof(InputBlock<F>)), 8, kPanelBundles);
+        int64_t count = 0;
+        for (const Bundle* next = bundles_; next != end;) {
+            const Bundle* const first = next;
+            while (next != end && next->expert == first->expert && next - first < most) next++;
+            panels_[count++] = {first, next};
+        }
+        return count;
+    }
+
+    const uint8_t* tile_at(int64_t expert, int64_t index) const {
+        return weights_.packed + (expert * tiles_ + index) * tile_bytes<F>(weights_.columns);
+    }
+
     void quantise(const Bundle* end) {
         // Threads divide the columns, as they divided the outputs of the product that came before.
-        const Range mine = rows_ <= kPrivateRows ? Range{0, blocks_} : team_.my_share(blocks_);
+        const Range mine = team_.my_share(blocks_);
         for (const Bundle* bundle = bundles_; bundle != end; bundle++) {
             for (int i = 0; i < bundle->rows; i++) {
                 const int64_t row = order_[bundle->first + i];
@@ -87,27 +107,25 @@ class Multiplication {
                                 inputs_ + bundle->first * blocks_ + mine.begin * bundle->rows + i, bundle->rows);
             }
         }
-        if (rows_ > kPrivateRows) team_.wait();
     }
 
-    void multiply_panel(const Bundle* first, const Bundle* last) const {
-        const int64_t tiles = ceil_div(weights_.rows, kTileRows), rows = last[-1].first + last[-1].rows - first->first;
-        const Range mine = team_.my_share(tiles);
-        for (int64_t index = mine.begin; index < mine.end; index++) {
-            TileRow<Floats> sums[kPanelBundles * kProductRows];
-            for (int64_t row = 0; row < rows; row++) {
-                UNROLLED_FOR (int v = 0; v < kTileVectors; v++) sums[row][v] = (Floats)in_order(Ints{});
-            }
-            multiply_tile(weights_.packed + (first->expert * tiles + index) * tile_bytes<F>(weights_.columns), first,
-                          last, sums);
-            const int64_t width = std::min<int64_t>(kTileRows, weights_.rows - index * kTileRows);
-            for (int64_t row = 0; row < rows; row++) {
-                float* out = product_.outputs + order_[first->first + row] * weights_.rows + index * kTileRows;
-                if (width == kTileRows) {
-                    UNROLLED_FOR (int v = 0; v < kTileVectors; v++) store(out + v * kLanes, sums[row][v]);
-                } else {
-                    std::memcpy(out, sums[row], width * sizeof(float));
-                }
+    void multiply_panel(Panel panel, int64_t tile) const {
+        const int rows = panel.end[-1].first + panel.end[-1].rows - panel.first->first;
+        const int64_t stride = weights_.rows, width = std::min<int64_t>(kTileRows, stride - tile * kTileRows);
+        const int32_t* const order = order_ + panel.first->first;
+        float* const outputs = product_.outputs + tile * kTileRows;
+        TileRow<Floats> sums[kPanelBundles * kProductRows];
+        for (int row = 0; row < rows; row++) {
+            __builtin_prefetch(outputs + order[row] * stride + width - 1, 1);
+            UNROLLED_FOR (int v = 0; v < kTileVectors; v++) sums[row][v] = (Floats)in_order(Ints{});
+        }
+        multiply_tile(tile_at(panel.first->expert, tile), panel.first, panel.end, sums);
+        for (int row = 0; row < rows; row++) {
+            float* out = outputs + order[row] * stride;
+            if (width == kTileRows) {
+                UNROLLED_FOR (int v = 0; v < kTileVectors; v++) store(out + v * kLanes, sums[row][v]);
+            } else {
+                std::memcpy(out, sums[row], width * sizeof(float));
             }
         }
     }
@@ -153,7 +171,10 @@ class Multiplication {
     int32_t* const order_;
     int32_t* const expert_ends_;
     Bundle* const bundles_;
+    Panel* const panels_;
+    const int64_t tiles_;
     InputBlock<F>* const inputs_;
+    WorkQueue* const queues_;
 };
 
 }  // namespace

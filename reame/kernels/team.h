@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -31,6 +32,35 @@ struct Team {
 
     void wait() const { barrier(pool); }
     Range my_share(int64_t total) const { return share(total, thread, threads); }
+};
+
+// One thread's run of work. It works from the front, and threads that have finished their own help from the back:
+// on shared hosts, one core is often slower than the next.
+class alignas(64) WorkQueue {
+  public:
+    // Before a barrier, and by one thread.
+    void reset(int64_t size) {
+        size_ = size;
+        claimed_.store(0, std::memory_order_relaxed);
+        stolen_.store(0, std::memory_order_relaxed);
+    }
+
+    // Calls work(owner, item) until the queues of all threads are empty.
+    template <class Work>
+    static void drain(WorkQueue* queues, const Team& team, Work work) {
+        for (int turn = 0; turn < team.threads; turn++) {
+            const int owner = (team.thread + turn) % team.threads;
+            WorkQueue& queue = queues[owner];
+            for (int64_t front = 0; next(queue.claimed_) < queue.size_; front++) {
+                work(owner, turn == 0 ? front : queue.size_ - 1 - next(queue.stolen_));
+            }
+        }
+    }
+
+  private:
+    static int64_t next(std::atomic<int64_t>& counter) { return counter.fetch_add(1, std::memory_order_relaxed); }
+    int64_t size_;
+    std::atomic<int64_t> claimed_, stolen_;
 };
 
 // Hands out arrays from scratch memory, each on its own cache lines. Over a null base it only measures.
