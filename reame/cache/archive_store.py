@@ -30,6 +30,11 @@ def open_journal(folder: CacheFolder) -> Database:
     return Database(folder, folder.root / f"archive-v{VERSION}.sqlite", VERSION, SCHEMA)
 
 
+def journal_text(prompt: Sequence[int], answer: Sequence[int]) -> bytes:
+    context = [*[0] * ngrams.CONTEXT, *prompt[-ngrams.CONTEXT :]][-ngrams.CONTEXT :]
+    return np.array([*context, *answer], TOKEN).tobytes()
+
+
 class ArchiveStore:
     def __init__(self, folder: CacheFolder, worker: Worker, vocabulary: bytes) -> None:
         self._folder = folder
@@ -40,7 +45,8 @@ class ArchiveStore:
         self._journal = open_journal(folder)
         self._mapped: dict[Path, Table] = {}
         self._recent = Table.of([])
-        self._first_row = self._last_row = 0
+        self._first_row: object = None
+        self._last_row = 0
         self._refreshed_at = 0.0
         # Replaced whole, so the scheduler thread reads it without a lock.
         self.tables: tuple[Table, ...] = ()
@@ -48,8 +54,7 @@ class ArchiveStore:
             self._refresh()
 
     def add(self, prompt: Sequence[int], answer: Sequence[int]) -> None:
-        context = [*[0] * ngrams.CONTEXT, *prompt[-ngrams.CONTEXT :]][-ngrams.CONTEXT :]
-        text = np.array([*context, *answer], TOKEN).tobytes()
+        text = journal_text(prompt, answer)
         self._worker.submit(lambda: self._append(text), len(text))
 
     def look_for_news(self) -> None:
@@ -58,12 +63,13 @@ class ArchiveStore:
             self._refreshed_at = time.monotonic()
             self._worker.submit(self._refresh)
 
-    def _append(self, text: bytes) -> None:
+    def _append(self, *texts: bytes) -> None:
         self._folder.require_space()
-        tokens = len(text) // TOKEN.itemsize - ngrams.CONTEXT
-        row = (self._vocabulary, tokens, frame.seal(self._vocabulary.encode(), VERSION, text))
         with self._journal.transaction() as db:
-            db.execute("INSERT INTO journal (vocabulary, tokens, sealed) VALUES (?, ?, ?)", row)
+            for text in texts:
+                tokens = len(text) // TOKEN.itemsize - ngrams.CONTEXT
+                row = (self._vocabulary, tokens, frame.seal(self._vocabulary.encode(), VERSION, text))
+                db.execute("INSERT INTO journal (vocabulary, tokens, sealed) VALUES (?, ?, ?)", row)
         self._refresh()
         # A journal row takes up to 128 bytes a token, when answers are one token long.
         if len(self._recent.keys) >= min(JOURNAL_TOKENS, self._budget // 4 // 128):
@@ -75,9 +81,10 @@ class ArchiveStore:
     def _refresh(self) -> None:
         self._refreshed_at = time.monotonic()
         with self._journal.transaction(write=False) as db:
-            first = db.execute("SELECT id FROM journal WHERE vocabulary = ? LIMIT 1", (self._vocabulary,)).fetchone()
-            if first != (self._first_row,):
-                self._recent, self._first_row, self._last_row = Table.of([]), first[0] if first else 0, 0
+            # Ids start again in a journal that was deleted, so the oldest row is known by its checksum too.
+            oldest = "SELECT id, substr(sealed, 1, 40) FROM journal WHERE vocabulary = ? LIMIT 1"
+            if (first := db.execute(oldest, (self._vocabulary,)).fetchone()) != self._first_row:
+                self._recent, self._first_row, self._last_row = Table.of([]), first, 0
             newer = "SELECT id, sealed FROM journal WHERE id > ? AND vocabulary = ?"
             rows = db.execute(newer, (self._last_row, self._vocabulary)).fetchall()
         texts = []
@@ -100,8 +107,8 @@ class ArchiveStore:
             parts.append(table)
             paths.append(path)
             size += len(table.keys)
-        self._evict(room=size * ngrams.BYTES_PER_TOKEN)
-        if size:
+        if 0 < size * ngrams.BYTES_PER_TOKEN <= self._budget // 2:
+            self._evict(room=size * ngrams.BYTES_PER_TOKEN)
             self._folder.write(self._files / f"{time.time_ns():020}-{self._vocabulary}", ngrams.merged_file(parts))
         # A kill here leaves some n-grams counted twice, which is harmless.
         for path in paths:
@@ -124,6 +131,8 @@ class ArchiveStore:
 def _open(path: Path) -> Table | None:
     try:
         return Table.open(path)
+    except frame.LaterVersion:
+        return None
     except (frame.Damaged, FileNotFoundError):
         path.unlink(missing_ok=True)
         return None

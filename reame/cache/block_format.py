@@ -1,6 +1,7 @@
 """The bytes of one stored block. It carries its own tokens, so no index has to be trusted."""
 
 import struct
+from collections.abc import Iterator
 
 import numpy as np
 import zstandard
@@ -11,19 +12,28 @@ from reame.cache.keys import TOKEN, Chain
 VERSION = 1
 # The key of the tokens before the block, its first position, and its number of tokens.
 _HEADER = struct.Struct("<32sII")
+# Slices stay in the CPU's cache, and need no fresh pages.
+_SLICE = 1 << 17
 
 
 def encode(chain: Chain, start: int, stop: int, state: bytes) -> bytes:
-    # The two bytes of an f16 are compressed apart: one is noise, and mixing them hides the other's pattern.
-    data = np.frombuffer(state, np.uint8)
     # Floats hold no repeats, so the match finder is set to give up at once; the gain is all from entropy coding.
     settings = zstandard.ZstdCompressionParameters(
         strategy=zstandard.STRATEGY_FAST, min_match=7, hash_log=6, window_log=17, write_content_size=True
     )
-    planes = np.concatenate([data[0::2], data[1::2]])
-    packed = zstandard.ZstdCompressor(compression_params=settings).compress(planes.data)
+    compressor = zstandard.ZstdCompressor(compression_params=settings).compressobj(len(state))
+    packed = [*map(compressor.compress, _planes(state)), compressor.flush()]
     header = _HEADER.pack(chain.key(start), start, stop - start)
-    return frame.seal(chain.key(stop), VERSION, b"".join([header, chain.tokens(start, stop), packed]))
+    return frame.seal(chain.key(stop), VERSION, header, chain.tokens(start, stop), *packed)
+
+
+def _planes(state: bytes) -> Iterator[bytes | memoryview]:
+    """The even bytes, then the odd: one byte of an f16 is noise, and mixing them hides the other's pattern."""
+    words = np.frombuffer(state, "<u2", len(state) // 2)
+    slices = [words[at : at + _SLICE] for at in range(0, len(words), _SLICE)]
+    yield from (part.astype(np.uint8).data for part in slices)
+    yield state[words.nbytes :]
+    yield from ((part >> 8).astype(np.uint8).data for part in slices)
 
 
 def decode(sealed: bytes, name: bytes, chain: Chain, stop: int) -> bytes:

@@ -29,6 +29,11 @@ def open_index(folder: CacheFolder) -> Database:
     return Database(folder, path, block_index.VERSION, block_index.SCHEMA)
 
 
+def _raise_ranks(db: sqlite3.Connection, refs: list[BlockRef], used_at: float, reused: bool) -> None:
+    ranks = [(block_index.rank(used_at, ref.start, reused), ref.name) for ref in refs]
+    db.executemany("UPDATE blocks SET rank = ?1 WHERE name = ?2 AND rank < ?1", ranks)
+
+
 @dataclass(eq=False)
 class StoredPrefix:
     """What the disk held of one prompt when its request arrived."""
@@ -73,9 +78,8 @@ class BlockStore:
         """A hit counts as a use even when memory serves it."""
 
         def touch() -> None:
-            ranks = [(block_index.rank(prefix.found_at, ref.start, True), ref.name) for ref in prefix.blocks]
             with self._index.transaction() as db:
-                db.executemany("UPDATE blocks SET rank = max(rank, ?) WHERE name = ?", ranks)
+                _raise_ranks(db, prefix.blocks, prefix.found_at, reused=True)
                 db.execute(
                     "UPDATE totals SET prompt_tokens = prompt_tokens + ?, found_tokens = found_tokens + ?",
                     (prefix.chain.length, prefix.length),
@@ -118,10 +122,12 @@ class BlockStore:
         with self._folder.locked(self._files):
             with self._index.transaction() as db:
                 self._sweep(db)
-                stored = self._stored_length(db, chain, start, stop)
+                stored, leading = self._coverage(db, chain, start, stop)
+                reused = block_index.sight(db, name, remembered=max(256, self._budget >> 15)) or insist
+                # A block is found only through those before it, so they must not go sooner.
+                _raise_ranks(db, leading, prefix.found_at, reused)
                 if stored == stop:
                     return
-                reused = block_index.sight(db, name, remembered=max(256, self._budget >> 15)) or insist
                 spent = block_index.spent_write_budget(db, time.time())
                 if stored < start or (not insist and spent >= self._folder.max_bytes / (1 if reused else 2)):
                     return
@@ -142,13 +148,14 @@ class BlockStore:
                     self._remove(db, [name])
                 raise
 
-    def _stored_length(self, db: sqlite3.Connection, chain: Chain, start: int, stop: int) -> int:
-        """How far the disk now covers the chain near this block. Another process may have been quicker."""
+    def _coverage(self, db: sqlite3.Connection, chain: Chain, start: int, stop: int) -> tuple[int, list[BlockRef]]:
+        """How far the disk now covers the chain near this block, and with what. Another process may be quicker."""
         if self._checkpoints:
-            return stop if db.execute("SELECT 1 FROM blocks WHERE name = ?", (chain.key(stop),)).fetchone() else start
+            known = db.execute("SELECT 1 FROM blocks WHERE name = ?", (chain.key(stop),)).fetchone()
+            return (stop, [BlockRef(chain.key(stop), start, stop)]) if known else (start, [])
         origin = chain.block_start(max(0, start - 1))
         found = block_index.walk(db, chain, origin, stop)
-        return found[-1].stop if found else origin
+        return found[-1].stop if found else origin, found
 
     def _make_room(self, db: sqlite3.Connection, size: int, below: float) -> bool:
         names = block_index.victims(db, self._budget - size, below)

@@ -1,6 +1,7 @@
 """A versioned SQLite file that survives being deleted, and, if it is disposable, being damaged."""
 
 import os
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -10,6 +11,18 @@ from pathlib import Path
 from reame.cache.folder import CacheFolder
 
 BUSY_SECONDS = 5
+_SIGNS_OF_DAMAGE = re.compile("no such|no column|already exists|Could not decode|unsupported file|values were supplied")
+
+
+class DamagedDatabase(sqlite3.DatabaseError):
+    """The file is not as it was written. If it is disposable, it has been removed."""
+
+
+def _is_damage(error: Exception) -> bool:
+    """SQLite keeps no checksums, so a flipped bit also shows as a renamed column or a value of the wrong type."""
+    if isinstance(error, sqlite3.OperationalError):
+        return bool(_SIGNS_OF_DAMAGE.search(str(error)))
+    return not isinstance(error, sqlite3.NotSupportedError)
 
 
 class Database:
@@ -31,13 +44,14 @@ class Database:
                 with connection:
                     connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                     yield connection
-            except sqlite3.Error as error:
+            except (sqlite3.Error, TypeError, ValueError, AttributeError) as error:
                 self._disconnect()
-                # SQLite reports damage with the bare class, and everything else with a subclass.
-                if type(error) is sqlite3.DatabaseError and not self._durable:
+                if not _is_damage(error):
+                    raise
+                if not self._durable:
                     for suffix in ("", "-wal", "-shm"):
                         Path(f"{self.path}{suffix}").unlink(missing_ok=True)
-                raise
+                raise DamagedDatabase(f"{self.path.name} is damaged ({error})") from error
 
     def _open(self) -> sqlite3.Connection:
         with suppress(FileNotFoundError):

@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import sqlite3
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,7 +34,10 @@ class CacheFolder:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = path.stat()
         if status.st_mode & 0o077 and status.st_uid == os.getuid():
-            path.chmod(0o700)
+            # A root that serves others too, such as /tmp or a home, keeps its mode. What we put in it is private.
+            shared = path == self.root and (status.st_mode & stat.S_ISVTX or any(path.iterdir()))
+            if not shared:
+                path.chmod(status.st_mode & 0o700)
         return path
 
     def require_space(self) -> None:

@@ -19,12 +19,16 @@ class LaterVersion(Exception):
     """Written by a later release. It is not ours to read or to remove."""
 
 
-def _checksum(name: bytes, version: int, payload: bytes | memoryview) -> bytes:
-    return blake3(struct.pack("<II", version, len(name)) + name).update(payload).digest()
+def _checksum(name: bytes, version: int, *payload: bytes | memoryview) -> bytes:
+    checksum = blake3(struct.pack("<II", version, len(name)) + name)
+    for part in payload:
+        checksum.update(part)
+    return checksum.digest()
 
 
-def seal(name: bytes, version: int, payload: bytes) -> bytes:
-    return _HEADER.pack(MAGIC, version, _checksum(name, version, payload)) + payload
+def seal(name: bytes, version: int, *payload: bytes) -> bytes:
+    """The payload may come in parts, so that a large one is copied only once."""
+    return b"".join([_HEADER.pack(MAGIC, version, _checksum(name, version, *payload)), *payload])
 
 
 def unseal(name: bytes, version: int, sealed: object) -> memoryview:

@@ -26,7 +26,7 @@ CONTEXT = LENGTHS[-1]
 BYTES_PER_TOKEN = 12
 _BITS = (18, 12, 10, 9, 8, 6)
 _SHIFTS = tuple(sum(_BITS[level + 1 :]) for level in range(len(_BITS)))
-_HEADER = struct.Struct("<4sIQ")
+HEADER = struct.Struct("<4sIQ")
 _MERGE_CHUNK = 1 << 18
 
 
@@ -71,18 +71,20 @@ class Table(NamedTuple):
     def open(cls, path: Path) -> "Table":
         """Map a file. Its entries are not checksummed: they are only ever guesses, which the model verifies."""
         with path.open("rb") as file:
-            magic, version, count = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
-            if (magic, version, file.seek(0, 2)) != (frame.MAGIC, VERSION, _HEADER.size + BYTES_PER_TOKEN * count):
+            magic, version, count = HEADER.unpack(file.read(HEADER.size).ljust(HEADER.size))
+            if magic == frame.MAGIC and version > VERSION:
+                raise frame.LaterVersion
+            if (magic, version, file.seek(0, 2)) != (frame.MAGIC, VERSION, HEADER.size + BYTES_PER_TOKEN * count):
                 raise frame.Damaged
             mapped = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
         mapped.madvise(mmap.MADV_WILLNEED)
-        keys = np.frombuffer(mapped, np.uint64, count, _HEADER.size)
-        return cls(keys, np.frombuffer(mapped, np.uint32, count, _HEADER.size + keys.nbytes))
+        keys = np.frombuffer(mapped, np.uint64, count, HEADER.size)
+        return cls(keys, np.frombuffer(mapped, np.uint32, count, HEADER.size + keys.nbytes))
 
 
 def merged_file(tables: Sequence[Table]) -> Iterator[bytes]:
     """The bytes of one file that holds all the tables, made a slice at a time so that memory stays flat."""
-    yield _HEADER.pack(frame.MAGIC, VERSION, sum(len(table.keys) for table in tables))
+    yield HEADER.pack(frame.MAGIC, VERSION, sum(len(table.keys) for table in tables))
     pivots = np.sort(np.concatenate([table.keys[_MERGE_CHUNK::_MERGE_CHUNK] for table in tables]))
     cuts = [[0, *np.sort(table.keys.searchsorted(pivots)), len(table.keys)] for table in tables]
     for column in range(2):

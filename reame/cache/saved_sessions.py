@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from reame.cache import frame
-from reame.cache.database import Database
+from reame.cache.database import DamagedDatabase, Database
 from reame.cache.folder import CacheFolder
-from reame.errors import StorageError
+from reame.errors import InvalidRequest, StorageError
 
 VERSION = 1
 SCHEMA = "CREATE TABLE sessions (id TEXT PRIMARY KEY, sealed BLOB)"
@@ -25,6 +25,8 @@ class SavedSessions:
             with self._database.transaction(write) as db:
                 yield db
         except (OSError, sqlite3.Error) as error:
+            if isinstance(error, DamagedDatabase) and not write:
+                raise _unreadable(f"The saved sessions cannot be read: {error}.") from error
             raise StorageError(f"The saved sessions cannot be {'written' if write else 'read'}: {error}") from error
 
     def save(self, session_id: str, messages: list[dict[str, Any]]) -> None:
@@ -40,9 +42,9 @@ class SavedSessions:
         try:
             return row and json.loads(bytes(frame.unseal(session_id.encode(), VERSION, row[0])))["messages"]  # type: ignore[no-any-return]
         except frame.Damaged:
-            raise StorageError("This saved session is damaged on disk.") from None
+            raise _unreadable("This saved session is damaged on disk.") from None
         except frame.LaterVersion:
-            raise StorageError("This session was saved by a later release of Reame.") from None
+            raise _unreadable("This session was saved by a later release of Reame.") from None
 
     def delete(self, session_id: str) -> bool:
         if not self._database.path.exists():
@@ -59,3 +61,8 @@ class SavedSessions:
 
     def close(self) -> None:
         self._database.close()
+
+
+def _unreadable(message: str) -> InvalidRequest:
+    """Not a server error, which clients would retry in vain."""
+    return InvalidRequest(message, "session_id", "session_unreadable")

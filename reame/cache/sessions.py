@@ -26,6 +26,7 @@ class Session:
     id: str
     history: bytes = b"[]"  # As JSON, which is compact and whose size is known.
     saved_messages: int | None = None
+    shared: bool | None = None  # In a fleet: whether Redis is known to hold the last save.
     used_at: float = 0.0
     turn: threading.Lock = field(default_factory=threading.Lock)
 
@@ -51,6 +52,7 @@ class Sessions:
         self._max_bytes = min(max_bytes, MAX_TOTAL_BYTES)
         self._clock = clock
         self._lock = threading.Lock()
+        self._disk = threading.Lock()  # Or a save or a read could bring back a session that is being deleted.
         self._live: OrderedDict[str, Session] = OrderedDict()  # Least recently used first.
         self._bytes = 0
 
@@ -66,9 +68,10 @@ class Sessions:
             self._expire()
             if session := self._live.get(session_id):
                 return self._touch(session)
-        if (messages := self._saved.load(session_id)) is None:
-            raise _not_found()
-        return self._keep(Session(session_id, check_size(messages), len(messages)))
+        with self._disk:
+            if (messages := self._saved.load(session_id)) is None:
+                raise _not_found()
+            return self._keep(Session(session_id, check_size(messages), len(messages)))
 
     @contextmanager
     def holding(self, session_id: str) -> Iterator[Session]:
@@ -92,7 +95,9 @@ class Sessions:
                 self._expire()
 
     def save(self, session_id: str) -> Session:
-        with self.holding(session_id) as session:
+        with self.holding(session_id) as session, self._disk:
+            if self._live.get(session_id) is not session:
+                raise _not_found()
             messages = session.messages
             self._saved.save(session_id, messages)
             session.saved_messages = len(messages)
@@ -109,10 +114,11 @@ class Sessions:
 
     def delete(self, session_id: str) -> None:
         """A damaged save can be deleted too, so it is not read first."""
-        was_saved = self._saved.delete(session_id)
-        with self._lock:
-            if session := self._live.pop(session_id, None):
-                self._bytes -= len(session.history)
+        with self._disk:
+            was_saved = self._saved.delete(session_id)
+            with self._lock:
+                if session := self._live.pop(session_id, None):
+                    self._bytes -= len(session.history)
         if not (session or was_saved):
             raise _not_found()
 

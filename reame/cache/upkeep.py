@@ -1,11 +1,11 @@
 """Look at the whole cache, or empty it. Both are safe beside a running server."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from reame.cache import answers, archive_store, blocks, keys, ngrams
-from reame.cache.database import Database
+from reame.cache.database import DamagedDatabase, Database
 from reame.cache.folder import CacheFolder
 from reame.cache.saved_sessions import SavedSessions
 
@@ -26,7 +26,11 @@ def _ask(database: Database, query: str, default: tuple[int, ...]) -> tuple[int,
 
 
 def _size(*paths: Path) -> int:
-    return sum(path.stat().st_size for path in paths if path.exists())
+    total = 0
+    for path in paths:
+        with suppress(FileNotFoundError):  # A running server may have just merged it away.
+            total += path.stat().st_size
+    return total
 
 
 def usage(folder: CacheFolder) -> list[Usage]:
@@ -35,14 +39,16 @@ def usage(folder: CacheFolder) -> list[Usage]:
     )
     stored = answers.open_database(folder)
     replies, hits, misses = _ask(stored, "SELECT (SELECT count(*) FROM answers), hits, misses FROM totals", (0, 0, 0))
-    journal, tables = archive_store.open_journal(folder), _size(*archive_store.files_folder(folder).glob("*-*"))
+    journal, files = archive_store.open_journal(folder), list(archive_store.files_folder(folder).glob("*-*"))
+    tables = _size(*files)
+    archived = max(0, tables - ngrams.HEADER.size * len(files)) // ngrams.BYTES_PER_TOKEN
     [recent] = _ask(journal, "SELECT coalesce(sum(tokens), 0) FROM journal", (0,))
     with closing(SavedSessions(folder)) as saved:
         sessions, session_bytes = saved.usage()
     return [
         Usage("prefixes", f"{count} blocks", size, found, asked),
         Usage("answers", f"{replies} answers", _size(stored.path), hits, hits + misses),
-        Usage("archive", f"{recent + tables // ngrams.BYTES_PER_TOKEN} tokens", tables + _size(journal.path)),
+        Usage("archive", f"{recent + archived} tokens", tables + _size(journal.path)),
         Usage("saved sessions", f"{sessions} sessions", session_bytes),
     ]
 
@@ -69,7 +75,7 @@ def _empty(folder: CacheFolder, files: Path, database: Database, *statements: st
         for path in files.iterdir():
             path.unlink(missing_ok=True)
         # A damaged database is removed whole, which empties it just as well.
-        with folder.tolerant():
+        with folder.tolerant(), suppress(DamagedDatabase):
             with database.transaction() as db:
                 for statement in statements:
                     db.execute(statement)

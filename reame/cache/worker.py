@@ -42,7 +42,8 @@ class Worker:
         """Wait for what is queued now."""
         with self._changed:
             target = self.accepted
-            return self._changed.wait_for(lambda: self.completed >= target, timeout)
+            self._changed.wait_for(lambda: self.completed >= target or self._closed, timeout)
+            return self.completed >= target
 
     def close(self, timeout: float) -> bool:
         """Whether all was written in time."""

@@ -59,9 +59,16 @@ class BlockTraffic:
         if sequence.slot and not self._backend.recurrent:
             self._save(sequence.slot, prefix, prefix.length, prefix.chain.length, sequence.job.request.warm)
 
+    def lacks_what_to_warm(self, sequence: Sequence, source: Slot) -> bool:
+        """Whether a sliding window has dropped cells that the disk still needs. Then they must be computed again."""
+        prefix = sequence.job.stored
+        if not (prefix and sequence.job.request.warm and self._backend.window):
+            return False
+        return prefix.length < min(prefix.chain.length, self._backend.lowest_position(source.number))
+
     def save_checkpoint(self, sequence: Sequence, kept: Slot) -> None:
         prefix = sequence.job.stored
-        if prefix and self._backend.recurrent:
+        if prefix and self._backend.recurrent and prefix.length < kept.length:
             self._save(kept, prefix, 0, kept.length, sequence.job.request.warm)
 
     def _save(self, slot: Slot, prefix: StoredPrefix, start: int, stop: int, insist: bool) -> None:
@@ -116,7 +123,7 @@ class BlockTraffic:
     def _write_again_from(self, bad: BlockRef, sequence: Sequence, prefix: StoredPrefix) -> None:
         self._store.audit(prefix.chain, [ref for ref in prefix.blocks if ref.start >= bad.start])
         prefix.blocks = [ref for ref in prefix.blocks if ref.start < bad.start]
-        prefix.length = bad.start
+        prefix.length = min(prefix.length, bad.start)
         self._save_prompt(sequence, prefix)
 
     def unsaved(self, prefix: StoredPrefix | None = None) -> bool:
@@ -128,10 +135,12 @@ class BlockTraffic:
 
     def export(self) -> None:
         """Hand finished blocks to the writer, while its queue has room. The rest wait in the pool."""
+        # Blocks from the fleet go to the disk too, but not before they have all come in. A window cannot wait.
+        restoring = [each.slot for each, fetch in self._fetches.items() if fetch.reading and each.prefilling]
         for slot, export in list(self._exports.items()):
             if export.generation != slot.generation:
                 del self._exports[slot]
-            elif export.done < export.stop:
+            elif export.done < export.stop and (self._backend.window or slot not in restoring):
                 self._export(slot, export)
 
     def _export(self, slot: Slot, export: _Export) -> None:

@@ -7,6 +7,8 @@ from reame.engine.sequence import Sequence
 from reame.engine.stats import Stats
 from reame.ffi.batch import shared_length
 
+SEAM_TOKENS = 4
+
 
 class Reuse:
     def __init__(self, pool: Pool, traffic: BlockTraffic | None, recurrent: bool, stats: Stats) -> None:
@@ -20,6 +22,9 @@ class Reuse:
         if not self._pool.shares_freely:
             # After the system prompt, after the examples, after the last message, and just short of the end.
             sequence.checkpoints = {*job.boundaries[:1], *job.boundaries[-2:], len(job.prompt) - (not job.request.warm)}
+            if job.request.warm:
+                # A question goes inside a document's message, and may change the document's last tokens.
+                sequence.checkpoints.add(max(job.boundaries, default=len(job.prompt)) - SEAM_TOKENS)
         if self._traffic:
             self._traffic.begin(sequence)
 
@@ -34,15 +39,21 @@ class Reuse:
                 before = sequence.computed
                 reading = self._traffic and self._traffic.restore(sequence)
                 self._stats.tokens_from_disk += max(0, sequence.computed - before)
+                if sequence.computed > before:
+                    self.after_step(sequence)
                 if sequence.prefilling and not reading:
                     ready.append(sequence)
         return ready
 
     def _take_resident(self, sequence: Sequence) -> None:
         match = self._pool.longest_prefix(sequence.known, sequence.reusable, sequence.private_to)
+        if match.slot and self._traffic and self._traffic.lacks_what_to_warm(sequence, match.slot):
+            return
         if match.slot and sequence.slot and match.length > sequence.computed:
             self._stats.tokens_from_memory += match.length - sequence.computed
             self._pool.share(match.slot, sequence.slot, match.length)
+            if self._traffic and match.length in sequence.checkpoints and not match.slot.busy:
+                self._traffic.save_checkpoint(sequence, match.slot)  # The disk may have declined or lost it.
         if match.shared - match.length >= 4 * MIN_TOKENS and match.shared <= len(sequence.job.prompt):
             # Two prompts part ways here, as with a document and its questions, so a third is likely to.
             sequence.checkpoints.add(match.shared)
