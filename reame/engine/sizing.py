@@ -10,7 +10,7 @@ OVERHEAD = 320 << 20
 # The pool is zeroed at start-up, so beyond the usual length it is kept to this size.
 COMFORTABLE_BYTES = 512 << 20
 USUAL_CELLS, MOST_CELLS, ENOUGH_CELLS, FEWEST_CELLS = 8192, 32768, 4096, 512
-IDLE_SLOTS = 24
+IDLE_SLOTS, FEWEST_SLOTS = 24, 4
 
 
 class Sizes(NamedTuple):
@@ -31,11 +31,14 @@ class Appetite(NamedTuple):
 
 def choose(needs: Appetite, memory: int, cells: int | None, kv_type: str, parallel: int, users: int) -> Sizes:
     """`memory` was free before the model loaded. `users` is how many full contexts would be of use."""
-    # Weights that do not fit stay mapped and are paged, so they get no more than most of the memory.
-    spare = max(0, memory - min(needs.weight_bytes, memory * 3 // 4) - OVERHEAD) * 0.8
+    # Every weight counts, idle experts too: one that the pool pushes out is read from disk again and again.
+    spare = (memory - needs.weight_bytes - OVERHEAD) * 0.8
+    # Weights that leave too little stay mapped and are paged, and give way to the smallest useful pool only.
+    least = ENOUGH_CELLS * needs.values_per_token * BYTES_PER_VALUE["q8_0"] + (FEWEST_SLOTS + 1) * needs.bytes_per_slot
+    spare = max(0, spare, min(least, (memory / 4 - OVERHEAD) * 0.8))
     slots = parallel + IDLE_SLOTS
     if needs.bytes_per_slot:
-        slots = max(4, min(slots, int(min(spare / 3, COMFORTABLE_BYTES * 2) // needs.bytes_per_slot)))
+        slots = max(FEWEST_SLOTS, min(slots, int(min(spare / 3, COMFORTABLE_BYTES * 2) // needs.bytes_per_slot)))
         parallel = min(parallel, slots // 2)
         spare -= (slots + 1) * needs.bytes_per_slot
 

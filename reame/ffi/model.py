@@ -64,10 +64,16 @@ class Model:
 
     @property
     def state_bytes_per_sequence(self) -> int:
-        """The recurrent state that each sequence slot holds, whatever its length. An upper bound."""
+        """The recurrent state that each sequence slot holds, whatever its length. Where layers differ, a bound."""
         inner, state = self.number("ssm.inner_size"), self.number("ssm.state_size")
-        convolution = self.number("ssm.conv_kernel") * (inner + 2 * self.number("ssm.group_count") * state)
-        return int(4 * self._llama.llama_model_n_layer(self.handle) * (inner * state + convolution))
+        channels = inner + 2 * self.number("ssm.group_count") * state
+        values = inner * state + (self.number("ssm.conv_kernel", 1) - 1) * channels
+        # RWKV's state and LFM2's convolution are described by keys of their own.
+        values += self.number("embedding_length") * (self.number("wkv.head_size") + self.number("shortconv.l_cache"))
+        layers = self._llama.llama_model_n_layer(self.handle)
+        if interval := self.number("full_attention_interval"):
+            layers -= layers // interval
+        return int(4 * layers * values)
 
     def close(self) -> None:
         """Free the weights. Close every context first."""
