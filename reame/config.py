@@ -60,12 +60,21 @@ class ServerConfig(Struct):
     session_idle_seconds: Seconds = 86400
 
 
+class ArcaConfig(Struct):
+    remote: str | None = None
+    namespace: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{1,64}\Z")] = "default"
+    expire_seconds: Annotated[int, Meta(ge=1, le=10**8)] = 7 * 86400
+    timeout_ms: Annotated[int, Meta(ge=10, le=10_000)] = 250
+    autosave: bool = False
+
+
 class Config(Struct):
     model: ModelConfig = field(default_factory=ModelConfig)
     memory: MemoryConfig = field(default_factory=MemoryConfig)
     speculative: SpeculativeConfig = field(default_factory=SpeculativeConfig)
     cache: CacheConfig = field(default_factory=CacheConfig)
     server: ServerConfig = field(default_factory=ServerConfig)
+    arca: ArcaConfig = field(default_factory=ArcaConfig)
 
 
 VERSION = 1
@@ -86,7 +95,7 @@ def load(file: Path | None = None, overrides: Sequence[str] = ()) -> Config:
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals:
-            raise ReameError(f"--set takes section.key=value, not {override!r}.")
+            raise ReameError(f"--set takes section.key=value, not {_masked(override)!r}.")
         listed = KEYS.get(key) == list[str] and text.startswith("[")
         values[key] = _value(key, _yaml(text, "--set") if listed else text, Path(), "the command line")
 
@@ -95,6 +104,8 @@ def load(file: Path | None = None, overrides: Sequence[str] = ()) -> Config:
         section, name = key.split(".")
         if value is not None:
             setattr(getattr(config, section), name, value)
+    if config.arca.autosave and not config.arca.remote:
+        raise ReameError("arca.autosave is set, but would not be used. Set arca.remote to the fleet's Redis.")
     speculative = config.speculative
     if speculative.uses_model and not speculative.draft_model_path:
         raise ReameError("speculative.mode is model, so speculative.draft_model_path must name the draft model.")
@@ -117,7 +128,9 @@ def _yaml(text: str | bytes, where: str) -> Any:
     try:
         return yaml.load(text, Loader)
     except (yaml.YAMLError, RecursionError) as error:
-        raise ReameError(f"{where} is not valid YAML: {error}") from error
+        # Without the indented lines that quote the file, which may hold a password.
+        problem = "\n".join(line for line in str(error).splitlines() if not line.startswith("    "))
+        raise ReameError(f"{where} is not valid YAML: {problem}") from None
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -146,7 +159,7 @@ def _value(key: str, given: Any, base: Path, where: str) -> Any:
     if key not in KEYS:
         same_name = [known for known in KEYS if known.endswith("." + key.lower().rpartition(".")[2])]
         close = same_name or difflib.get_close_matches(key.lower(), KEYS, n=1, cutoff=0.5)
-        raise ReameError(f"{where}: unknown key {key!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+        raise ReameError(f"{where}: unknown key {_masked(key)!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
     kind = KEYS[key]
     if isinstance(given, str):
         is_text = kind in (str, str | None, list[str])
@@ -160,10 +173,16 @@ def _value(key: str, given: Any, base: Path, where: str) -> Any:
         value = msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
         choices = f" Choose from {', '.join(kind.__args__)}." if getattr(kind, "__origin__", None) is Literal else ""
-        raise ReameError(f"{where}: {key} cannot be {given!r}: {error}.{choices}") from error
+        shown = "that" if key == "arca.remote" else repr(given)
+        raise ReameError(f"{where}: {key} cannot be {_masked(shown)}: {error}.{choices}") from error
     if key not in _PATHS:
         return value
     return [_path(key, each, base) for each in value] if isinstance(value, list) else _path(key, value, base)
+
+
+def _masked(text: str) -> str:
+    """A Redis address that has strayed from its key may hold a password."""
+    return re.sub(r"(rediss?://).*|:.*@.*", r"\1...", text, flags=re.IGNORECASE | re.DOTALL)
 
 
 def _path(key: str, text: str, base: Path) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from reame import host
 from reame.cache import keys
+from reame.cache.fleet.remote import ModelFacts, Remote
 from reame.cache.folder import CacheFolder
 from reame.config import Config
 from reame.drafting.archive import Archive
@@ -50,6 +51,8 @@ def running(config: Config, users: int = 4) -> Iterator[Runtime]:
         raise ReameError("No model is set. Name one, as in `reame run qwen2.5-1.5b`, or set model.path in the config.")
     threads, memory = config.model.threads or host.thread_count(), host.available_memory()
     with ExitStack() as stack:
+        # First, so that a bad address is reported at once, and the connection is made while the model loads.
+        remote = stack.enter_context(closing(Remote(config.arca, cache_folder(config)))) if config.arca.remote else None
 
         def load(name: str) -> Model:
             return stack.enter_context(closing(Model(resolve(name), threads=threads, use_kernels=config.model.kernels)))
@@ -76,8 +79,10 @@ def running(config: Config, users: int = 4) -> Iterator[Runtime]:
 
         backend = context(model, sizes.slots)
         draft_model = DraftModel(context(small, sizes.parallel + 2), model.vocab.size) if small else None
-        stores = _stores(config, model, sizes, threads, drafts)
         costs = StepCosts(model.active_weight_bytes / GUESSED_BYTES_PER_SECOND + 5e-4)
+        stores = _stores(config, model, sizes, threads, drafts, remote, costs)
+        if remote:
+            _announce(remote, stores)
         archive = Archive(stores.archive, model.vocab.size) if stores.archive else None
         engine = Engine(
             backend,
@@ -124,17 +129,38 @@ def vocabulary_mismatch(target: Vocab, draft: Vocab) -> str | None:
     return differing and f"their vocabularies differ, first at token {differing[0]} {differing[1]}"
 
 
-def _stores(config: Config, model: Model, sizes: sizing.Sizes, threads: int, drafts: bool) -> Stores:
+def _announce(remote: Remote, stores: Stores) -> None:
+    remote.link.wait_for_first_contact()
+    parts = {"KV blocks": stores.blocks, "answers": stores.answers, "the archive": stores.archive}
+    shared = ", ".join([*(name for name, store in parts.items() if store), "saved sessions"])
+    off = ", ".join(name for name, store in parts.items() if not store)
+    log.info("sharing through Redis at %s: %s%s", remote.link.name, shared, off and f" (off on this node: {off})")
+
+
+def _stores(
+    config: Config,
+    model: Model,
+    sizes: sizing.Sizes,
+    threads: int,
+    drafts: bool,
+    remote: Remote | None,
+    costs: StepCosts,
+) -> Stores:
     folder = cache_folder(config)
     if not folder.max_bytes:
-        return Stores()
+        return Stores(remote=remote)
     content = keys.model_digest(model.path, folder).hex()
     # LongRoPE picks its frequencies by the context's size. Neither the CPU nor our kernels are in the key.
     long_rope = sizes.cells > model.number("rope.scaling.original_context_length", sizes.cells)
     root = keys.digest("state", content, sizes.kv_type, long_rope, keys.STATE_LAYOUT)
     lessons = keys.digest("lessons", LESSONS_VERSION, content, sizes.kv_type, threads, model.kernels, host.cpu_name())
     vocabulary = _vocabulary_digest(model, content, folder) if drafts else None
-    return Stores.open(config, folder, Identity(root, vocabulary, lessons, model.window, model.recurrent))
+    identity = Identity(root, vocabulary, lessons, model.window, model.recurrent)
+    if not remote:
+        return Stores.open(config, folder, identity)
+    # Twice the estimates at f16, and room for the state's own bookkeeping.
+    bounds = 4 * model.kv_values_per_token + 64, 2 * model.state_bytes_per_sequence + (16 << 20)
+    return Stores.open_shared(config, folder, identity, remote, ModelFacts(model.vocab.size, *bounds, costs.seconds))
 
 
 def _vocabulary_digest(model: Model, content: str, folder: CacheFolder) -> bytes:

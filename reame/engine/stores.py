@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -10,6 +11,10 @@ from reame.cache import keys
 from reame.cache.answers import AnswerStore
 from reame.cache.archive_store import ArchiveStore
 from reame.cache.blocks import BlockStore
+from reame.cache.fleet.answers import SharedAnswers
+from reame.cache.fleet.archive import SharedArchive
+from reame.cache.fleet.blocks import SharedBlocks
+from reame.cache.fleet.remote import ModelFacts, Remote
 from reame.cache.folder import CacheFolder
 from reame.cache.worker import Worker
 from reame.config import Config
@@ -35,6 +40,7 @@ class Stores:
     answers: AnswerStore | None = None
     archive: ArchiveStore | None = None
     lessons_name: bytes | None = None  # Of the note that holds what the controller has learnt.
+    remote: Remote | None = None
 
     @classmethod
     def open(cls, config: Config, folder: CacheFolder, model: Identity) -> "Stores":
@@ -46,6 +52,25 @@ class Stores:
             AnswerStore(folder, worker, model.state) if cache.answers else None,
             ArchiveStore(folder, worker, model.vocabulary) if cache.archive and model.vocabulary else None,
             model.lessons,
+        )
+
+    @classmethod
+    def open_shared(
+        cls, config: Config, folder: CacheFolder, model: Identity, remote: Remote, facts: ModelFacts
+    ) -> "Stores":
+        """The same parts, each with Redis behind it."""
+        cache, worker, vocabulary = config.cache, Worker(folder), model.vocabulary
+        is_sound = partial(_is_sound, vocab_size=facts.vocab_size)
+        return cls(
+            folder,
+            worker,
+            SharedBlocks(folder, worker, model.state, model.window, model.recurrent, remote, facts)
+            if cache.blocks
+            else None,
+            SharedAnswers(folder, worker, model.state, remote, facts, is_sound) if cache.answers else None,
+            SharedArchive(folder, worker, vocabulary, remote, facts) if cache.archive and vocabulary else None,
+            model.lessons,
+            remote,
         )
 
     def look_up(self, job: Job) -> Answer | None:
@@ -83,7 +108,20 @@ class Stores:
 
     def close(self, timeout: float) -> None:
         # A worker that is stuck on the disk still holds its connections.
-        if self.worker and self.worker.close(timeout):
+        written = self.worker and self.worker.close(timeout)
+        if self.remote:
+            self.remote.close()
+        if written:
             for store in (self.blocks, self.answers, self.archive):
                 if store:
                     store.close()
+
+
+def _is_sound(stored: bytes, vocab_size: int) -> bool:
+    """Whether another node's answer can be replayed. A token outside the vocabulary would kill the process."""
+    try:
+        choices = msgspec.msgpack.decode(stored, type=Answer).choices
+    except (msgspec.DecodeError, UnicodeError):
+        return False
+    tokens = [token for choice in choices for one in choice.logprobs for token in (one.token, *dict(one.top))]
+    return bool(choices) and all(0 <= token < vocab_size for token in tokens)

@@ -80,7 +80,8 @@ def _abandoned(req: Request) -> Abandoned:
 def _session(session: Session) -> Json:
     messages = session.messages
     saved = session.saved_messages == len(messages)
-    return {"id": session.id, "object": "session", "saved": saved, "messages": messages}
+    shared = {} if session.shared is None else {"shared": session.shared}
+    return {"id": session.id, "object": "session", "saved": saved, **shared, "messages": messages}
 
 
 class Routes:
@@ -129,8 +130,7 @@ class Routes:
         _send(resp, _session(self._service.sessions.get(id)))
 
     def on_delete_session(self, req: Request, resp: Response, id: str) -> None:
-        self._service.sessions.delete(id)
-        _send(resp, {"id": id, "object": "session", "deleted": True})
+        _send(resp, self._service.delete_session(id))
 
     def on_post_save(self, req: Request, resp: Response, id: str) -> None:
         self._admit(req)

@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from reame import __version__
+from reame.cache.fleet import metrics as fleet_metrics
 from reame.engine.request import Outcome
 from reame.server.gate import Gate
 from reame.server.service import Service
@@ -104,6 +105,8 @@ class Metrics:
             ("cache_failures", "Cache reads and writes that failed.", stores.folder.failures if stores.folder else 0),
         ):
             yield CounterMetricFamily(f"reame_{name}", meaning, total)
+        if stores.remote:
+            yield from fleet_metrics.collect(stores.remote)
         reused = {"memory": stats.tokens_from_memory, "disk": stats.tokens_from_disk}
         yield _by_source("reame_prompt_tokens_reused", "Prompt tokens that were not computed again.", reused)
         yield _by_source("reame_draft_tokens_accepted", "Proposed tokens that were right.", stats.drafts_accepted)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from reame import host
+from reame.cache.fleet.sessions import SharedSessions
 from reame.cache.saved_sessions import SavedSessions
 from reame.cache.sessions import MAX_SESSION_BYTES, Session, Sessions, check_size
 from reame.config import Config
@@ -41,7 +42,8 @@ class Service:
         self._prompter = Prompter(self.engine.vocab, runtime.template, config.model.schema_in_prompt)
         self._saved = SavedSessions(cache_folder(config))
         room = max(4 * MAX_SESSION_BYTES, host.available_memory() // 4)
-        self.sessions = Sessions(self._saved, config.server.session_idle_seconds, room)
+        local, remote = Sessions(self._saved, config.server.session_idle_seconds, room), self.engine.stores.remote
+        self.sessions = SharedSessions(local, self._saved, remote, config.arca.autosave) if remote else local
 
     def chat(self, fields: Any, abandoned: Abandoned = _never) -> Call:
         body = wire.parse(fields, wire.Chat)
@@ -129,6 +131,13 @@ class Service:
                 tokens = self._prompter.chat_prefix(wire.Warm(), messages)
                 self.engine.submit(Request(tokens, max_tokens=0, warm=True))
         return session
+
+    def delete_session(self, session_id: str) -> Json:
+        reply = {"id": session_id, "object": "session", "deleted": True}
+        if isinstance(self.sessions, SharedSessions):
+            return {**reply, "shared": self.sessions.delete(session_id)}
+        self.sessions.delete(session_id)
+        return reply
 
     def close(self) -> None:
         self._saved.close()
