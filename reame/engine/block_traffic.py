@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from reame.cache.block_index import BlockRef
 from reame.cache.blocks import MIN_TOKENS, BlockStore, StoredPrefix
+from reame.cache.fleet.blocks import RemoteRef
 from reame.engine.pool import Pool, Slot
 from reame.engine.sequence import Sequence
 from reame.ffi.backend import Backend
@@ -43,6 +44,7 @@ class BlockTraffic:
         self._pool = pool
         self._wake = wake
         self._readers = ThreadPoolExecutor(2, "reame-reader")
+        self._fetchers = ThreadPoolExecutor(2, "reame-fetcher")  # Apart, so that a slow Redis delays no read from disk.
         self._fetches: dict[Sequence, _Fetch] = {}
         self._exports: dict[Slot, _Export] = {}
 
@@ -100,7 +102,8 @@ class BlockTraffic:
         while fetch.wanted and len(fetch.reading) < READ_AHEAD:
             ref = fetch.wanted.popleft()
             if ref.stop > computed:
-                reading = self._readers.submit(self._store.read, fetch.prefix.chain, ref)
+                threads = self._fetchers if isinstance(ref, RemoteRef) else self._readers
+                reading = threads.submit(self._store.read, fetch.prefix.chain, ref)
                 reading.add_done_callback(lambda _: self._wake())
                 fetch.reading.append((ref, reading))
                 fetch.progress_at = time.monotonic()
@@ -170,4 +173,5 @@ class BlockTraffic:
                 export.done = max(export.done, min(theirs.done, shared_length(slot.tokens, other.tokens)))
 
     def close(self) -> None:
-        self._readers.shutdown(wait=False, cancel_futures=True)
+        for threads in (self._readers, self._fetchers):
+            threads.shutdown(wait=False, cancel_futures=True)

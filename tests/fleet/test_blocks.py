@@ -96,6 +96,16 @@ def test_a_recurrent_model_shares_its_checkpoints(node, store, tmp_path):
     assert recurrent(folder=tmp_path / "b").reused(TEXT + document(30, 2)) == 299
 
 
+def test_a_checkpoint_on_disk_still_serves_when_a_longer_one_in_redis_is_damaged(node, store, tmp_path):
+    first = node(backend=FakeBackend(recurrent=True), folder=tmp_path / "a")
+    first.reused(TEXT[:100])
+    first.close()
+    node(backend=FakeBackend(recurrent=True)).reused(TEXT)
+    for key in store.entries("block"):
+        store.client.append(key, "x")
+    assert node(backend=FakeBackend(recurrent=True), folder=tmp_path / "a").reused(TEXT) == 99
+
+
 def test_other_models_and_namespaces_share_the_server_and_nothing_else(node):
     node().reused(TEXT)
     assert node(model=b"another").reused(TEXT) == 0

@@ -68,8 +68,7 @@ class SharedBlocks(BlockStore):
         stop = limit if self._checkpoints and limit is not None else len(tokens)
         if stop - have >= MIN_TOKENS and self._remote.worth_asking(self._model.seconds_to_compute(have, stop)):
             with suppress(Unreachable):
-                if refs := self._beyond(prefix.chain, have, stop):
-                    prefix.blocks = refs if self._checkpoints else prefix.blocks + refs
+                prefix.blocks += self._beyond(prefix.chain, have, stop)
         return prefix
 
     def _beyond(self, chain: Chain, have: int, stop: int) -> list[BlockRef]:
