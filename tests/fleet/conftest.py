@@ -49,7 +49,7 @@ def node(store, tmp_path_factory):
     with ExitStack() as stack:
 
         def start(*settings, folder=None, **options):
-            fleet = f"arca.remote={store.address}", "arca.timeout_ms=10000"
+            fleet = f"arca.remote={store.address}", "arca.timeout_ms=10000", "server.queue=0"
             config = make_config(folder or tmp_path_factory.mktemp("node"), *fleet, *settings)
             return stack.enter_context(closing(Node(config, **options)))
 
