@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from reame.cli.benchmarks import steps
-from reame.cli.benchmarks.stopwatch import FEWEST_SAMPLES, SLOTS, Stopwatch
+from reame.cli.benchmarks.stopwatch import SLOTS, Stopwatch, best_of_rounds
 from reame.cli.benchmarks.weights import token_work
 from reame.errors import InvalidRequest
 from reame.ffi import peaks
@@ -26,16 +26,16 @@ def test_the_stopwatch_times_steps_after_its_prefix_and_leaves_no_cell_behind(re
         backend.batches.clear()
         assert watch.step_seconds(rows) == pytest.approx(1 + rows / 100)
         seen = [(batch.positions[0], batch.wants_logits.sum()) for batch in backend.batches]
-        assert seen == [(300, outputs)] * FEWEST_SAMPLES
+        assert seen == [(300, outputs)]
         assert backend.used == 300
 
 
-def test_one_stall_does_not_move_a_figure():
+def test_a_slow_spell_of_the_host_moves_no_figure():
     backend = FakeBackend(slots=SLOTS)
     watch = Stopwatch(backend, VOCAB_SIZE, backend.clock)
-    costs = iter([60, 0.01, 0.01])
-    backend.seconds = lambda rows: next(costs)
-    assert watch.step_seconds(1) == pytest.approx(0.01)
+    backend.seconds = lambda rows: rows / 100 * (20 if 0.1 < backend.now < 3 else 1)
+    times = best_of_rounds(lambda: [watch.step_seconds(rows) for rows in (1, 2, 4)])
+    assert times == pytest.approx([0.01, 0.02, 0.04])
 
 
 def test_thread_counts():

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from reame import host
 from reame.cli.benchmarks.features import Variant
-from reame.cli.benchmarks.stopwatch import SECONDS_PER_FIGURE, SLOTS, Stopwatch
+from reame.cli.benchmarks.stopwatch import SECONDS_PER_FIGURE, SLOTS, Stopwatch, best_of_rounds
 from reame.cli.benchmarks.weights import token_work
 from reame.config import Config
 from reame.engine import sizing
@@ -67,7 +67,7 @@ def measure(
     config: Config, threads: int, variants: Sequence[Variant], rows: Sequence[int], contexts: Sequence[int]
 ) -> StepResults:
     """Empty `rows` or `contexts` stand for the usual ones. One model is in memory at a time."""
-    rows = sorted(set(rows or ROWS))
+    rows = sorted({1, *(rows or ROWS)})  # One row is what the memory ceiling is compared with.
     if rows[-1] > MAX_ROWS:
         raise InvalidRequest(f"A step has at most {MAX_ROWS} rows, not {rows[-1]}.")
     runs = [_run(variant.applied_to(config), threads, variant, rows, contexts) for variant in variants]
@@ -96,8 +96,8 @@ def _run(config: Config, threads: int, variant: Variant, rows: Sequence[int], co
                 log.info("%s (kernels %s): timing steps after %d tokens", variant.name, model.kernels, length)
                 watch.prefill_to(length)
                 prefill.append(Prefill(length, length / watch.prefill_seconds))
-                # One row is what every other step, and the memory ceiling, is compared with.
-                steps += [Step(length, count, watch.step_seconds(count)) for count in sorted({1, *rows})]
+                times = best_of_rounds(lambda: [watch.step_seconds(count) for count in rows])
+                steps += [Step(length, *figure) for figure in zip(rows, times, strict=True)]
                 if length == contexts[0] and not variant.off:
                     trials = _try_threads(context, watch, threads)
         work = token_work(model)
@@ -122,13 +122,16 @@ def thread_counts(current: int, cores: int, cpus: int) -> list[int]:
 
 
 def _try_threads(context: Context, watch: Stopwatch, current: int) -> list[ThreadTrial]:
-    trials = []
-    for threads in thread_counts(current, host.thread_count(), len(os.sched_getaffinity(0))):
-        log.info("trying a thread count of %d", threads)
+    counts = thread_counts(current, host.thread_count(), len(os.sched_getaffinity(0)))
+    log.info("trying thread counts %s", counts)
+
+    def step_seconds(threads: int, rows: int) -> float:
         context.set_threads(threads)
-        trials.append(ThreadTrial(threads, watch.step_seconds(1), watch.step_seconds(MANY_ROWS)))
+        return watch.step_seconds(rows)
+
+    times = best_of_rounds(lambda: [step_seconds(threads, rows) for threads in counts for rows in (1, MANY_ROWS)])
     context.set_threads(current)
-    return trials
+    return [ThreadTrial(*trial) for trial in zip(counts, times[::2], times[1::2], strict=True)]
 
 
 def best_threads(trials: Sequence[ThreadTrial], current: int) -> int:

@@ -2,17 +2,23 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from reame.ffi.backend import Backend
 from reame.ffi.batch import Batch, Run
 
-FEWEST_SAMPLES, MOST_SAMPLES = 3, 50
+ROUNDS = 3
+MOST_SAMPLES = 15
 SECONDS_PER_FIGURE = 1.5
 PREFIX_SLOT, STEP_SLOT = 0, 1
 SLOTS = 2
+
+
+def best_of_rounds(measure: Callable[[], Sequence[float]]) -> list[float]:
+    """The least of each time. A shared host's slow spell lasts seconds, so it spoils one round and not one figure."""
+    return [min(times) for times in zip(*(measure() for _ in range(ROUNDS)), strict=True)]
 
 
 class Stopwatch:
@@ -33,9 +39,9 @@ class Stopwatch:
             self.cached += rows
 
     def step_seconds(self, rows: int) -> float:
-        """The median of several steps."""
-        samples: list[float] = []
-        while len(samples) < FEWEST_SAMPLES or (len(samples) < MOST_SAMPLES and sum(samples) < SECONDS_PER_FIGURE):
+        """The median of the steps that fit in one round."""
+        samples = [self._step_once(rows)]
+        while len(samples) < MOST_SAMPLES and sum(samples) < SECONDS_PER_FIGURE / ROUNDS:
             samples.append(self._step_once(rows))
         return statistics.median(samples)
 
