@@ -1,9 +1,10 @@
 """The controller: grow each sequence's draft, and send the rows that save more time than they cost."""
 
 import json
-import math
+import operator
 from collections.abc import Sequence
 from contextlib import nullcontext
+from itertools import accumulate
 from typing import NamedTuple
 
 from reame.drafting.calibration import Calibration
@@ -21,6 +22,7 @@ from reame.text.vocab import Vocab
 # Raise this when buckets or costs change meaning. What was learnt is then learnt again.
 LESSONS_VERSION = 1
 MAX_DRAFT = 31
+TYPICAL_DRAFT = 12  # A row's cost is averaged over this many, which smooths the stairs.
 # A row count that looks dear is never tried, and so never corrected. One step in this many sends a row more.
 PROBE_EVERY = 64
 
@@ -32,6 +34,15 @@ class Load(NamedTuple):
     outputs: int
     cells: int
     pairs: int
+
+
+class Prices(NamedTuple):
+    """In seconds. An accepted token is worth what a token costs on average, or what it costs in this step if
+    that is less: inside an easy stretch, the next step would get it cheaply anyway."""
+
+    token: float
+    step: float
+    row: float
 
 
 class Controller:
@@ -71,53 +82,58 @@ class Controller:
         """How many links of each draft to verify, each within its own limit, in a step that already has `load`."""
         costs, count = self._costs, len(drafts)
         context = sum(len(draft.history.tokens) for draft, _ in drafts) / count
-        # A token is worth what a token costs on average. Spending less than that on one raises tokens per second.
-        usual = count * self._rows
-        worth = costs.seconds(usual, usual, count * context, usual * context) / (count * self._tokens)
 
         def seconds_with(extra: int) -> float:
             return costs.seconds(load.rows + extra, load.outputs + extra, load.cells, load.pairs + extra * context)
 
-        cheapest_row = min((seconds_with(extra) - seconds_with(0)) / extra for extra in (1, 3, 8))
-        offers = []
-        for index, (draft, limit) in enumerate(drafts):
-            self._extend(draft, min(limit, MAX_DRAFT), worth, cheapest_row)
-            chance = 1.0
-            for link in list(draft.links)[:limit]:
-                chance *= link.probability
-                if not link.last:
-                    offers.append((chance, index))
+        def seconds_each(rows: float) -> float:
+            """One sequence's share of a step with no prefill, in which each has so many rows."""
+            return costs.seconds(count * rows, count * rows, count * context, count * rows * context) / count
+
+        row = (seconds_with(TYPICAL_DRAFT) - seconds_with(0)) / TYPICAL_DRAFT
+        prices = Prices(seconds_each(self._rows) / self._tokens, seconds_each(1), row)
+        offers = [
+            (chance, index)
+            for index, (draft, limit) in enumerate(drafts)
+            for chance in self._extend(draft, min(limit, MAX_DRAFT), prices)
+        ]
         offers.sort(key=lambda offer: -offer[0])
         del offers[spare_rows:]
+        expected = [0.0, *accumulate(chance for chance, _ in offers)]
+        seconds = [seconds_with(extra) for extra in range(len(expected))]
 
-        best, best_profit, saved = 0, -seconds_with(0), 0.0
-        for extra, (chance, _) in enumerate(offers, 1):
-            saved += chance * worth
-            if (profit := saved - seconds_with(extra)) > best_profit:
-                best, best_profit = extra, profit
+        def most_profitable(worth: float) -> int:
+            return max(range(len(expected)), key=lambda extra: expected[extra] * worth - seconds[extra])
+
+        best = most_profitable(prices.token)
+        best = most_profitable(min(prices.token, seconds_each(1 + best / count) / (1 + expected[best] / count)))
         self._steps += 1
         lengths = [0] * count
         for _, index in offers[: best + (self._steps % PROBE_EVERY == 0)]:
             lengths[index] += 1
         return lengths
 
-    def _extend(self, draft: Draft, limit: int, worth: float, cheapest_row: float) -> None:
-        """Add links until one more could not pay. The first is always made, since scoring it is free."""
+    def _extend(self, draft: Draft, limit: int, prices: Prices) -> list[float]:
+        """Add links until one more could not pay. Returns the chance that each row on offer is accepted."""
         links = draft.links
-        chance = math.prod(link.probability for link in links)
+        chances = [1.0, *accumulate((link.probability for link in links), operator.mul)]
+
+        def worth() -> float:
+            return chances[-1] * min(prices.token, (prices.step + len(links) * prices.row) / sum(chances))
 
         def may_pay() -> bool:
-            return not links or (len(links) < limit and not links[-1].last and chance * worth > cheapest_row)
+            # The first link is always made, since scoring it is free.
+            return not links or (len(links) < limit and not links[-1].last and worth() >= prices.row)
 
-        if not may_pay():
-            return
-        with draft.matcher.trying([link.token for link in links]) if draft.matcher else nullcontext() as scout:
-            while may_pay() and (link := self._next_link(draft, chance * worth, cheapest_row)):
-                if scout and not link.last:
-                    scout.consume(link.token)
-                    link.last = scout.matcher.finished
-                draft.append(link)
-                chance *= link.probability
+        if may_pay():
+            with draft.matcher.trying([link.token for link in links]) if draft.matcher else nullcontext() as scout:
+                while may_pay() and (link := self._next_link(draft, worth(), prices.row)):
+                    if scout and not link.last:
+                        scout.consume(link.token)
+                        link.last = scout.matcher.finished
+                    draft.append(link)
+                    chances.append(chances[-1] * link.probability)
+        return [chance for link, chance in zip(links, chances[1 : limit + 1], strict=False) if not link.last]
 
     def _next_link(self, draft: Draft, worth: float, row_seconds: float) -> Link | None:
         """`worth` is what a right guess here would save, given the chance of getting this far."""

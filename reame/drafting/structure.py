@@ -13,7 +13,7 @@ _SCALAR = rb"(?:" + _STRING + rb"|-?[\d.]+|true|false|null)"
 _OPEN_STRING = re.compile(rb'\s*"(?:[^"\\\n]|\\.)+')
 _VALUE = re.compile(rb"\s*" + _SCALAR)
 # What stands between a value and the next one: punctuation and the next key, or the record's end.
-_GLUE = re.compile(rb"\s*" + _SCALAR + rb'([\s,{}\[\]]*"[^"\n]*":|\s*\})')
+_GLUE = re.compile(rb"\s*" + _SCALAR + rb'([\s}\]]*,[\s{\[]*"[^"\n]*":|\s*\})')
 _BRACKETS = re.compile(_STRING + rb"|([][{}])")
 _ITEM = re.compile(rb"([ \t]*(?:[A-Z][a-z]+ )?)(\d{1,9})([.):] )|([ \t]*(?:[-*+]|\xe2\x80\xa2) )")
 
