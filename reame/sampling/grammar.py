@@ -120,4 +120,5 @@ class GrammarCompiler:
 def _reason(matcher: "LLMatcher") -> str:
     """The error without its dump of the grammar and the parser's state."""
     lines = matcher.get_error().partition("<state>")[0].splitlines()
-    return " ".join(line.strip() for line in lines if " | " not in line[:8])[:500]
+    reason = " ".join(line.strip(" ^") for line in lines if " | " not in line[:8])
+    return reason.rpartition("failed to compile JSON schema: ")[2].strip()[:500]
