@@ -2,6 +2,8 @@
 
 import ctypes
 import re
+import threading
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,6 +15,11 @@ from reame.ffi import declarations, library
 # std::regex recurses once per character of a match, so one very long word overflows the stack.
 LONGEST_RUN = 4096
 _LONG_RUNS = re.compile(rf"(?<!\S)\S{{{LONGEST_RUN},}}|(?<!\s)\s{{{LONGEST_RUN},}}")
+# Tokenizing takes a hundred times the text's size in memory. No BPE token spans the start of a spaced word,
+# so a long text is cut there. SentencePiece cannot be cut, so long texts at least go one at a time.
+LONG_TEXT = 1 << 16
+_WORD_START = re.compile(r"(?<=\w) (?=\w)")
+_long_text_lock = threading.Lock()
 _CONTROL = declarations.LLAMA_TOKEN_ATTR_CONTROL | declarations.LLAMA_TOKEN_ATTR_UNKNOWN
 
 
@@ -39,9 +46,10 @@ class Vocabulary:
             data = part.encode(errors="replace")
             # A SentencePiece space is three bytes, and each gap between specials gains one.
             out = np.empty(4 * len(data) + 8, np.int32)
-            count = self._llama.llama_tokenize(
-                self._handle, data, len(data), out.ctypes.data, len(out), False, parse_special
-            )
+            with _long_text_lock if len(data) > 2 * LONG_TEXT else nullcontext():
+                count = self._llama.llama_tokenize(
+                    self._handle, data, len(data), out.ctypes.data, len(out), False, parse_special
+                )
             if count < 0:
                 raise InvalidRequest("The text could not be tokenized.")
             tokens += out[:count].tolist()
@@ -51,7 +59,9 @@ class Vocabulary:
         if self._llama.llama_vocab_type(self._handle) != declarations.LLAMA_VOCAB_TYPE_BPE:
             return [text]
         runs = _LONG_RUNS.finditer(text)
-        cuts = [0, *(cut for run in runs for cut in range(run.start() + LONGEST_RUN, run.end(), LONGEST_RUN))]
+        in_runs = [cut for run in runs for cut in range(run.start() + LONGEST_RUN, run.end(), LONGEST_RUN)]
+        words = (_WORD_START.search(text, at, at + LONG_TEXT) for at in range(LONG_TEXT, len(text), LONG_TEXT))
+        cuts = sorted({0, *in_runs, *(word.start() for word in words if word)})
         return [text[start:stop] for start, stop in zip(cuts, [*cuts[1:], len(text)], strict=True)]
 
     def piece(self, token: int) -> bytes:
