@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from reame.drafting.guess import Guess, History
 from reame.text.vocab import Vocab
@@ -79,7 +80,7 @@ class Structure:
     def guesses(self, history: History) -> list[Guess]:
         whole = history.text[history.prompt_bytes :]
         answer = whole[-TAIL_BYTES:]
-        for kind, prior, text in (*_record_hints(history.text, answer), *_line_hints(answer), *_bracket_hints(whole)):
+        for kind, prior, text in chain(_record_hints(history.text, answer), _line_hints(answer), _bracket_hints(whole)):
             if text and (token := self._first_token(text)) is not None:
                 return [Guess("structure", token, prior, (f"structure {kind}",))]
         return []

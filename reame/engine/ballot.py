@@ -85,7 +85,7 @@ def _final_number(text: str) -> str | None:
     numbers = list(_NUMBER.finditer(sentence))
     if not numbers:
         return None
-    stated = [number for number in numbers if _STATED.search(sentence, 0, number.start())]
+    stated = [number for number in numbers if _STATED.search(sentence, max(0, number.start() - 20), number.start())]
     number = (stated or numbers)[-1]
     ends_it = len(sentence[number.end() :].split()) <= UNIT_WORDS
     alone = (

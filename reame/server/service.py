@@ -20,6 +20,8 @@ from reame.server.messages import plain
 from reame.server.prompter import Prompter, prompts_of
 from reame.server.replies import ChatShape, Json, TextShape
 
+MAX_WARM_BACKLOG = 64  # Under steady load warming never gets a turn, and must not pile up.
+
 Abandoned = Callable[[], bool]
 
 
@@ -126,7 +128,8 @@ class Service:
     def save_session(self, session_id: str) -> Session:
         session = self.sessions.save(session_id)
         # The history is what must be durable. Its KV follows in the background, and can be computed again.
-        if self.engine.stores.blocks and (messages := session.messages):
+        backlog = len(self.engine.scheduler.roster.warming) + len(self.engine.scheduler.ring)
+        if self.engine.stores.blocks and backlog < MAX_WARM_BACKLOG and (messages := session.messages):
             with suppress(ReameError):
                 tokens = self._prompter.chat_prefix(wire.Warm(), messages)
                 self.engine.submit(Request(tokens, max_tokens=0, warm=True))
