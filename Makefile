@@ -1,0 +1,43 @@
+# `make run` ends in an answer, and `make test` runs every check. Both do all of their own set-up.
+PYTHON ?= python3
+VENV ?= .venv
+MODEL ?= smollm2-360m
+PROMPT ?= In one sentence, what is the capital of France?
+BIN := $(VENV)/bin
+
+.PHONY: run install test test-clients test-install
+
+run: install
+	$(BIN)/reame run $(MODEL) "$(PROMPT)" </dev/null
+
+install: $(VENV)/installed
+
+test: $(VENV)/installed-for-tests
+	tests/install_tools.sh
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHON=$(BIN)/python ./build_llama.sh
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest
+
+# Real clients bring many packages, so they get an environment of their own.
+test-clients: .venv-clients/installed
+	PATH="$(abspath .venv-clients/bin):$$PATH" .venv-clients/bin/pytest tests/clients
+
+# A wheel and a git URL, each installed in a new environment outside the checkout.
+test-install: $(VENV)/installed-for-tests
+	$(BIN)/pytest tests/install
+
+$(VENV)/installed: setup.cfg
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/installed-for-tests: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[fleet,test]'
+	touch $@
+
+.venv-clients/installed: setup.cfg tests/clients/requirements.txt
+	$(PYTHON) -m venv .venv-clients
+	.venv-clients/bin/pip install --quiet --editable . pytest --requirement tests/clients/requirements.txt
+	touch $@
