@@ -4,7 +4,6 @@ python -m benchmarks.kernels MODEL [--rows 1 4 8] [--contexts 512 2048]
 """
 
 import argparse
-import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 
@@ -39,15 +38,15 @@ def stepper(model: Model, *, longest: int, threads: int, kv_type: str = "f16", a
 
 
 def print_table(steppers: Mapping[str, Stepper], contexts: Sequence[int], rows: Sequence[int], repeats: int) -> None:
-    """Medians. The rivals take turns, so that a slow spell of the host falls on all alike."""
+    """The rivals take turns and keep their best times, since a shared host only ever adds delay."""
     print("| context | kernels | " + " | ".join(map(str, rows)) + " |\n|---|---|" + "---:|" * len(rows))
     for cached in sorted(contexts, reverse=True):
         cells: dict[str, list[str]] = {name: [] for name in steppers}
         for count in rows:
             turns = [[step(count, cached) for step in steppers.values()] for _ in range(repeats if count < 64 else 3)]
             for name, times in zip(steppers, zip(*turns, strict=True), strict=True):
-                median = statistics.median(times)
-                cells[name].append(f"{median:.1f}" if median < 100 else f"{median:.0f}")
+                best = min(times)
+                cells[name].append(f"{best:.1f}" if best < 100 else f"{best:.0f}")
         for name, line in cells.items():
             print(f"| {cached} | {name} | " + " | ".join(line) + " |", flush=True)
 
