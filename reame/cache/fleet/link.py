@@ -43,7 +43,6 @@ class Link:
             retry=redis.retry.Retry(redis.backoff.NoBackoff(), 0),
             socket_timeout=SOCKET_SECONDS,
             socket_connect_timeout=SOCKET_SECONDS,
-            socket_read_size=256 << 10,
             max_connections=4096,
         )
         self._password: str | None = settings["password"]
