@@ -61,8 +61,13 @@ void set_tensor(ggml_backend_buffer_t, ggml_tensor* tensor, const void* data, si
     for (int64_t run = 1; run < threads; run++) helpers.emplace_back(pack_run, run);
     pack_run(0);
     for (std::thread& helper : helpers) helper.join();
-    // A page fault maps the page's neighbours too, and so brings back some that were dropped.
-    if (from_mapping) drop_pages(source, source + size);
+    if (from_mapping) {
+        // A page fault maps the page's neighbours too, and so brings back some that were dropped.
+        loading().sources.emplace_back(source, source + size);
+        for (const auto& [begin, end] : loading().sources) {
+            if (begin < source + size + kHugePage && source < end + kHugePage) drop_pages(begin, end);
+        }
+    }
     loading().packed_bytes += size;
 }
 

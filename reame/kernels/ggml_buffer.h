@@ -2,6 +2,8 @@
 #pragma once
 
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "ggml-backend.h"
 #include "weights.h"
@@ -13,6 +15,7 @@ struct Loading {
     int threads = 0;            // that pack; 0 leaves the model to the stock kernels
     bool from_mapping = false;  // the source is a mapped file, whose pages can be dropped once packed
     size_t packed_bytes = 0;    // so far
+    std::vector<std::pair<const uint8_t*, const uint8_t*>> sources{};  // of the tensors packed so far
 };
 Loading& loading();
 
