@@ -2,6 +2,8 @@
 
 import ctypes
 import functools
+import os
+import platform
 from collections import deque
 from types import SimpleNamespace
 
@@ -27,6 +29,10 @@ def last_errors() -> str:
 @functools.cache
 def load() -> SimpleNamespace:
     """The declared functions, by their C names."""
+    if platform.machine() == "x86_64":
+        # By default OpenMP spins for milliseconds at each barrier, on the core that the awaited thread needs if
+        # anything else is running. The count is in `pause` instructions, so it does not carry over to ARM.
+        os.environ.setdefault("GOMP_SPINCOUNT", "1500")
     path = str(ensure_built() / "lib/libllama.so")
     library = SimpleNamespace()
     for dll, table in (
