@@ -2,7 +2,7 @@
 # Install the programs that the tests drive. Without root and apt, name them: their tests then skip, or fail in CI.
 set -euo pipefail
 declare -A packages=(
-  [g++]=build-essential [git]=git [curl]=curl [redis-server]=redis-server [chromium]=chromium
+  [g++]=build-essential [git]=git [curl]=curl [redis-server]=redis-server [chromium]=chromium [openssl]=openssl
   [aarch64-linux-gnu-g++]=g++-aarch64-linux-gnu [qemu-aarch64]=qemu-user
 )
 missing=()

@@ -29,7 +29,8 @@ def run(args: argparse.Namespace) -> int:
     prompt = "\n\n".join(filter(str.strip, [_piped_input().rstrip(), question]))
     if not prompt:
         raise InvalidRequest("There is no prompt. Give one, pipe one in, or run in a terminal to chat.")
-    body = {**fields, "messages": [*options.opening_messages(args), {"role": "user", "content": prompt}]}
+    messages = [*options.opening_messages(args), {"role": "user", "content": prompt}]
+    body = {**fields, "messages": messages, "min_consensus": args.min_consensus}
 
     with open_service(config, users=1) as service, closing(service.chat({**body, "stream": not args.json})) as call:
         if args.json:

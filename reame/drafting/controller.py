@@ -3,7 +3,7 @@
 import json
 import operator
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from reame.drafting.lookup import PromptLookup
 from reame.drafting.model import DraftModel
 from reame.drafting.prediction import Prediction
 from reame.drafting.structure import Structure
+from reame.errors import InvalidRequest
 from reame.sampling.grammar import Matcher
 from reame.sampling.sampler import Sampler
 from reame.text.vocab import Vocab
@@ -126,7 +127,9 @@ class Controller:
             return not links or (len(links) < limit and not links[-1].last and worth() >= prices.row)
 
         if may_pay():
-            with draft.matcher.trying([link.token for link in links]) if draft.matcher else nullcontext() as scout:
+            ahead = draft.matcher.trying([link.token for link in links]) if draft.matcher else nullcontext()
+            # A grammar's error is permanent, so the request meets it again, and alone, when it is next sampled.
+            with suppress(InvalidRequest), ahead as scout:
                 while may_pay() and (link := self._next_link(draft, worth(), prices.row)):
                     if scout and not link.last:
                         scout.consume(link.token)

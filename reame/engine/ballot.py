@@ -11,12 +11,14 @@ from reame.text.reply import Parts
 _NUMBER = re.compile(
     r"(?P<sign>(?<![\w)])[-−])?[$€£]?(?<![\w.])(?P<digits>\d{1,3}(?:,\d{3})+(?:\.\d+)?(?!\d)|\d+(?:\.\d+)?|\.\d+)"
 )
-_FENCE = re.compile(r"```\w*\s*(.*?)\s*```", re.DOTALL)
+_FENCE = re.compile(r"```[a-z]{0,9}(.*)```", re.DOTALL)
 _MARKED = re.compile(
     r"(?:####|\\boxed\{|\b(?:answer|result|final number)\**(?: is:?|:| =))[\s*$\\(]*?(?=[-−$€£.]{0,2}\d)", re.I
 )
 _CONCLUDING = re.compile(r"\W*(?:so|therefore|thus|hence|in total|altogether|this means)\b", re.I)
 _STATED = re.compile(r"(?:\b(?:is|are|equals|be)|[=:])[\s*]*$", re.I)
+_IN_PASSING = re.compile(r"\b(?:the|in|on|for|after|since|per|first|last|next|all) $", re.I)
+_CONTINUATION = re.compile(r"(?:[/:^]-?\d+)*(?: (?:hundred|thousand|[mb]illion|trillion)\b)?", re.I)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _ARITHMETIC = re.compile(r"=\W{0,3}\d")
 UNIT_WORDS = 3
@@ -35,7 +37,8 @@ def result_of(parts: Parts, field: str | None) -> str | None:
         if field:
             for key in [field] if isinstance(data, dict) and field in data else field.split("."):
                 data = data[int(key) if isinstance(data, list) else key]
-        return _label(data) if isinstance(data, str) else _canonical(data)
+        # JSON can spell half a character, which no reply could carry.
+        return (_label(data) if isinstance(data, str) else _canonical(data)).encode(errors="backslashreplace").decode()
     except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError):
         return None if field else _final_number(text) or _label(text) or None
 
@@ -76,29 +79,37 @@ def _label(text: str) -> str:
 
 def _final_number(text: str) -> str | None:
     """The number that the text gives as its answer, as opposed to one that it mentions."""
+    last = _SENTENCE_END.split(text)[-1]
+    number = _given_in(last)
+    if number and _CONCLUDING.match(last) and not _MARKED.search(last):
+        return _whole_value(number)
     for marker in reversed(list(_MARKED.finditer(text))):
-        line = text[marker.end() :].partition("\n")[0]
-        sentence = _SENTENCE_END.split(line)[0]
+        sentence = _SENTENCE_END.split(text[marker.end() :], maxsplit=1)[0]
         if numbers := list(_NUMBER.finditer(sentence)):
             return _whole_value(numbers[-1] if "=" in sentence else numbers[0])
-    sentence = _SENTENCE_END.split(text)[-1]
-    numbers = list(_NUMBER.finditer(sentence))
-    if not numbers:
+    if not number:
         return None
-    stated = [number for number in numbers if _STATED.search(sentence, max(0, number.start() - 20), number.start())]
-    number = (stated or numbers)[-1]
-    ends_it = len(sentence[number.end() :].split()) <= UNIT_WORDS
-    alone = (
-        len(numbers) == 1 and not re.search(r"\w", sentence[: number.start()]) and (text != sentence or " " not in text)
-    )
-    if _CONCLUDING.match(sentence) or _ARITHMETIC.search(text) or (ends_it and (stated or alone)):
+    ends_it = len(last[number.end() :].split()) <= UNIT_WORDS
+    # On a line of its own, or as the whole answer. "3 stars" alone is a label.
+    alone = not re.search(r"\w", last[: number.start()]) and (text != last or " " not in text)
+    if _ARITHMETIC.search(text) or (ends_it and (alone or _follows(_STATED, number))):
         return _whole_value(number)
     return None
 
 
+def _given_in(sentence: str) -> re.Match[str] | None:
+    numbers = [number for number in _NUMBER.finditer(sentence) if not _follows(_IN_PASSING, number)]
+    stated = [number for number in numbers if _follows(_STATED, number)]
+    return (stated or numbers)[-1] if numbers else None
+
+
+def _follows(words: re.Pattern[str], number: re.Match[str]) -> bool:
+    return bool(words.search(number.string, max(0, number.start() - 20), number.start()))
+
+
 def _whole_value(number: re.Match[str]) -> str:
-    """A fraction, a time or a date is one answer, and must not agree with another by one of its parts."""
+    """A fraction, a power, a time or "2 million" is one answer, and must not agree with another by a part."""
     text = number.string
-    start = number.start() - len(re.findall(r"(?:\d+[/:])*$", text[max(0, number.start() - 40) : number.start()])[0])
-    stop = number.end() + len(re.findall(r"^(?:[/:]\d+)*", text[number.end() :])[0])
-    return _value(number) if (start, stop) == number.span() else text[start:stop]
+    before = re.findall(r"(?:\d+[/:^])*$", text[max(0, number.start() - 40) : number.start()])[0]
+    after = _CONTINUATION.findall(text, number.end())[0]
+    return f"{before}{_value(number)}{after.lower()}"

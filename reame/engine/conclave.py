@@ -13,7 +13,7 @@ EXPLORER_TEMPERATURE = 0.7
 class Conclave:
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._majority = request.n // 2 + 1
+        self._quorum = max(request.n // 2 + 1, request.min_consensus)
         self._results: dict[int, str | None] = {}
 
     def sampling(self, index: int) -> Sampling:
@@ -41,10 +41,10 @@ class Conclave:
 
     def wanted(self, choices: dict[int, Choice]) -> int:
         """How many candidates should have been started by now: rows are not free, so only what a majority needs."""
-        return min(self._request.n, len(choices) + self._majority - self._leading(choices))
+        return min(self._request.n, len(choices) + self._quorum - self._leading(choices))
 
     def decided(self, choices: dict[int, Choice]) -> bool:
-        return len(choices) == self._request.n or self._leading(choices) >= self._majority
+        return len(choices) == self._request.n or self._leading(choices) >= self._quorum
 
     def tally(self, choices: dict[int, Choice]) -> Tally:
         votes = self._votes(choices)

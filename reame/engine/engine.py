@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -68,9 +69,9 @@ class Engine:
         for param, tokens in (("prompt", prompt), ("logit_bias", biased)):
             if tokens and not 0 <= min(tokens) <= max(tokens) < size:
                 raise InvalidRequest(f"{param} has a token id outside this model's vocabulary of {size}.", param)
-        return dataclasses.replace(
-            request, max_tokens=min(room, room if request.max_tokens is None else request.max_tokens)
-        )
+        max_tokens = room if request.max_tokens is None else min(room, request.max_tokens)
+        # No answer can reach a prediction's far end, and each choice would hold a copy of it.
+        return dataclasses.replace(request, max_tokens=max_tokens, prediction=request.prediction[: 2 * room])
 
     def submit(self, request: Request) -> Job:
         request = self.check(request)
@@ -136,4 +137,7 @@ class Engine:
         self._wake.set()
         if self._thread.ident is None:
             self._serve()
-        self.stopped.wait()
+        # The model is freed next, so even Ctrl-C must wait for the step that is using it.
+        while not self.stopped.is_set():
+            with suppress(KeyboardInterrupt):
+                self.stopped.wait()

@@ -21,6 +21,7 @@ class Request:
     n: int = 1
     vote: bool = False  # The n choices are candidates for one answer.
     vote_on: str | None = None
+    min_consensus: int = 0  # Vote on past a majority, until so many agree.
     stop: tuple[str, ...] = ()
     grammar: Grammar | None = None
     form: ReplyFormat = field(default_factory=ReplyFormat)
@@ -39,7 +40,7 @@ class Request:
         """All that decides the answer."""
         grammar = self.grammar and self.grammar.source
         facts = [self.max_tokens, self.sampling, self.n, self.vote, self.vote_on, self.stop, self.form, self.logprobs]
-        return [self.prompt, grammar, repr(facts)]
+        return [self.prompt, grammar, repr(facts), self.min_consensus]
 
 
 class Delta(NamedTuple):

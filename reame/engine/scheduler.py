@@ -11,6 +11,7 @@ from reame.engine.block_traffic import BlockTraffic
 from reame.engine.job import Job
 from reame.engine.planner import Planner, Work, load_of
 from reame.engine.pool import Pool
+from reame.engine.request import Answer
 from reame.engine.reuse import Reuse
 from reame.engine.ring import Ring
 from reame.engine.roster import Roster
@@ -76,7 +77,8 @@ class Scheduler:
         # The backlog stays in the ring, which is bounded.
         while len(self.roster.waiting) <= self.roster.parallel and (job := self.ring.pop()):
             self.jobs.append(job)
-            self._start_sequences(job)
+            if not job.unwanted:
+                self._start_sequences(job)
         for job in [job for job in self.jobs if job.unwanted]:
             self.end(job, Cancelled())
         while sequence := self.roster.admit():
@@ -90,7 +92,7 @@ class Scheduler:
                 sequence = Sequence(job, index, self._vocab)
                 line = self.roster.queue_of(sequence)
                 # Further candidates do not queue again.
-                line.appendleft(sequence) if job.choices else line.append(sequence)
+                line.insert(0 if job.choices else len(line), sequence)
                 job.started += 1
                 if self._controller and request.max_tokens:
                     last_message = max(job.boundaries[-2:-1], default=0)
@@ -190,10 +192,13 @@ class Scheduler:
             self._stores.keep_generation(sequence.job, sequence.tokens)
             self._retire(sequence)
         for job in {sequence.job for sequence in finished}:
-            if job.conclave.decided(job.choices) if job.conclave else len(job.choices) == job.request.n:
-                self.end(job)
-            else:
-                self._start_sequences(job)
+            with self._blaming(job):
+                if job.conclave.decided(job.choices) if job.conclave else len(job.choices) == job.request.n:
+                    answer = job.answer()
+                    self._stores.keep_answer(job, answer)
+                    self.end(job, answer)
+                else:
+                    self._start_sequences(job)
         return bool(finished)
 
     def _retire(self, sequence: Sequence) -> None:
@@ -203,19 +208,17 @@ class Scheduler:
         if self._controller and sequence.draft:
             self._controller.end(sequence.draft)
 
-    def end(self, job: Job, error: Exception | None = None) -> None:
+    def end(self, job: Job, result: Answer | Exception) -> None:
         """Its slots turn idle, so prefill that was done is there for a retry."""
         for sequence in self.roster.of(job):
             self._retire(sequence)
         self.pool.forget(job)
         self.jobs.remove(job)
         self._suspects.discard(job)
-        if error:
-            job.fail(error)
+        if isinstance(result, Answer):
+            job.succeed(result)
         else:
-            answer = job.answer()
-            self._stores.keep_answer(job, answer)
-            job.succeed(answer)
+            job.fail(result)
 
     @contextmanager
     def _blaming(self, job: Job) -> Iterator[None]:

@@ -51,6 +51,7 @@ class Verifier:
         """What the grammar forces needs no logits, and no step at all if it ends the answer."""
         while not sequence.finish_reason and sequence.tokens_left and (token := sequence.forced()) is not None:
             self._append(sequence, token)
+            sequence.job.accepted_drafts += 1
             self._stats.drafts_accepted["schema"] += 1
 
     def _append(self, sequence: Sequence, token: int) -> None:

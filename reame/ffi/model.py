@@ -35,8 +35,8 @@ class Model:
         value = self.metadata(f"{self.architecture}.{key}")
         return int(value) if value and value.isdigit() else default
 
-    def chat_template(self, name: str | None = None) -> str | None:
-        template: bytes | None = self._llama.llama_model_chat_template(self.handle, name and name.encode())
+    def chat_template(self) -> str | None:
+        template: bytes | None = self._llama.llama_model_chat_template(self.handle, None)
         return template.decode(errors="replace") if template else None
 
     @property

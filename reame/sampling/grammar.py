@@ -15,6 +15,9 @@ from reame.text.vocab import Vocab, end_tokens
 if TYPE_CHECKING:
     from llguidance import LLMatcher
 
+# The parser needs four for each optional property of an object.
+MAX_ITEMS_IN_ROW = 8000
+
 
 class Matcher:
     """One sequence's place in a grammar."""
@@ -30,6 +33,7 @@ class Matcher:
 
     @property
     def finished(self) -> bool:
+        self._check()
         return self._matcher.is_stopped()
 
     def forced(self) -> int | None:
@@ -104,12 +108,13 @@ class GrammarCompiler:
         self.compile = functools.lru_cache(maxsize=32)(self._compile)
 
     def _compile(self, source: str) -> Grammar:
-        from llguidance import LLMatcher
+        from llguidance import LLMatcher, LLParserLimits
 
         with self._lock:
             if self._tokenizer is None:
                 self._tokenizer = self._vocab.grammar_tokenizer()
-        matcher = LLMatcher(self._tokenizer, LLMatcher.grammar_from_lark(source), log_level=0)
+        limits = LLParserLimits(max_items_in_row=MAX_ITEMS_IN_ROW)
+        matcher = LLMatcher(self._tokenizer, LLMatcher.grammar_from_lark(source), log_level=0, limits=limits)
         if not matcher.is_error():
             matcher.compute_bitmask()  # Some faults only show at the first mask.
         if matcher.is_error():

@@ -66,7 +66,8 @@ class Prompter:
             raise InvalidRequest(f"Prompts times choices may be {wire.MAX_SEQUENCES} at most.", "prompt")
         schema = schema_of(body)
         grammar = None if schema is None else self._grammar(ReplyFormat(), schema, must_call=False)
-        common = replace(self._request(body, []), max_tokens=body.max_tokens, logprobs=body.logprobs, grammar=grammar)
+        max_tokens = body.max_completion_tokens or body.max_tokens
+        common = replace(self._request(body, []), max_tokens=max_tokens, logprobs=body.logprobs, grammar=grammar)
         return [replace(common, prompt=self.raw(prompt)) for prompt in prompts]
 
     def raw(self, prompt: str | list[int]) -> list[int]:
@@ -110,6 +111,8 @@ class Prompter:
             raise InvalidRequest("best_of elects one answer, so n must be 1.", "best_of")
         if body.vote_on is not None and not vote:
             raise InvalidRequest("vote_on needs best_of to be 2 or more.", "vote_on")
+        if body.min_consensus > body.best_of:
+            raise InvalidRequest("min_consensus cannot be more than best_of.", "min_consensus")
         sampling = Sampling(
             body.temperature,
             max(0, body.top_k),
@@ -128,6 +131,7 @@ class Prompter:
             n=max(body.n, body.best_of),
             vote=vote,
             vote_on=body.vote_on,
+            min_consensus=body.min_consensus,
             stop=tuple(filter(None, [body.stop] if isinstance(body.stop, str) else body.stop)),
             prediction=tuple(self._vocab.tokenize(expected)) if expected else (),
             stream=body.stream,

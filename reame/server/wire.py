@@ -106,9 +106,11 @@ class Generation(Struct, kw_only=True):
     frequency_penalty: Penalty = 0.0
     logit_bias: dict[int, Annotated[float, Meta(ge=-100, le=100)]] = {}
     seed: int | None = None
+    max_completion_tokens: Annotated[int, Meta(ge=1)] | None = None
     n: Choices = 1
     best_of: Choices = 1
     vote_on: str | None = None
+    min_consensus: Annotated[int, Meta(ge=0)] = 0
     stop: Stop | Annotated[list[Stop], Meta(max_length=MAX_STOPS)] = []
     stream: bool = False
     stream_options: StreamOptions | None = None
@@ -121,7 +123,6 @@ class Generation(Struct, kw_only=True):
 class Chat(Generation, kw_only=True):
     messages: Annotated[Messages, Meta(min_length=1)]
     max_tokens: Annotated[int, Meta(ge=1)] | None = None
-    max_completion_tokens: Annotated[int, Meta(ge=1)] | None = None
     logprobs: bool = False
     top_logprobs: Alternatives = 0
     tools: Annotated[list[Tool], Meta(max_length=MAX_TOOLS)] = []

@@ -64,9 +64,11 @@ def parse_calls(text: str, tools: dict[str, dict[str, Any]]) -> tuple[list[ToolC
             name, arguments, end = _read_xml(body, tools) if body.startswith("<") else _read_json(body)
             if name not in tools:
                 break
+            # An infinity is no JSON, and half a character is no text.
+            written = json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode(errors="backslashreplace")
         except (ValueError, KeyError, TypeError, RecursionError):
             break
-        calls.append(ToolCall(name, json.dumps(arguments, ensure_ascii=False)))
+        calls.append(ToolCall(name, written.decode()))
         text = body[end:].lstrip().removeprefix(CALL_CLOSE).lstrip()
     return calls, text
 
@@ -80,7 +82,8 @@ def _read_xml(body: str, tools: dict[str, dict[str, Any]]) -> tuple[str, Any, in
     function = _FUNCTION.match(body)
     if not function:
         raise ValueError("not a whole call")
-    schemas = tools[function[1]].get("properties", {})
+    properties = tools[function[1]].get("properties")
+    schemas = properties if isinstance(properties, dict) else {}
     arguments = {key: _typed(value, schemas.get(key)) for key, value in _PARAMETER.findall(function[2])}
     return function[1], arguments, function.end()
 

@@ -59,6 +59,7 @@ def test_the_key_covers_every_field_that_can_change_an_answer():
         "n": 2,
         "vote": True,
         "vote_on": "a",
+        "min_consensus": 2,
         "stop": ("a",),
         "logprobs": 0,
         "grammar": Grammar("start: /a/", None),

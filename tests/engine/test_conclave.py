@@ -43,6 +43,10 @@ def test_equal_results_agree(texts):
             "Avoid Paris. The crowds have been dreadful since 1889.",
             "In 1889 Lyon was the better choice, as it is today.",
         ],
+        ["The result is 12. Then add 8. So the total is 20.", "The result is 12. Then add 9. So the total is 21."],
+        ["So the 1999 film is good.", "So the 1999 film is bad."],
+        ["The answer is 1.5 million", "The answer is 1.5 billion", "The answer is 2^10", "The answer is 2^11", "2"],
+        ["Since x = 2, it is even. It is not among the first 10 primes.", "10"],
         ["I would pick red, for 2 reasons.", "I would pick blue, for 2 reasons."],
     ],
 )
@@ -128,3 +132,8 @@ def test_a_majority_stops_the_rest_in_mid_generation(monkeypatch):
     ]
     assert decided
     assert all(answer.completion_tokens < 20 for answer in decided)
+
+
+def test_min_consensus_keeps_the_vote_going_past_a_majority():
+    request = Request([120] * 1000, 9, n=5, vote=True, min_consensus=5)
+    assert run_all(make_engine(FakeBackend(one_letter(b"a"))), request)[0].answer.tally.consensus == 5

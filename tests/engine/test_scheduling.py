@@ -198,3 +198,12 @@ def test_what_cannot_fit_is_refused_and_max_tokens_is_clamped():
             engine.submit(request)
     [outcome] = run_all(engine, Request(letters(99), 10**9))
     assert (outcome.answer.completion_tokens, outcome.answer.choices[0].finish_reason) == (1, "length")
+
+
+def test_a_backlog_of_cancelled_requests_is_cleared_in_one_step():
+    engine = plain_engine(FakeBackend())
+    for _ in range(500):
+        engine.submit(Request([97], 1)).cancel()
+    live = engine.submit(Request([98], 1))
+    engine.scheduler.step()
+    assert live.choices

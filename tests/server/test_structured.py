@@ -5,6 +5,7 @@ import math
 
 import pytest
 
+from reame.sampling import grammar
 from tests.fakes import CHATML, babbling, replying
 
 WEIGHT = {"type": "integer", "description": "weight in grams"}
@@ -155,3 +156,30 @@ def test_reasoning_has_its_own_field_and_can_be_turned_off(start, fields):
     assert "".join(delta.get("reasoning_content", "") for delta in deltas) == "Hm."
     for off in ({"reasoning_effort": "none"}, {"chat_template_kwargs": {"enable_thinking": False}}):
         assert choice_of(client.chat(**fields, **off))["message"] == answer
+
+
+def test_a_grammar_that_fails_while_drafting_fails_its_request_alone(start, monkeypatch):
+    monkeypatch.setattr(grammar, "MAX_ITEMS_IN_ROW", 200)
+    wide = {"type": "object", "properties": {f"k{at}": {"type": "integer"} for at in range(100)}}
+    schema = {**PARCEL, "properties": {"a": {"type": "string"}, "b": wide}, "required": ["a", "b"]}
+    record = '{"a": "some words to copy", "b": {"k1": 1}}'
+    client = start(replying(record), "model.schema_in_prompt=false")
+    reply = client.chat(record, response_format=as_format(schema))
+    assert (reply.status, "could not be followed" in reply.text) == (400, True)
+    assert client.chat().status == 200
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        '{"a": "\\ud83d"}',
+        '<tool_call>{"name": "f", "arguments": {"a": "\\ud83d"}}</tool_call>',
+        '<tool_call>{"name": "f", "arguments": {"a": 1e999}}</tool_call>',
+        "<tool_call><function=f><parameter=a>1</parameter></function></tool_call>",
+    ],
+)
+def test_odd_model_output_still_makes_a_valid_reply_and_a_vote(start, answer):
+    client = start(replying(answer), template=CHATML + "{# <tool_call><function= #}")
+    tools = [{"function": {"name": "f", "parameters": {"properties": None}}}]
+    message = choice_of(client.chat(tools=tools, best_of=3, seed=1))["message"]
+    assert message["content"] == answer or json.loads(calls_of(message)[0][1])["a"] in (1, "\ud83d")
