@@ -16,6 +16,7 @@ test: $(VENV)/installed-for-tests
 	tests/install_tools.sh
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	git ls-files '*.h' '*.cpp' | xargs $(BIN)/clang-format --dry-run -Werror
 	$(BIN)/mypy
 	PYTHON=$(BIN)/python ./build_llama.sh
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest
