@@ -26,10 +26,10 @@ class _Line(msgspec.Struct):
     method: str = "POST"
 
 
-def read_lines(path: Path, encoding: str, newline: str = "") -> Iterator[str]:
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
     """A text file's lines with their endings, and without a byte order mark."""
     try:
-        with path.open(encoding=encoding, newline=newline) as file:
+        with path.open(encoding=encoding, newline="") as file:
             if first := file.readline().removeprefix("\ufeff"):
                 yield first
             yield from file

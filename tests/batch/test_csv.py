@@ -42,6 +42,7 @@ def test_rows_come_back_as_they_were_saved(job, given, expected):
         ("text,text\na,b\n", "columns 1 and 2 are both named"),
         ('id,text\n1,"a\nb"\n2,c, d\n', "line 4: 3 cells under a header of 2"),
         ("id,text,note\n1,a,\n2,b, c,\n", "line 3: 4 cells"),
+        ("id,text,note\n1,b, c,\n2,a,\n", "line 2: 4 cells"),
         ('id,text\n1,a\n2,"b\n3,c\n', "line 3: unexpected end of data"),
         ("id,text\n1,é\n".encode("cp1252"), "--encoding"),
         ("id,text\n1,a\n".encode("utf-16"), "--encoding"),
@@ -121,6 +122,13 @@ def test_a_schema_without_fixed_fields_keeps_the_whole_answer(job):
     assert job.rows == [{"text": "a", "answer": "no", "error": ""}]
 
 
+def test_a_required_field_needs_no_description(job):
+    job.table("text\na\n")
+    job.answer = lambda prompt: '{"a": "x", "b": 1}'
+    assert job.run(*job.schema(properties={"a": STRING}, required=["a", "b"])) == 0
+    assert (job.rows[0]["a"], json.loads(job.rows[0]["answer"])["b"]) == ("x", 1)
+
+
 def test_a_bad_schema_or_vote_is_refused(job):
     job.table("text\na\n")
     assert "uniqueItems" in job.refuses(*job.schema(type="array", uniqueItems=True))
@@ -143,3 +151,11 @@ def test_cut_off_text_is_kept_counted_and_redone_under_a_higher_limit(job):
     assert (job.rows[0]["answer"], "cut off at the token limit: 1" in job.said) == ("lon", True)
     assert (job.run("--max-tokens", 3), job.asked) == (0, [])
     assert (job.run(), job.asked, job.rows[0]["answer"]) == (0, ["longer"], "longer")
+
+
+def test_trying_a_higher_limit_on_a_few_rows_keeps_the_other_cut_off_answers(job):
+    job.table("text\nlonger\na\nlongest\nb\n")
+    job.run("--max-tokens", 3)
+    assert job.run("--limit", 1) == 0
+    assert [row["answer"] for row in job.rows] == ["longer", "a", "lon", "b"]
+    assert (job.run(), job.asked, job.rows[2]["answer"]) == (0, ["longest"], "longest")

@@ -56,7 +56,8 @@ class CsvFormat:
         else:
             described = schema
         self._properties = list(described.get("properties", {})) if isinstance(described, dict) else []
-        if self._properties and not any(map(schema.get, _OPENINGS)):
+        undescribed = set(schema.get("required", [])) - set(self._properties)
+        if self._properties and not undescribed and not any(map(schema.get, _OPENINGS)):
             # A field that the model made up would have no column.
             schema = {"type": "object", **schema, "additionalProperties": False}
             self._body["response_format"] = {"type": "json_schema", "json_schema": {"schema": schema}}

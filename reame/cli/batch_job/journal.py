@@ -79,10 +79,16 @@ class Journal:
     def settings(self) -> dict[str, Any]:
         return {name: json.loads(value) for name, value in self._db.execute("SELECT name, value FROM settings")}
 
-    def begin(self, settings: dict[str, Any], forget: Iterable[State]) -> None:
-        """Take on new settings, and drop the results that do not hold under them."""
+    def reopen_cut_off(self) -> None:
+        """Those rows are tried again as failed ones are, and keep their answers until then."""
         with self._db:
-            self._db.executemany("DELETE FROM results WHERE state = ?", [[state.value] for state in forget])
+            self._db.execute("UPDATE results SET state = ? WHERE state = ?", [State.FAILED.value, State.CUT_OFF.value])
+
+    def begin(self, settings: dict[str, Any], forget: bool) -> None:
+        """Take on new settings. `forget` drops the results, which do not hold under them."""
+        with self._db:
+            if forget:
+                self._db.execute("DELETE FROM results")
             self._db.execute("DELETE FROM settings")
             values = [(name, json.dumps(value)) for name, value in settings.items()]
             self._db.executemany("INSERT INTO settings VALUES (?, ?)", values)

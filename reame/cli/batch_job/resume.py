@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from reame.cli.batch_job.journal import Journal, State
+from reame.cli.batch_job.journal import Journal
 from reame.cli.batch_job.worklist import Worklist
 from reame.errors import Conflict
 
@@ -29,9 +29,10 @@ def reconcile(journal: Journal, settings: dict[str, Any], worklist: Worklist, so
             f"Cannot resume {output}: {objection}. Undo that, choose another output, or delete {output} to start over."
         )
     if objection or changed:
-        journal.begin(settings, forget=State)
+        journal.begin(settings, forget=True)
         return
     if not output.exists() and any(journal.finished()):
         log.warning("restoring %s from %s; delete both to have every row answered anew", output, journal.path.name)
-    raised = (settings[TOKEN_LIMIT] or math.inf) > (before.get(TOKEN_LIMIT) or math.inf)
-    journal.begin(settings, forget=[State.CUT_OFF] if raised else [])
+    if (settings[TOKEN_LIMIT] or math.inf) > (before.get(TOKEN_LIMIT) or math.inf):
+        journal.reopen_cut_off()
+    journal.begin(settings, forget=False)

@@ -60,21 +60,29 @@ class Table:
         return self._body(self.delimiter)
 
     def _body(self, delimiter: str) -> Iterator[Record]:
-        width, usual = len(self.header.cells), 0
+        width = len(self.header.cells)
+        first: Record | None = None
         for record in self._read(delimiter, self.header.line):
             if record.line == self.header.line:
                 continue
             cells, text = record.cells or [""], record.text.rstrip("\r\n")
-            usual = usual or (len(cells) if record.filled else 0)
-            if (extra := len(cells) - width) > 0:
+            if record.filled:
+                first = first or record
+                widest = max(first, record, key=lambda each: len(each.cells))
                 # Some programs end every row with a delimiter. In one row alone, it means that cells have shifted.
-                if not text.endswith(delimiter * extra) or (record.filled and len(cells) != usual):
-                    raise Malformed(
-                        f"{self.path}, line {record.line}: {len(cells)} cells under a header of {width}. Put double "
-                        f"quotes around any cell that holds a {delimiter!r}, or give every column a name."
-                    )
+                if len(widest.cells) > width and len(cells) != len(first.cells):
+                    raise self._too_wide(widest, delimiter)
+            if (extra := len(cells) - width) > 0:
+                if not text.endswith(delimiter * extra):
+                    raise self._too_wide(record, delimiter)
                 text = text[:-extra]
             yield Record(record.line, cells[:width] + [""] * -extra, text + delimiter * -extra)
+
+    def _too_wide(self, record: Record, delimiter: str) -> Malformed:
+        return Malformed(
+            f"{self.path}, line {record.line}: {len(record.cells)} cells under a header of {len(self.header.cells)}. "
+            f"Put double quotes around any cell that holds a {delimiter!r}, or give every column a name."
+        )
 
     def _read(self, delimiter: str, line: int = 1, strict: bool = True) -> Iterator[Record]:
         taken: list[str] = []
