@@ -112,8 +112,8 @@ class Sessions:
             session.saved_messages = len(messages)
             return session
 
-    def delete(self, session_id: str) -> None:
-        """A damaged save can be deleted too, so it is not read first."""
+    def delete(self, session_id: str) -> bool:
+        """Whether it had been saved. A damaged save can be deleted too, so it is not read first."""
         with self._disk:
             was_saved = self._saved.delete(session_id)
             with self._lock:
@@ -121,6 +121,7 @@ class Sessions:
                     self._bytes -= len(session.history)
         if not (session or was_saved):
             raise _not_found()
+        return was_saved
 
     def _keep(self, session: Session) -> Session:
         with self._lock:

@@ -188,6 +188,32 @@ def test_a_deleted_session_is_gone_from_every_node(fronts, store, talker):
     assert [b"one" in store.client.get(key) for key in store.entries("session")] == [False]
 
 
+def test_a_session_that_redis_had_lost_stays_deleted(fronts, store):
+    a, b = fronts
+    b.get()
+    store.client.delete(*store.entries("session"))
+    assert a.delete().json["shared"] is True
+    assert (b.get().status, a.get().status) == (404, 404)
+
+
+def test_a_session_that_leaves_memory_during_a_get_is_not_deleted(fronts, monkeypatch):
+    a, b = fronts
+    b.say("two")
+    b.save()
+    sessions = a.node.service.sessions
+    find = sessions._find
+
+    def found_then_evicted(session_id):
+        monkeypatch.setattr(sessions, "_find", find)
+        session = find(session_id)
+        del sessions._local._live[session_id]
+        return session
+
+    monkeypatch.setattr(sessions, "_find", found_then_evicted)
+    assert a.get().status == 200
+    assert a.turns() == b.turns() == ["one", "two"]
+
+
 def test_deleting_an_unknown_session_stores_nothing(talker, store):
     assert Front(talker(), "sess_0").delete().status == 404
     assert not store.entries()

@@ -69,11 +69,11 @@ class Histories:
                 return messages
         raise Unreachable
 
-    def delete(self, session_id: str) -> bool:
-        """Whether Redis held the session."""
+    def delete(self, session_id: str, even_if_absent: bool = False) -> bool:
+        """Whether this call left the mark."""
         for _ in range(ATTEMPTS):
             sealed = self._read(session_id)
-            if not sealed or self._decode(session_id, sealed) is Gone.DELETED:
+            if not (sealed or even_if_absent) or self._decode(session_id, sealed) is Gone.DELETED:
                 return False
             if self._swap(session_id, sealed, None):
                 return True

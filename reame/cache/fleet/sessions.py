@@ -43,7 +43,9 @@ class SharedSessions:
         session = self._find(session_id)
         if session.turn.acquire(blocking=False):
             try:
-                self._catch_up(session)
+                # One that left memory before it was held would pass for deleted.
+                if self._local.get(session_id) is session:
+                    self._catch_up(session)
             finally:
                 session.turn.release()
         return session
@@ -88,10 +90,14 @@ class SharedSessions:
                 raise _cannot_tell() from None
             return False
         try:
-            self._local.delete(session_id)
+            if self._local.delete(session_id) and not held:
+                # Redis has lost the session, but other nodes may have copies.
+                self._histories.delete(session_id, even_if_absent=True)
         except NotFound:
             if not held:
                 raise
+        except Unreachable:
+            return False
         return True
 
     @contextmanager
