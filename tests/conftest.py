@@ -5,6 +5,7 @@ import os
 import pytest
 
 from reame import host
+from reame.drafting.costs import StepCosts
 from reame.errors import ReameError
 from reame.ffi import library
 from reame.ffi.model import Model
@@ -36,3 +37,9 @@ def model(model_path):
     loaded = Model(model_path, threads=host.thread_count())
     yield loaded
     loaded.close()
+
+
+@pytest.fixture
+def steady_costs(monkeypatch):
+    """Keeps the controller at its first guess of what rows cost, so that drafting does not hang on a real clock."""
+    monkeypatch.setattr(StepCosts, "observe", lambda *step: None)

@@ -128,3 +128,7 @@ class Client:
 
 def chat_body(text="hi", **fields):
     return {"messages": [{"role": "user", "content": text}], "temperature": 0, **fields}
+
+
+def as_format(schema):
+    return {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}

@@ -23,6 +23,11 @@ def command(model_path, tmp_path):
     return [sys.executable, "-m", "reame", "run", "SmolLM2-135", "--cache-dir", str(tmp_path / "cache")]
 
 
+def heed_ctrl_c():
+    """A test run in a shell's background ignores SIGINT, and its children would inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def run(words, **options):
     return subprocess.run(words, capture_output=True, timeout=120, **({"input": b""} | options))
 
@@ -62,7 +67,7 @@ def test_input_that_is_not_text_or_too_long_is_named(command):
 @pytest.mark.parametrize(("ending", "code"), [("head", 141), ("interrupt", 130)])
 def test_a_closed_pipe_or_ctrl_c_ends_it_quietly(command, ending, code):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*command, ENDLESS, "--quiet"], **pipes) as process:
+    with subprocess.Popen([*command, ENDLESS, "--quiet"], preexec_fn=heed_ctrl_c, **pipes) as process:
         assert process.stdout.read(5)
         process.stdout.close() if ending == "head" else process.send_signal(signal.SIGINT)
         assert (process.wait(60), process.stderr.read()) == (code, b"")
@@ -91,7 +96,8 @@ def test_in_a_chat_ctrl_c_stops_the_reply_and_lines_can_be_edited(command):
         wait_until(arrived)
         del seen[: seen.index(text) + len(text)]
 
-    with subprocess.Popen([*command, "--temp", "0"], stdin=theirs, stdout=theirs, stderr=theirs) as process:
+    terminal = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+    with subprocess.Popen([*command, "--temp", "0"], preexec_fn=heed_ctrl_c, **terminal) as process:
         try:
             expect(b">>> ")
             os.write(ours, ENDLESS.encode() + b"\n")

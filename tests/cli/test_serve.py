@@ -2,6 +2,7 @@
 
 import json
 import re
+import resource
 import socket
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import pydantic
 import pytest
 
 from tests.harness import Client, chat_body, wait_until
+from tests.limits import LIMITS, at_and_beyond
 from tests.real_server import real_server
 
 CHAT = "/v1/chat/completions"
@@ -76,18 +78,24 @@ def test_a_named_function_is_called_with_valid_arguments(sdk):
     assert Address.model_validate_json(call.function.arguments)
 
 
-def peak_megabytes(server):
-    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) >> 10
+def megabytes(server, field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) >> 10
 
 
-def test_the_largest_bodies_at_once_are_refused_in_bounded_memory(server):
-    client, before = Client(server.url), peak_megabytes(server)
-    texts = ["a " * 2_000_000, "a" * 4_000_000, "é" * 600_000, "word " * 4_000_000]
-    with ThreadPoolExecutor(8) as pool:
-        statuses = list(pool.map(lambda text: client.chat(text).status, texts * 2))
-    assert statuses == [400, 400, 400, 413] * 2
-    assert peak_megabytes(server) - before < 250
-    assert client.chat(CAPITAL, max_tokens=1).status == 200
+def test_the_largest_requests_are_served_or_refused_under_a_memory_cap(model_path):
+    with real_server("smollm2-135m", "--set", "model.context_length=512") as server:
+        client, before = Client(server.url), megabytes(server, "VmHWM")
+        cap = (megabytes(server, "VmData") + 500) << 20
+        resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (cap, cap))
+        texts = ["a " * 2_000_000, "a" * 4_000_000, "é" * 600_000, "word " * 4_000_000]
+        with ThreadPoolExecutor(8) as pool:
+            assert list(pool.map(lambda text: client.chat(text).status, texts * 2)) == [400, 400, 400, 413] * 2
+        for name in LIMITS:
+            largest, *beyond = at_and_beyond(client, name)
+            assert largest.status == 200 or largest.json["error"]["code"] == "context_length_exceeded", name
+            assert [reply.status for reply in beyond] == [400, 400], name
+        assert megabytes(server, "VmHWM") - before < 300
+        assert client.chat(CAPITAL, max_tokens=1).status == 200
 
 
 @pytest.mark.parametrize(("deadline", "max_tokens", "ending"), [(60, 100, "[DONE]"), (0, 4000, "shutting down")])

@@ -40,6 +40,7 @@ def distance(model):
         yield measure
 
 
+@pytest.mark.usefixtures("steady_costs")
 def test_interleaved_cloned_reused_and_drafted_sequences_agree_with_a_plain_run(model, model_path, distance):
     prompts = [model.vocab.tokenize(STORY * 2 + ending) for ending in ENDINGS]
     with start(model_path, "model.context_length=1024") as runtime:

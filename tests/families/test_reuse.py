@@ -99,7 +99,7 @@ def test_nor_is_it_after_a_restart(family):
         assert parting.cached_tokens == (0 if family.model.recurrent else 150)
 
 
-def test_rejected_drafts_leave_no_trace(family):
+def test_rejected_drafts_leave_no_trace(family, steady_costs):
     with family.engine() as engine:
         answer = [step.token for step in submit(engine, text(1, 50), 70).result().answer.choices[0].logprobs]
         flawed = [token ^ (at % 7 == 6) for at, token in enumerate(answer)]

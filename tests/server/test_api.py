@@ -9,7 +9,8 @@ import openai
 import pytest
 
 from tests.fakes import END, START, VOCAB, last_user_message, plain_run, replying
-from tests.harness import chat_body, wait_until
+from tests.harness import as_format, chat_body, wait_until
+from tests.limits import LIMITS, at_and_beyond
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 echoing = replying(last_user_message)
@@ -144,33 +145,10 @@ def test_what_we_lack_or_cannot_read_is_a_400_that_names_the_cause(start):
     assert not client.backend.batches
 
 
-def nested(depth):
-    return {"type": "array", "items": nested(depth - 1)} if depth > 1 else {"type": "null"}
-
-
-def as_format(schema):
-    return {"response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}}
-
-
-LIMITS = {
-    "messages": (4096, lambda count: {"messages": [{"role": "user", "content": ""}] * count}),
-    "n": (128, lambda count: {"n": count}),
-    "best_of": (128, lambda count: {"best_of": count}),
-    "stops": (64, lambda count: {"stop": ["x" * 1024] * count}),
-    "stop length": (1024, lambda count: {"stop": "x" * count}),
-    "tools": (128, lambda count: {"tools": [{"function": {"name": f"f{at}"}} for at in range(count)]}),
-    "schema depth": (64, lambda count: as_format(nested(min(count, 400)))),
-    "schema size": (256 << 10, lambda count: as_format({"title": "x" * (count - 12)})),
-    "prompts": (1024, lambda count: {"prompt": ["x"] * count}),
-}
-
-
 @pytest.mark.parametrize("name", LIMITS)
 def test_each_limit_lets_its_own_size_pass_and_refuses_more(start, name):
     client = start(replying(""), "model.schema_in_prompt=false", "cache.max_size_mb=0", cells=40_000, template="x")
-    limit, fields = LIMITS[name]
-    path = COMPLETIONS if name == "prompts" else CHAT
-    replies = [client.post(path, **chat_body(max_tokens=1, **fields(size))) for size in (limit, limit + 1, 10 * limit)]
+    replies = at_and_beyond(client, name)
     assert [reply.status for reply in replies] == [200, 400, 400], replies[0].text[:300]
 
 
@@ -196,7 +174,7 @@ def test_mangled_requests_never_give_a_5xx(start):
         "logit_bias": {"97": 1},
         "prediction": {"content": "x"},
         "chat_template_kwargs": {"x": 1},
-        **as_format(copy.deepcopy(schema)),
+        "response_format": as_format(copy.deepcopy(schema)),
         **dict.fromkeys(("temperature", "top_k", "top_p", "min_p", "seed", "n", "best_of", "repeat_penalty"), 1),
         **{
             "stop": ["y"],

@@ -7,16 +7,13 @@ import pytest
 
 from reame.sampling import grammar
 from tests.fakes import CHATML, babbling, replying
+from tests.harness import as_format
 
 WEIGHT = {"type": "integer", "description": "weight in grams"}
 PARCEL = {"type": "object", "properties": {"weight": WEIGHT}, "required": ["weight"], "additionalProperties": False}
 TOOLS = [{"type": "function", "function": {"name": name, "parameters": PARCEL}} for name in ("ship", "weigh")]
 CALL = '<tool_call>\n{"name": "ship", "arguments": {"weight": 7}}\n</tool_call>'
 THINKING = CHATML + "{% if enable_thinking is false %}<think></think>{% else %}<think>{% endif %}"
-
-
-def as_format(schema):
-    return {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}
 
 
 def choice_of(reply):
