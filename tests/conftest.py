@@ -7,7 +7,7 @@ import pytest
 from reame import host
 from reame.drafting.costs import StepCosts
 from reame.errors import ReameError
-from reame.ffi import library
+from reame.ffi import kernels, library
 from reame.ffi.model import Model
 from reame.models.store import resolve
 
@@ -24,7 +24,9 @@ def _or_skip(obtain):
 
 @pytest.fixture(scope="session")
 def llama():
-    return _or_skip(library.load)
+    loaded = _or_skip(library.load)
+    kernels.attached()  # Now, since a test that moves REAME_HOME would build everything again.
+    return loaded
 
 
 @pytest.fixture(scope="session")
