@@ -18,8 +18,6 @@ from reame import host
 from reame.errors import ReameError
 from reame.ffi.pin import PIN
 
-DEFAULT_INDEX = "https://pypi.org/simple"
-
 
 def archive() -> Path:
     """The verified source archive: the copy that REAME_LLAMA_SOURCE names, or a download that is kept."""
@@ -61,10 +59,18 @@ def _verified(path: Path) -> Path:
 
 
 def _index() -> str:
-    if configured := os.environ.get("PIP_INDEX_URL"):
+    """The index that pip would use. Only its help tells its default."""
+    configured = os.environ.get("PIP_INDEX_URL") or _pip("config", "get", "global.index-url").strip()
+    if configured:
         return configured
-    pip = subprocess.run([sys.executable, "-m", "pip", "config", "get", "global.index-url"], capture_output=True)
-    return pip.stdout.decode().strip() or DEFAULT_INDEX
+    if default := re.search(r"--index-url <url>.*?(https?://[^\s)]+)", _pip("download", "--help"), re.DOTALL):
+        return default[1]
+    raise FileNotFoundError("pip names no package index, so set PIP_INDEX_URL")
+
+
+def _pip(*words: str) -> str:
+    unwrapped = {**os.environ, "COLUMNS": "999"}
+    return subprocess.run([sys.executable, "-m", "pip", *words], capture_output=True, text=True, env=unwrapped).stdout
 
 
 def _download(target: Path) -> None:

@@ -3,6 +3,8 @@
 import functools
 import hashlib
 import http.server
+import os
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -106,3 +108,9 @@ def test_an_offline_machine_is_told_of_the_local_copy_and_can_use_it(index, monk
     copy.write_bytes(b"changed")
     with pytest.raises(ReameError, match="sha256"):
         source.archive()
+
+
+def test_without_a_configured_index_pips_own_default_is_used(monkeypatch):
+    monkeypatch.delenv("PIP_INDEX_URL", raising=False)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    assert re.fullmatch(r"https://[\w.]+/simple/?", source._index())

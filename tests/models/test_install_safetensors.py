@@ -82,7 +82,7 @@ def test_an_import_leaves_one_quantised_file(llama, hub, home, small_checkpoint,
     types = {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(path).tensors}
     assert types["blk.0.attn_q.weight"] == kind
     tokens = [0, 2, 3, 4, 5, 2, 2, 1]
-    with closing(Model(path, use_kernels=False)) as model:  # The import is on trial here, not our rounding.
+    with closing(Model(path, use_kernels=False)) as model:  # This tests the import, not our kernels' rounding.
         assert np.abs(library_logits(model, tokens) - numpy_logits(small_checkpoint, tokens)).max() < tolerance
 
 
