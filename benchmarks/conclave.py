@@ -19,7 +19,7 @@ from unittest import mock
 from reame import config
 from reame.engine.ballot import result_of
 from reame.engine.conclave import Conclave
-from reame.server.service import Service, open_service
+from reame.service.service import Service, open_service
 from reame.text.reply import Parts
 
 # name: (best_of, whether every candidate starts at once)

@@ -15,7 +15,7 @@ from reame.engine.engine import Engine
 from reame.engine.runtime import Runtime, cache_folder
 from reame.engine.stores import Identity, Stores
 from reame.server.http import HttpServer, bind
-from reame.server.service import Service
+from reame.service.service import Service
 from reame.text.template import ChatTemplate
 from tests.fakes import CHATML, VOCAB
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reame.arrays import shared_length
 from reame.cache.keys import TOKEN, Chain
-from reame.ffi.batch import shared_length
 
 VERSION = 1
 SCHEMA = """

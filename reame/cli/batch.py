@@ -12,21 +12,21 @@ from typing import Any
 
 from tqdm import tqdm
 
+from reame.batch import resume
+from reame.batch.csv_format import CsvFormat
+from reame.batch.formats import Format
+from reame.batch.job import BatchJob
+from reame.batch.journal import Journal, State, path_for
+from reame.batch.jsonl_format import JsonlFormat
+from reame.batch.output import check_path, open_output
+from reame.batch.worklist import Worklist
 from reame.cache import keys
 from reame.cli import exit_codes, options
-from reame.cli.batch_job import resume
-from reame.cli.batch_job.csv_format import CsvFormat
-from reame.cli.batch_job.formats import Format
-from reame.cli.batch_job.job import BatchJob
-from reame.cli.batch_job.journal import Journal, State, path_for
-from reame.cli.batch_job.jsonl_format import JsonlFormat
-from reame.cli.batch_job.output import check_path, open_output
-from reame.cli.batch_job.worklist import Worklist
 from reame.config import Config
 from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest, StorageError, Unavailable
 from reame.models.store import resolve
-from reame.server.service import open_service
+from reame.service.service import open_service
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ import sys
 import msgspec
 
 from reame import __version__, host
+from reame.bench import features, replay, request_report, step_report, steps
 from reame.cli import exit_codes, options
-from reame.cli.benchmarks import features, replay, request_report, step_report, steps
 from reame.errors import InvalidRequest
 from reame.models.store import resolve
 

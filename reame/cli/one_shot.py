@@ -11,7 +11,7 @@ from contextlib import closing
 from reame.cli import exit_codes, options
 from reame.cli.printer import Printer, report
 from reame.errors import InvalidRequest
-from reame.server.service import open_service
+from reame.service.service import open_service
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from reame import config
 from reame.errors import InvalidRequest
-from reame.server import wire
+from reame.service import bodies
 
 _KEYS = {"model": "model.path", "cache_dir": "cache.directory", "host": "server.host", "port": "server.port"}
 
@@ -33,7 +33,7 @@ def read_text(path: Path) -> str:
 def read_json_object(path: Path) -> dict[str, Any]:
     text = read_text(path)
     try:
-        value = wire.decode(text.encode())
+        value = bodies.decode(text.encode())
     except InvalidRequest as error:
         raise InvalidRequest(f"{path} is not valid JSON: {error.__cause__}") from error
     if not isinstance(value, dict):
@@ -66,5 +66,5 @@ def generation_fields(args: argparse.Namespace, temperature: float) -> dict[str,
     }
     if args.vote_on and (args.best_of or 1) < 2:
         raise InvalidRequest("--vote-on needs --best-of 2 or more.")
-    wire.parse(fields, wire.Warm)
+    bodies.parse(fields, bodies.Warm)
     return {name: value for name, value in fields.items() if value is not None}

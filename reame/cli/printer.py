@@ -3,7 +3,7 @@
 import sys
 from typing import Any, TextIO
 
-from reame.server.call import Call
+from reame.service.call import Call
 
 # A model can repeat escape codes from a document, and a terminal would obey them.
 _CONTROL_CHARACTERS = dict.fromkeys({*range(32), *range(127, 160)} - {ord("\n"), ord("\t")})

@@ -11,7 +11,7 @@ from typing import Any
 from reame.cli import exit_codes, options, warm
 from reame.errors import InvalidRequest, ReameError
 from reame.server.http import HttpServer, bind
-from reame.server.service import Service, open_service
+from reame.service.service import Service, open_service
 
 log = logging.getLogger(__name__)
 

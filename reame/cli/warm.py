@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from reame.cli import exit_codes, options
 from reame.errors import InvalidRequest
-from reame.server.service import Service, open_service
+from reame.service.service import Service, open_service
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 from collections import deque
 from dataclasses import dataclass
 
+from reame.arrays import Logits
 from reame.drafting.calibration import Candidate
 from reame.drafting.guess import History, Source
-from reame.ffi.batch import Logits
 from reame.sampling.grammar import Matcher
 from reame.sampling.sampler import Sampler
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from reame.arrays import Logits, shared_length
 from reame.drafting.guess import Guess, History
 from reame.errors import BackendError
 from reame.ffi.backend import Backend
-from reame.ffi.batch import Batch, Logits, Run, shared_length
+from reame.ffi.batch import Batch, Run
 from reame.sampling.sampler import Sampler, pick
 
 # While it does not pay, this share of the time still goes to finding out whether that has changed.

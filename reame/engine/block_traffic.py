@@ -6,13 +6,13 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from reame.arrays import shared_length
 from reame.cache.block_index import BlockRef
 from reame.cache.blocks import MIN_TOKENS, BlockStore, StoredPrefix
-from reame.cache.fleet.blocks import RemoteRef
 from reame.engine.pool import Pool, Slot
 from reame.engine.sequence import Sequence
 from reame.ffi.backend import Backend
-from reame.ffi.batch import shared_length
+from reame.fleet.blocks import RemoteRef
 
 READ_AHEAD = 4
 # After waiting this long for one block, computing it is the better bet.

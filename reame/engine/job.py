@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from reame.arrays import Logits
 from reame.cache.blocks import StoredPrefix
 from reame.engine.conclave import Conclave
 from reame.engine.request import Answer, Choice, Delta, Outcome, Request
 from reame.errors import Cancelled
-from reame.ffi.batch import Logits
 
 
 class Job:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from reame.arrays import shared_length
 from reame.ffi.backend import Backend
-from reame.ffi.batch import shared_length
 
 
 class Slot:

@@ -1,11 +1,11 @@
 """Close a sequence's gap with KV that already exists: in the pool, on disk, or in another's prefill."""
 
+from reame.arrays import shared_length
 from reame.cache.blocks import MIN_TOKENS
 from reame.engine.block_traffic import BlockTraffic
 from reame.engine.pool import Pool
 from reame.engine.sequence import Sequence
 from reame.engine.stats import Stats
-from reame.ffi.batch import shared_length
 
 SEAM_TOKENS = 4
 

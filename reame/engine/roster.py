@@ -5,10 +5,10 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
+from reame.arrays import shared_length
 from reame.engine.job import Job
 from reame.engine.pool import Pool
 from reame.engine.sequence import Sequence
-from reame.ffi.batch import shared_length
 
 # Cells left free for each running sequence, so that a newcomer is not parked a step later.
 HEADROOM = 16

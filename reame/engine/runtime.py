@@ -8,7 +8,6 @@ from pathlib import Path
 
 from reame import host
 from reame.cache import keys
-from reame.cache.fleet.remote import ModelFacts, Remote
 from reame.cache.folder import CacheFolder
 from reame.config import Config
 from reame.drafting.archive import Archive
@@ -21,6 +20,7 @@ from reame.engine.stores import Identity, Stores
 from reame.errors import ReameError
 from reame.ffi.context import Context
 from reame.ffi.model import Model
+from reame.fleet.remote import ModelFacts, Remote
 from reame.models.store import resolve
 from reame.text.template import ChatTemplate
 from reame.text.vocab import Vocab

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from reame.arrays import Logits
 from reame.drafting.draft import Draft
 from reame.engine.job import Job
 from reame.engine.pool import Slot
 from reame.engine.request import Choice, Delta, FinishReason
-from reame.ffi.batch import Logits
 from reame.sampling.acceptance import accept_or_resample
 from reame.sampling.sampler import Logprob, Sampler, logprob_of
 from reame.text.stream import TextStream

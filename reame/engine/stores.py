@@ -11,15 +11,15 @@ from reame.cache import keys
 from reame.cache.answers import AnswerStore
 from reame.cache.archive_store import ArchiveStore
 from reame.cache.blocks import BlockStore
-from reame.cache.fleet.answers import SharedAnswers
-from reame.cache.fleet.archive import SharedArchive
-from reame.cache.fleet.blocks import SharedBlocks
-from reame.cache.fleet.remote import ModelFacts, Remote
 from reame.cache.folder import CacheFolder
 from reame.cache.worker import Worker
 from reame.config import Config
 from reame.engine.job import Job
 from reame.engine.request import Answer
+from reame.fleet.answers import SharedAnswers
+from reame.fleet.archive import SharedArchive
+from reame.fleet.blocks import SharedBlocks
+from reame.fleet.remote import ModelFacts, Remote
 
 
 class Identity(NamedTuple):

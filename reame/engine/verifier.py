@@ -1,11 +1,11 @@
 """Turn a step's logits into tokens: sample, keep the draft while it matches, and roll back the rest."""
 
+from reame.arrays import Logits
 from reame.drafting.controller import Controller
 from reame.engine.planner import Work
 from reame.engine.pool import Pool
 from reame.engine.sequence import Sequence
 from reame.engine.stats import Stats
-from reame.ffi.batch import Logits
 
 
 class Verifier:

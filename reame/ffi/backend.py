@@ -2,7 +2,8 @@
 
 from typing import Protocol
 
-from reame.ffi.batch import Batch, Logits
+from reame.arrays import Logits
+from reame.ffi.batch import Batch
 
 
 class Backend(Protocol):

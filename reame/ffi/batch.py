@@ -6,8 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Logits = NDArray[np.float32]
-
 
 class Run(NamedTuple):
     """Consecutive tokens of one sequence, of which the last `outputs` want logits."""
@@ -34,10 +32,3 @@ class Batch(NamedTuple):
         ]
         tokens, positions, slots, wants_logits = np.array(rows, np.int32).reshape(-1, 4).T.copy()
         return cls(tokens, positions, slots, wants_logits.astype(bool))
-
-
-def shared_length(first: NDArray[np.int32], second: NDArray[np.int32]) -> int:
-    """The length of the common prefix."""
-    length = min(len(first), len(second))
-    differs = first[:length] != second[:length]
-    return int(differs.argmax()) if differs.any() else length

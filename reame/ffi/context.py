@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from reame.arrays import Logits
 from reame.errors import BackendError, ReameError
 from reame.ffi import declarations, library
-from reame.ffi.batch import Batch, Logits
+from reame.ffi.batch import Batch
 from reame.ffi.model import Model
 
 KV_TYPES = {"f16": declarations.GGML_TYPE_F16, "q8_0": declarations.GGML_TYPE_Q8_0, "q4_0": declarations.GGML_TYPE_Q4_0}

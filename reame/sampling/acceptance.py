@@ -5,7 +5,7 @@ The rule is that of Leviathan, Kalman and Matias (2023) and of Chen and others (
 
 import numpy as np
 
-from reame.ffi.batch import Logits
+from reame.arrays import Logits
 from reame.sampling.sampler import Sampler, pick
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from reame.arrays import Logits
 from reame.errors import BackendError
-from reame.ffi.batch import Logits
 
 REPEAT_WINDOW = 64
 COLDEST = 1e-4  # Below this temperature, sampling is greedy.

@@ -1,1 +1,1 @@
-"""The OpenAI API: its wire types, the service behind them, and the HTTP server in front."""
+"""HTTP: the Falcon app, and waitress under it."""

@@ -11,16 +11,17 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from reame.cache.sessions import Session
 from reame.config import ServerConfig
-from reame.server import status_page, wire
+from reame.protocols.failures import TooLarge, describe, error_body
+from reame.server import status_page
 from reame.server.auth import KeyCheck
-from reame.server.call import Call
 from reame.server.exchange import Bookkeeping, Exchange
-from reame.server.failures import TooLarge, describe, error_body
 from reame.server.gate import Gate
 from reame.server.metrics import Metrics
-from reame.server.replies import Json
-from reame.server.service import Abandoned, Service
 from reame.server.sse import EventStream
+from reame.service import bodies
+from reame.service.call import Call
+from reame.service.replies import Json
+from reame.service.service import Abandoned, Service
 
 RETRY_AFTER_SECONDS = 2
 ROUTES = {
@@ -95,10 +96,12 @@ class Routes:
     def _admit(self, req: Request) -> Any:
         """Take a place in the queue until the reply is sent, and return the body."""
         size = req.content_length or 0
-        if size > wire.MAX_BODY_BYTES:
-            raise TooLarge(f"The body has {size} bytes, and the limit is {wire.MAX_BODY_BYTES}.", code="body_too_large")
+        if size > bodies.MAX_BODY_BYTES:
+            raise TooLarge(
+                f"The body has {size} bytes, and the limit is {bodies.MAX_BODY_BYTES}.", code="body_too_large"
+            )
         req.context.exchange.cleanup.enter_context(self._gate.admitting(size))
-        return wire.decode(req.bounded_stream.read() or b"{}")
+        return bodies.decode(req.bounded_stream.read() or b"{}")
 
     def _generate(self, req: Request, resp: Response, start: Callable[[Any, Abandoned], Call]) -> None:
         exchange: Exchange = req.context.exchange

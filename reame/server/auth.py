@@ -7,7 +7,7 @@ from hashlib import sha256
 
 import falcon
 
-from reame.server.failures import Unauthorized
+from reame.protocols.failures import Unauthorized
 
 
 class KeyCheck:

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 import falcon
 
-from reame.server import replies
-from reame.server.call import Call
 from reame.server.metrics import Metrics
+from reame.service import replies
+from reame.service.call import Call
 
 log = logging.getLogger(__name__)
 

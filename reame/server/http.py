@@ -13,10 +13,10 @@ from waitress.server import create_server
 
 from reame.config import ServerConfig
 from reame.errors import ReameError
-from reame.server import wire
 from reame.server.app import create_app
 from reame.server.gate import Gate
-from reame.server.service import Service
+from reame.service import bodies
+from reame.service.service import Service
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ class HttpServer:
             channel_request_lookahead=1,  # Without it, waitress does not notice a client that has gone.
             asyncore_use_poll=True,
             # waitress's own 413 is plain text, so ours comes first.
-            max_request_body_size=16 * wire.MAX_BODY_BYTES,
+            max_request_body_size=16 * bodies.MAX_BODY_BYTES,
             ident="reame",
         )
         self.thread = threading.Thread(target=self._server.run, name="reame-http", daemon=True)

@@ -7,10 +7,10 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from reame import __version__
-from reame.cache.fleet import metrics as fleet_metrics
 from reame.engine.request import Outcome
+from reame.fleet import metrics as fleet_metrics
 from reame.server.gate import Gate
-from reame.server.service import Service
+from reame.service.service import Service
 
 BUCKETS = (0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600)
 TIMELINE_POINTS = 240

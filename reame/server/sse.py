@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from reame.server.call import PATIENCE_SECONDS, Call
-from reame.server.failures import describe
+from reame.protocols.failures import describe
+from reame.service.call import PATIENCE_SECONDS, Call
 
 
 class EventStream:

@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from reame.server.metrics import Metrics
-from reame.server.service import Service
+from reame.service.service import Service
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 

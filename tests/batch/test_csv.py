@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from reame.cli.batch_job.prompt import Prompt
+from reame.batch.prompt import Prompt
 
 STRING = {"type": "string"}
 

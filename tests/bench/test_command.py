@@ -5,8 +5,8 @@ import tempfile
 
 import pytest
 
+from reame.bench import steps, stopwatch
 from reame.cli import main
-from reame.cli.benchmarks import steps, stopwatch
 from reame.errors import ReameError
 from reame.ffi import peaks
 from tests.tiny_models import FAMILIES, write_tiny_model

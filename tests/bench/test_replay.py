@@ -1,9 +1,9 @@
 import pytest
 
-from reame.cli.benchmarks import drawing, features
-from reame.cli.benchmarks.features import FEATURES, Variant
-from reame.cli.benchmarks.replay import replay
-from reame.cli.request_file import CHAT, COMPLETIONS, BatchRequest
+from reame.batch.request_file import CHAT, COMPLETIONS, BatchRequest
+from reame.bench import drawing, features
+from reame.bench.features import FEATURES, Variant
+from reame.bench.replay import replay
 from tests.fakes import FakeBackend
 from tests.harness import fake_service, make_config
 

@@ -4,9 +4,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from reame.cli.benchmarks import steps
-from reame.cli.benchmarks.stopwatch import SLOTS, Stopwatch, best_of_rounds
-from reame.cli.benchmarks.weights import token_work
+from reame.bench import steps
+from reame.bench.stopwatch import SLOTS, Stopwatch, best_of_rounds
+from reame.bench.weights import token_work
 from reame.errors import InvalidRequest
 from reame.ffi import peaks
 from reame.ffi.model import Model

@@ -10,7 +10,7 @@ import pytest
 
 from reame import cli
 from reame.engine.request import Request
-from reame.server.service import open_service
+from reame.service.service import open_service
 from tests.cache.support import engine_on, server_on, text
 from tests.fakes import FakeBackend
 from tests.harness import chat_body, drain, make_config

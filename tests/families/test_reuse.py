@@ -12,7 +12,7 @@ from reame.ffi.batch import Batch, Run
 from reame.ffi.context import Context
 from reame.ffi.model import Model
 from reame.sampling.sampler import Sampling
-from reame.server.service import open_service
+from reame.service.service import open_service
 from tests.harness import make_config
 from tests.tiny_models import FAMILIES, VOCABULARY_SIZE, write_tiny_model
 

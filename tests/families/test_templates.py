@@ -7,9 +7,9 @@ import pytest
 
 from reame.errors import InvalidRequest
 from reame.ffi.model import Model
-from reame.server import wire
-from reame.server.messages import plain
-from reame.server.prompter import Prompter
+from reame.service import bodies
+from reame.service.messages import plain
+from reame.service.prompter import Prompter
 from reame.text.template import ChatTemplate
 from tests.fakes import VOCAB
 
@@ -32,7 +32,7 @@ class Chats:
 
     def ask(self, messages, **fields):
         """The request, and its prompt as text."""
-        body = wire.parse({"messages": messages, **fields}, wire.Chat)
+        body = bodies.parse({"messages": messages, **fields}, bodies.Chat)
         request = self.prompter.chat(body, [plain(message) for message in body.messages])
         return request, b"".join(map(self.vocab.piece, request.prompt)).decode()
 
@@ -119,6 +119,6 @@ def test_client_text_cannot_open_a_turn_and_a_warmed_opening_begins_later_chats(
     assert asked.prompt.count(chats.vocab.controls["<|im_start|>"].id) == 5
 
     for opening in (OPENING[:1], [*OPENING, {"role": "assistant", "content": "No.", "reasoning_content": "Hm."}]):
-        warmed = chats.prompter.chat_prefix(wire.Warm(), opening)
+        warmed = chats.prompter.chat_prefix(bodies.Warm(), opening)
         assert len(warmed) > 5
         assert chats.ask([*opening, {"role": "user", "content": "Why?"}])[0].prompt[: len(warmed)] == warmed

@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from reame.cache.fleet import archive, link
+from reame.fleet import archive, link
 from tests.fleet.nodes import Node
 from tests.fleet.servers import RedisServer, SlowWay
 from tests.harness import make_config

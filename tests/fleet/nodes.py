@@ -4,14 +4,14 @@ import random
 from contextlib import ExitStack, closing
 from functools import cached_property
 
-from reame.cache.fleet.remote import ModelFacts, Remote
 from reame.drafting.archive import Archive
 from reame.drafting.controller import Controller
 from reame.drafting.costs import StepCosts
 from reame.engine.engine import Engine
 from reame.engine.runtime import Runtime, cache_folder
 from reame.engine.stores import Identity, Stores
-from reame.server.service import Service
+from reame.fleet.remote import ModelFacts, Remote
+from reame.service.service import Service
 from reame.text.template import ChatTemplate
 from tests.fakes import CHATML, VOCAB, FakeBackend, plain_run
 from tests.harness import serving

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 import redis
 
+from reame.arrays import shared_length
 from reame.cache import block_format
-from reame.cache.fleet import haul
-from reame.cache.fleet.block_index import block_key
-from reame.cache.fleet.link import Call
 from reame.cache.keys import Chain
-from reame.ffi.batch import shared_length
+from reame.fleet import haul
+from reame.fleet.block_index import block_key
+from reame.fleet.link import Call
 from tests.fakes import FakeBackend
 from tests.fleet.nodes import LARGEST_STATE, BulkyBackend, document
 
@@ -212,7 +212,7 @@ def test_a_node_that_computes_faster_than_it_could_fetch_does_not_fetch(node):
 
 def test_a_link_measured_to_be_slow_is_not_fetched_over_until_the_figure_lapses(node, slow_way, monkeypatch):
     monkeypatch.setattr(haul, "FIRST_BATCH_BYTES", 1)
-    monkeypatch.setattr("reame.cache.fleet.remote.LOOKUP_SHARE", 100)
+    monkeypatch.setattr("reame.fleet.remote.LOOKUP_SHARE", 100)
     first, texts = node(backend=BulkyBackend()), [document(320, seed) for seed in range(3)]
     for text in texts:
         first.reused(text)

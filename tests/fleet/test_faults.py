@@ -2,7 +2,7 @@
 
 import logging
 
-from reame.cache.fleet import link
+from reame.fleet import link
 from tests.fakes import plain_run
 from tests.fleet.nodes import BulkyBackend, document
 from tests.harness import wait_until
@@ -59,7 +59,7 @@ def test_after_one_timeout_a_frozen_redis_is_not_asked_until_it_thaws(node, stor
 
 
 def test_a_frozen_redis_holds_up_neither_the_disk_nor_shutdown(node, store, monkeypatch):
-    monkeypatch.setattr("reame.cache.fleet.remote.FLUSH_SECONDS", 0.05)
+    monkeypatch.setattr("reame.fleet.remote.FLUSH_SECONDS", 0.05)
     first = node(row_seconds=0)  # It looks nothing up, so only its writes meet the frozen server.
     store.freeze()
     first.complete(TEXT)

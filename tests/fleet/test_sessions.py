@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from reame.cache import frame
-from reame.cache.fleet.histories import Histories
+from reame.fleet.histories import Histories
 from tests.fakes import FakeBackend, replying
 from tests.harness import wait_until
 

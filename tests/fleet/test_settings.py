@@ -9,10 +9,10 @@ from contextlib import closing
 import pytest
 
 from reame import config
-from reame.cache.fleet import address
-from reame.cache.fleet.link import Link
 from reame.errors import ReameError
-from reame.server.service import open_service
+from reame.fleet import address
+from reame.fleet.link import Link
+from reame.service.service import open_service
 from tests.fleet.nodes import document
 from tests.fleet.servers import free_port
 from tests.harness import make_config
@@ -125,7 +125,7 @@ def real_node(model_path, store, tmp_path_factory):
 
 
 def test_a_real_model_goes_on_from_anothers_blocks_unless_its_kv_type_differs(real_node, monkeypatch):
-    monkeypatch.setattr("reame.cache.fleet.remote.LOOKUP_SHARE", 100)
+    monkeypatch.setattr("reame.fleet.remote.LOOKUP_SHARE", 100)
     prompt = "The harbour of Genoa lies under steep hills, and the ships come in at dawn. " * 5 + "The harbour of"
     replies = []
     for kv_type in ("f16", "f16", "q8_0"):

@@ -1,0 +1,119 @@
+"""The output file: the rows that have results, in the input's order."""
+
+import fcntl
+import io
+import itertools
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from reame.batch.formats import Format
+from reame.batch.journal import Journal, path_for
+from reame.batch.worklist import Worklist
+from reame.errors import Conflict, InvalidRequest, StorageError
+
+log = logging.getLogger(__name__)
+
+ROWS_PER_WRITE = 256
+
+
+def check_path(path: Path, source: Path) -> None:
+    if str(path) == "-" or (path.exists() and not path.is_file()):
+        raise InvalidRequest(f"The output must be a file, so that the job can resume, and {path} is not one.")
+    if not path.parent.is_dir():
+        raise InvalidRequest(f"There is no folder {path.parent} for the output.")
+    if path.exists() and path.samefile(source):
+        raise InvalidRequest(f"{path} is the input. Choose another output.")
+    if path.exists() and path.stat().st_size and not path_for(path).exists():
+        raise Conflict(
+            f"{path} exists, and no job's journal ({path_for(path).name}) is beside it. Delete it, or choose another "
+            "output."
+        )
+
+
+@contextmanager
+def open_output(path: Path, journal: Journal, worklist: Worklist, form: Format) -> Iterator["Output"]:
+    with closing(io.FileIO(path, "a+")) as file:
+        try:
+            # The journal has its own lock, but a hard link gives one output a second journal.
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise Conflict(f"Another job is writing {path}. Wait for it, or choose another output.") from error
+        yield Output(path, file, journal, worklist, form)
+
+
+class Output:
+    """Starts from the top in every run, and leaves the file as it is for as long as it already says the same."""
+
+    def __init__(self, path: Path, file: io.FileIO, journal: Journal, worklist: Worklist, form: Format) -> None:
+        self._path = path
+        self._file = file
+        self._journal = journal
+        self._worklist = worklist
+        self._form = form
+        self._position = -1  # Of the last row dealt with. The heading is row 0.
+        self._offset = 0
+        self._size = os.fstat(file.fileno()).st_size
+
+    def check_ownership(self) -> None:
+        """Every whole line must be one that this job wrote."""
+        with self._path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if self._journal.wrote(line):
+                    continue
+                if not line.endswith(b"\n") and (number > 1 or self._opening().startswith(line)):
+                    log.warning("%s ends in a torn line, which is dropped: %r", self._path, line[:200])
+                    continue
+                raise Conflict(
+                    f"{self._path}, line {number} is not as this job wrote it, so the file is left alone. Move it "
+                    "away and run again: the finished rows will be written anew from the journal."
+                )
+
+    def _opening(self) -> bytes:
+        return next(filter(None, self._texts(self._worklist.length)), "").encode()
+
+    def write_through(self, position: int) -> None:
+        texts = self._texts(position)
+        while group := list(itertools.islice(texts, ROWS_PER_WRITE)):
+            self._write("".join(group).encode())
+        self._position = max(self._position, position)
+
+    def finish(self) -> None:
+        self.write_through(self._worklist.length)
+        self._check_undisturbed()
+        if self._size > self._offset:
+            self._file.truncate(self._offset)
+        os.fsync(self._file)
+
+    def _texts(self, through: int) -> Iterator[str]:
+        if self._position < 0:
+            yield self._form.heading
+        complete = True
+        for _, key, row in self._worklist.items(self._position, through):
+            result = key and self._journal.result(key)
+            if key:
+                complete = result is not None
+            # Past --limit, empty rows are left out with the rest.
+            if complete:
+                yield self._form.render(row, result or None)
+
+    def _write(self, data: bytes) -> None:
+        self._check_undisturbed()
+        if os.pread(self._file.fileno(), len(data), self._offset) != data:
+            self._journal.note_written(io.BytesIO(data))
+            try:
+                self._file.truncate(self._offset)
+                unwritten = memoryview(data)
+                while unwritten:
+                    unwritten = unwritten[self._file.write(unwritten) :]
+            except OSError as error:
+                raise StorageError(f"Could not write {self._path}: {error.strerror}.") from error
+            self._size = self._offset + len(data)
+        self._offset += len(data)
+
+    def _check_undisturbed(self) -> None:
+        ours = os.fstat(self._file.fileno())
+        if ours.st_size != self._size or not (self._path.exists() and os.path.samestat(ours, self._path.stat())):
+            raise StorageError(f"Another program has changed, moved or deleted {self._path}.")

@@ -1,5 +1,0 @@
-"""The parts of `reame batch`.
-
-The input is checked into a `Worklist`. Each answer goes into the `Journal` as it comes, and the `Output` is those two
-joined in the input's order, so it can always be written again.
-"""
