@@ -18,6 +18,7 @@ test: $(VENV)/installed-for-tests
 	$(BIN)/ruff format --check .
 	git ls-files '*.h' '*.cpp' | xargs $(BIN)/clang-format --dry-run -Werror
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	PYTHON=$(BIN)/python ./build_llama.sh
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest
 
@@ -35,7 +36,7 @@ $(VENV)/installed: setup.cfg
 	touch $@
 
 $(VENV)/installed-for-tests: $(VENV)/installed
-	$(BIN)/pip install --quiet --editable '.[fleet,test]'
+	$(BIN)/pip install --quiet --editable '.[fleet,tables,test]'
 	touch $@
 
 .venv-clients/installed: setup.cfg tests/clients/requirements.txt
