@@ -10,6 +10,9 @@ from reame.sampling.grammar import Grammar
 from reame.sampling.sampler import Logprob, Sampling
 from reame.text.reply import ReplyFormat
 
+# Raise this when a release answers the same request differently, so that no stored answer replays the old result.
+BEHAVIOUR_VERSION = 2
+
 FinishReason = Literal["stop", "length"]
 
 
@@ -26,9 +29,11 @@ class Request:
     grammar: Grammar | None = None
     form: ReplyFormat = field(default_factory=ReplyFormat)
     logprobs: int | None = None  # How many alternatives to report with each token.
+    confidence: bool = False  # Keep each chosen token's probability among the allowed ones.
     prediction: tuple[int, ...] = ()
     stream: bool = False
     use_cache: bool = True
+    scope: str = ""  # Only requests of one scope share prefixes, answers and drafts.
     warm: bool = False  # Yield to every other request, and end only when the prompt is on its way to disk.
     abandoned: Callable[[], bool] = lambda: False
 
@@ -40,7 +45,7 @@ class Request:
         """All that decides the answer."""
         grammar = self.grammar and self.grammar.source
         facts = [self.max_tokens, self.sampling, self.n, self.vote, self.vote_on, self.stop, self.form, self.logprobs]
-        return [self.prompt, grammar, repr(facts), self.min_consensus]
+        return [BEHAVIOUR_VERSION, self.scope, self.prompt, grammar, repr(facts), self.min_consensus, self.confidence]
 
 
 class Delta(NamedTuple):
@@ -51,10 +56,18 @@ class Delta(NamedTuple):
     logprobs: list[Logprob]
 
 
+class TokenProbability(NamedTuple):
+    """A token that the model chose. Forced tokens are certain, and are left out."""
+
+    span: tuple[int, int]  # Its bytes within the choice's text.
+    probability: float
+
+
 class Choice(msgspec.Struct):
     text: str
     finish_reason: FinishReason
     logprobs: list[Logprob]
+    probabilities: list[TokenProbability] = []
 
 
 class Vote(msgspec.Struct):

@@ -6,9 +6,9 @@ from reame.arrays import Logits
 from reame.drafting.draft import Draft
 from reame.engine.job import Job
 from reame.engine.pool import Slot
-from reame.engine.request import Choice, Delta, FinishReason
+from reame.engine.request import Choice, Delta, FinishReason, TokenProbability
 from reame.sampling.acceptance import accept_or_resample
-from reame.sampling.sampler import Logprob, Sampler, logprob_of
+from reame.sampling.sampler import Logprob, Sampler, logprob_of, probability_of
 from reame.text.stream import TextStream
 from reame.text.vocab import Vocab
 
@@ -33,7 +33,8 @@ class Sequence:
         self._stream = TextStream(vocab, request.stop)
         self._texts: list[str] = []
         self._logprobs: list[Logprob] = []
-        self._sent = self._sent_logprobs = 0
+        self._probabilities: list[TokenProbability] = []
+        self._sent = self._sent_logprobs = self._byte_count = 0
 
     @property
     def computed(self) -> int:
@@ -67,15 +68,21 @@ class Sequence:
     def sample(self, logits: Logits) -> int:
         self.has_sampled = True
         sampler, position = self.sampler, len(self.tokens)
-        scores = sampler.scores(logits, self.tokens, self.matcher.allowed() if self.matcher else None)
+        allowed = self.matcher.constrain(logits) if self.matcher else logits
+        scores = sampler.scores(allowed, self.tokens)
         link = self.draft.links[0] if self.draft and self.draft.links else None
         if link and link.drawn_from is not None:
             token = accept_or_resample(sampler, scores, position, link.token, link.drawn_from)
         else:
             token = sampler.choose(scores, position)
+        if self.job.request.confidence:
+            self._probabilities.append(TokenProbability(self._generated_bytes(token), probability_of(allowed, token)))
         if self.job.request.logprobs is not None and not self._vocab.is_end(token):
             self._logprobs.append(logprob_of(logits, token, self.job.request.logprobs))
         return token
+
+    def _generated_bytes(self, token: int) -> tuple[int, int]:
+        return self._byte_count, self._byte_count + len(self._vocab.piece(token))
 
     def append(self, token: int) -> None:
         self.tokens.append(token)
@@ -84,6 +91,7 @@ class Sequence:
         if self._vocab.is_end(token):
             self.finish("stop")
             return
+        self._byte_count += len(self._vocab.piece(token))
         self._texts.append(self._stream.push(token))
         if self.matcher:
             self.matcher.consume(token)
@@ -95,7 +103,7 @@ class Sequence:
     def finish(self, reason: FinishReason) -> None:
         self.finish_reason = reason
         self._texts.append(self._stream.finish())
-        self.job.choices[self.index] = Choice("".join(self._texts), reason, self._logprobs)
+        self.job.choices[self.index] = Choice("".join(self._texts), reason, self._logprobs, self._probabilities)
 
     def flush(self) -> None:
         """Send what this step added, as one delta."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from reame.arrays import Logits
 from reame.errors import InvalidRequest
 from reame.text.vocab import Vocab, end_tokens
 
@@ -50,6 +51,10 @@ class Matcher:
         mask = np.unpackbits(bits, count=self._size, bitorder="little").view(np.bool_)
         mask[self._ends] = self._matcher.is_accepting()
         return mask
+
+    def constrain(self, logits: Logits) -> Logits:
+        """A copy of the logits in which only allowed tokens can be chosen."""
+        return np.where(self.allowed(), logits, np.float32(-np.inf))
 
     def permits(self, token: int) -> bool:
         return self._matcher.is_accepting() if token in self._ends else self._matcher.validate_tokens([token]) == 1

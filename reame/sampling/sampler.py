@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reame.arrays import Logits
 from reame.errors import BackendError
@@ -50,6 +49,11 @@ def logprob_of(logits: Logits, token: int, alternatives: int) -> Logprob:
     return Logprob(token, float(shifted[token]), ranked)
 
 
+def probability_of(logits: Logits, token: int) -> float:
+    weights = np.exp(logits[logits > -np.inf] - logits.max())
+    return float(np.exp(logits[token] - logits.max()) / weights.sum(dtype=np.float64))
+
+
 def pick(weights: Logits, draw: float) -> int:
     """The token at `draw`, in [0, 1), along the cumulative weights."""
     tokens = np.flatnonzero(weights > 0)
@@ -73,13 +77,11 @@ class Sampler:
     def note(self, token: int) -> None:
         self._counts[token] += 1
 
-    def scores(self, logits: Logits, history: list[int], allowed: NDArray[np.bool_] | None) -> Logits:
-        """The logits after bias, penalties and the grammar's mask."""
+    def scores(self, logits: Logits, history: list[int]) -> Logits:
+        """The logits after bias and penalties."""
         settings = self.settings
         counted = self._counts and (settings.presence_penalty or settings.frequency_penalty)
-        if allowed is not None:
-            logits = np.where(allowed, logits, np.float32(-np.inf))
-        elif counted or settings.logit_bias or settings.repeat_penalty != 1:
+        if counted or settings.logit_bias or settings.repeat_penalty != 1:
             logits = logits.copy()
         if settings.repeat_penalty != 1:
             recent = np.unique(history[-REPEAT_WINDOW:])

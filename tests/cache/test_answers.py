@@ -62,6 +62,8 @@ def test_the_key_covers_every_field_that_can_change_an_answer():
         "min_consensus": 2,
         "stop": ("a",),
         "logprobs": 0,
+        "confidence": True,
+        "scope": "other",
         "grammar": Grammar("start: /a/", None),
     }
     sampling = dict.fromkeys((field.name for field in dataclasses.fields(Sampling)), 3) | {"logit_bias": ((1, 1.0),)}

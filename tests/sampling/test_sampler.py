@@ -40,8 +40,9 @@ def test_bias_penalties_and_mask_leave_the_models_logits_alone():
     sampler = Sampler(settings)
     for token in (2, 2):
         sampler.note(token)
-    assert sampler.scores(logits, [0, 1, 2, 2], None).tolist() == [1, -4, -0.5, 5, 1]
-    assert sampler.scores(logits, [0, 1, 2, 2], np.arange(5) != 3).tolist() == [1, -4, -0.5, -np.inf, 1]
+    assert sampler.scores(logits, [0, 1, 2, 2]).tolist() == [1, -4, -0.5, 5, 1]
+    masked = np.where(np.arange(5) != 3, logits, -np.inf)
+    assert sampler.scores(masked, [0, 1, 2, 2]).tolist() == [1, -4, -0.5, -np.inf, 1]
     assert logits.tolist() == [2, -2, 1, 1, 1]
 
 
