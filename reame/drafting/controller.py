@@ -16,7 +16,7 @@ from reame.drafting.model import DraftModel
 from reame.drafting.prediction import Prediction
 from reame.drafting.structure import Structure
 from reame.errors import InvalidRequest
-from reame.sampling.grammar import Matcher
+from reame.sampling.constraint import Matcher
 from reame.sampling.sampler import Sampler
 from reame.text.vocab import Vocab
 
@@ -129,11 +129,11 @@ class Controller:
         if may_pay():
             ahead = draft.matcher.trying([link.token for link in links]) if draft.matcher else nullcontext()
             # A grammar's error is permanent, so the request meets it again, and alone, when it is next sampled.
-            with suppress(InvalidRequest), ahead as scout:
+            with suppress(InvalidRequest), ahead as lookahead:
                 while may_pay() and (link := self._next_link(draft, worth(), prices.row)):
-                    if scout and not link.last:
-                        scout.consume(link.token)
-                        link.last = scout.matcher.finished
+                    if lookahead and not link.last:
+                        lookahead.consume(link.token)
+                        link.last = lookahead.matcher.finished
                     draft.append(link)
                     chances.append(chances[-1] * link.probability)
         return [chance for link, chance in zip(links, chances[1 : limit + 1], strict=False) if not link.last]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from reame.arrays import Logits
 from reame.drafting.calibration import Candidate
 from reame.drafting.guess import History, Source
-from reame.sampling.grammar import Matcher
+from reame.sampling.constraint import Matcher
 from reame.sampling.sampler import Sampler
 
 

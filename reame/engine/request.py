@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from reame.sampling.grammar import Grammar
+from reame.sampling.constraint import Constraint
 from reame.sampling.sampler import Logprob, Sampling
 from reame.text.reply import ReplyFormat
 
@@ -26,7 +26,7 @@ class Request:
     vote_on: str | None = None
     min_consensus: int = 0  # Vote on past a majority, until so many agree.
     stop: tuple[str, ...] = ()
-    grammar: Grammar | None = None
+    grammar: Constraint | None = None
     form: ReplyFormat = field(default_factory=ReplyFormat)
     logprobs: int | None = None  # How many alternatives to report with each token.
     confidence: bool = False  # Keep each chosen token's probability among the allowed ones.

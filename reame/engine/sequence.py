@@ -95,7 +95,10 @@ class Sequence:
         self._texts.append(self._stream.push(token))
         if self.matcher:
             self.matcher.consume(token)
-        if self._stream.stopped or (self.matcher and self.matcher.finished):
+        if self.matcher and self.matcher.finished:
+            self._texts.append(self.matcher.remainder)
+            self.finish("stop")
+        elif self._stream.stopped:
             self.finish("stop")
         elif not self.tokens_left:
             self.finish("length")

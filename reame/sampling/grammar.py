@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from reame.arrays import Logits
 from reame.errors import InvalidRequest
+from reame.sampling.constraint import Lookahead
 from reame.text.vocab import Vocab, end_tokens
 
 if TYPE_CHECKING:
@@ -20,8 +21,10 @@ if TYPE_CHECKING:
 MAX_ITEMS_IN_ROW = 8000
 
 
-class Matcher:
+class GrammarMatcher:
     """One sequence's place in a grammar."""
+
+    remainder = ""
 
     def __init__(self, matcher: "LLMatcher", ends: list[int], size: int) -> None:
         self._matcher = matcher
@@ -29,8 +32,8 @@ class Matcher:
         self._size = size
         self._forced: list[int] | None = None
 
-    def copy(self) -> "Matcher":
-        return Matcher(self._matcher.deep_copy(), self._ends, self._size)
+    def copy(self) -> "GrammarMatcher":
+        return GrammarMatcher(self._matcher.deep_copy(), self._ends, self._size)
 
     @property
     def finished(self) -> bool:
@@ -65,15 +68,15 @@ class Matcher:
         self._forced = self._forced[1:] if self._forced and len(self._forced) > 1 else None
 
     @contextmanager
-    def trying(self, tokens: Sequence[int]) -> Iterator["Scout"]:
+    def trying(self, tokens: Sequence[int]) -> Iterator[Lookahead]:
         """Look ahead past `tokens`, and come back."""
-        forced, scout = self._forced, Scout(self)
+        forced, ahead = self._forced, Lookahead(self)
         try:
             for token in tokens:
-                scout.consume(token)
-            yield scout
+                ahead.consume(token)
+            yield ahead
         finally:
-            self._matcher.rollback(scout.consumed)
+            self._matcher.rollback(ahead.consumed)
             self._forced = forced
 
     def _check(self) -> None:
@@ -82,24 +85,12 @@ class Matcher:
             raise InvalidRequest(f"The schema could not be followed: {_reason(self._matcher)}", "response_format")
 
 
-class Scout:
-    """A matcher that counts its steps, so that they can be undone."""
-
-    def __init__(self, matcher: Matcher) -> None:
-        self.matcher = matcher
-        self.consumed = 0
-
-    def consume(self, token: int) -> None:
-        self.matcher.consume(token)
-        self.consumed += 1
-
-
 class Grammar:
-    def __init__(self, source: str, start: Matcher) -> None:
+    def __init__(self, source: str, start: GrammarMatcher) -> None:
         self.source = source
         self._start = start
 
-    def matcher(self) -> Matcher:
+    def matcher(self) -> GrammarMatcher:
         return self._start.copy()
 
 
@@ -124,7 +115,7 @@ class GrammarCompiler:
             matcher.compute_bitmask()  # Some faults only show at the first mask.
         if matcher.is_error():
             raise InvalidRequest(f"The schema cannot be compiled: {_reason(matcher)}", "response_format")
-        return Grammar(source, Matcher(matcher, end_tokens(self._vocab), self._vocab.size))
+        return Grammar(source, GrammarMatcher(matcher, end_tokens(self._vocab), self._vocab.size))
 
 
 def _reason(matcher: "LLMatcher") -> str:
