@@ -59,19 +59,19 @@ class BlockTraffic:
 
     def _save_prompt(self, sequence: Sequence, prefix: StoredPrefix) -> None:
         if sequence.slot and not self._backend.recurrent:
-            self._save(sequence.slot, prefix, prefix.length, prefix.chain.length, sequence.job.request.warm)
+            self._save(sequence.slot, prefix, prefix.length, prefix.chain.length, sequence.job.request.kind == "warm")
 
     def lacks_what_to_warm(self, sequence: Sequence, source: Slot) -> bool:
         """Whether a sliding window has dropped cells that the disk still needs. Then they must be computed again."""
         prefix = sequence.job.stored
-        if not (prefix and sequence.job.request.warm and self._backend.window):
+        if not (prefix and sequence.job.request.kind == "warm" and self._backend.window):
             return False
         return prefix.length < min(prefix.chain.length, self._backend.lowest_position(source.number))
 
     def save_checkpoint(self, sequence: Sequence, kept: Slot) -> None:
         prefix = sequence.job.stored
         if prefix and self._backend.recurrent and prefix.length < kept.length:
-            self._save(kept, prefix, 0, kept.length, sequence.job.request.warm)
+            self._save(kept, prefix, 0, kept.length, sequence.job.request.kind == "warm")
 
     def _save(self, slot: Slot, prefix: StoredPrefix, start: int, stop: int, insist: bool) -> None:
         if stop - start >= (1 if insist else MIN_TOKENS):

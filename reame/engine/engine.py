@@ -1,11 +1,15 @@
 """The engine's front door, and the thread behind it."""
 
+import copy
 import dataclasses
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,12 +18,15 @@ from reame.drafting.costs import StepCosts
 from reame.engine.job import Job
 from reame.engine.request import Request
 from reame.engine.scheduler import Scheduler
+from reame.engine.stats import Snapshot
 from reame.engine.stores import Stores
 from reame.errors import ContextOverflow, InvalidRequest, Unavailable
 from reame.ffi.backend import Backend
 from reame.text.vocab import Vocab, end_tokens
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 FLUSH_SECONDS = 8.0
 KEEP_LESSONS_SECONDS = 60.0
@@ -47,6 +54,7 @@ class Engine:
         self._controller = controller
         self._ends = end_tokens(vocab)
         self._wake = threading.Event()
+        self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._closing = False
         self._door = threading.Lock()  # Nothing may enter the ring after its last emptying.
         if controller and (lessons := stores.lessons()):
@@ -70,8 +78,11 @@ class Engine:
             if tokens and not 0 <= min(tokens) <= max(tokens) < size:
                 raise InvalidRequest(f"{param} has a token id outside this model's vocabulary of {size}.", param)
         max_tokens = room if request.max_tokens is None else min(room, request.max_tokens)
+        kind = "warm" if request.warm else "prefill" if request.generates and not max_tokens else request.kind
         # No answer can reach a prediction's far end, and each choice would hold a copy of it.
-        return dataclasses.replace(request, max_tokens=max_tokens, prediction=request.prediction[: 2 * room])
+        prediction = request.prediction[: 2 * room]
+        max_tokens = max_tokens if kind == "generate" else 0
+        return dataclasses.replace(request, kind=kind, max_tokens=max_tokens, prediction=prediction)
 
     def submit(self, request: Request) -> Job:
         request = self.check(request)
@@ -88,11 +99,48 @@ class Engine:
         self._wake.set()
         return job
 
+    def run_between_steps(self, function: Callable[[], T]) -> Future[T]:
+        """Run a short function on the scheduler thread, taking turns with decode steps."""
+        future: Future[T] = Future()
+        with self._door:
+            if self._closing:
+                raise Unavailable("The engine has stopped.")
+            self._calls.append((function, future))
+        self._wake.set()
+        return future
+
+    def _run_next_call(self) -> bool:
+        if not self._calls:
+            return False
+        function, future = self._calls.popleft()
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function())
+            except Exception as error:
+                future.set_exception(error)
+        return True
+
+    def snapshot(self) -> Snapshot:
+        scheduler = self.scheduler
+        roster, pool, in_ring = scheduler.roster, scheduler.pool, len(scheduler.ring)
+        running = list(roster.running)
+        return Snapshot(
+            parallel=roster.parallel,
+            running_requests=len({sequence.job for sequence in running}),
+            running_sequences=len(running),
+            queued=in_ring + len(roster.waiting) + len(roster.warming),
+            warming=in_ring + len(roster.warming),
+            kv_cells=pool.capacity,
+            kv_cells_used=pool.capacity - pool.free,
+            stats=copy.deepcopy(scheduler.stats),
+        )
+
     def _serve(self) -> None:
         scheduler, kept_at = self.scheduler, time.monotonic()
         try:
             while not self._closing:
-                if not scheduler.step():
+                stepped = scheduler.step()
+                if not (self._run_next_call() or stepped):
                     unsaved = scheduler.traffic and scheduler.traffic.unsaved()
                     unfinished = scheduler.jobs or len(scheduler.ring) or unsaved
                     self._wake.wait(POLL_SECONDS if unfinished else None)
@@ -128,6 +176,9 @@ class Engine:
             self._closing = True
         for job in (*self.scheduler.jobs, *iter(self.scheduler.ring.pop, None)):
             job.fail(Unavailable("The engine has stopped."))
+        for _, future in self._calls:
+            if future.set_running_or_notify_cancel():
+                future.set_exception(Unavailable("The engine has stopped."))
         if self.scheduler.traffic:
             self.scheduler.traffic.close()
 

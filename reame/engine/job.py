@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from reame.arrays import Logits
+from reame.cache.archive_store import ArchiveStore
 from reame.cache.blocks import StoredPrefix
 from reame.engine.conclave import Conclave
 from reame.engine.request import Answer, Choice, Delta, Outcome, Request
@@ -18,7 +19,10 @@ class Job:
         self.request = request
         self.prompt = np.array(request.prompt, np.int32)
         self.boundaries = boundaries  # Where the prompt's messages end.
+        # Only requests of one scope share KV. A request that may not use the cache is a scope of its own.
+        self.scope: object = request.scope if request.use_cache else self
         self.stored: StoredPrefix | None = None
+        self.archive: ArchiveStore | None = None  # Earlier answers of this scope, to draft from.
         self.answer_name: bytes | None = None
         self.conclave = Conclave(request) if request.vote else None
         self.choices: dict[int, Choice] = {}

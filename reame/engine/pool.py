@@ -16,7 +16,7 @@ class Slot:
         self.number = number
         self.length = 0
         self.busy = False  # An idle slot keeps its tokens as a prefix for later requests.
-        self.private_to: object | None = None
+        self.scope: object = None  # Only requests of this scope may take its tokens.
         self.used_at = 0
         self.generation = 0  # Changes whenever the slot is given to other tokens.
         self._tokens = np.empty(capacity, np.int32)
@@ -66,10 +66,10 @@ class Pool:
                 held[slot.cells] = True
         return int(held.sum())
 
-    def longest_prefix(self, tokens: NDArray[np.int32], limit: int, private_to: object | None) -> Match:
+    def longest_prefix(self, tokens: NDArray[np.int32], limit: int, scope: object) -> Match:
         best, length, longest, window = None, 0, 0, self._backend.window
         for slot in self.slots:
-            if slot.length <= length or slot.private_to is not private_to:
+            if slot.length <= length or slot.scope != scope:
                 continue
             shared = shared_length(slot.tokens, tokens[:limit])
             longest = max(longest, shared)
@@ -79,13 +79,13 @@ class Pool:
                 best, length = slot, shared
         return Match(best, length, longest)
 
-    def acquire(self, private_to: object | None, spare: Slot | None = None) -> Slot:
+    def acquire(self, scope: object, spare: Slot | None = None) -> Slot:
         """An empty slot, made if need be by dropping an idle one other than `spare`."""
         idle = [slot for slot in self.slots if not slot.busy]
         slot = next((slot for slot in idle if not slot.length), None)
         slot = slot or min(idle, key=lambda slot: (slot is spare, self._worth(slot), slot.used_at))
         self._drop(slot)
-        slot.busy, slot.private_to = True, private_to
+        slot.busy, slot.scope = True, scope
         return slot
 
     def _worth(self, slot: Slot) -> int:
@@ -97,14 +97,14 @@ class Pool:
     def release(self, slot: Slot) -> None:
         slot.busy, slot.used_at = False, next(self._clock)
 
-    def forget(self, private_to: object) -> None:
+    def forget(self, scope: object) -> None:
         for slot in self.slots:
-            if slot.private_to is private_to:
+            if slot.scope == scope:
                 self._drop(slot)
 
     def _drop(self, slot: Slot) -> None:
         self.truncate(slot, 0)
-        slot.private_to = None
+        slot.scope = None
         slot.generation += 1
 
     def make_room(self, cells: int) -> bool:
@@ -144,7 +144,7 @@ class Pool:
 
     def checkpoint(self, slot: Slot) -> Slot:
         """Keep the slot's present state in an idle one."""
-        kept = self.acquire(slot.private_to)
+        kept = self.acquire(slot.scope)
         self.share(slot, kept, slot.length)
         self.release(kept)
         return kept

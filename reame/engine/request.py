@@ -14,12 +14,15 @@ from reame.text.reply import ReplyFormat
 BEHAVIOUR_VERSION = 2
 
 FinishReason = Literal["stop", "length"]
+# "prefill" reads the prompt and generates nothing. So does "warm", which also yields to every other request,
+# and ends only when the prompt is on its way to disk.
+Kind = Literal["generate", "prefill", "warm"]
 
 
 @dataclass(frozen=True)
 class Request:
     prompt: list[int]
-    max_tokens: int | None = None  # None is as many as fit. 0 only reads the prompt.
+    max_tokens: int | None = None  # None is as many as fit.
     sampling: Sampling = field(default_factory=Sampling)
     n: int = 1
     vote: bool = False  # The n choices are candidates for one answer.
@@ -34,8 +37,17 @@ class Request:
     stream: bool = False
     use_cache: bool = True
     scope: str = ""  # Only requests of one scope share prefixes, answers and drafts.
-    warm: bool = False  # Yield to every other request, and end only when the prompt is on its way to disk.
+    kind: Kind = "generate"
+    warm: bool = False
+    prompt_logprobs: int | None = None  # Report each prompt token's logprob, with so many alternatives.
+    ignore_eos: bool = False  # Go on past the model's end tokens.
+    min_tokens: int = 0  # No end token is chosen, and no stop string counts, until the answer has so many tokens.
+    max_reasoning_tokens: int | None = None  # Close the model's reasoning once it has so many tokens.
     abandoned: Callable[[], bool] = lambda: False
+
+    @property
+    def generates(self) -> bool:
+        return self.kind == "generate"
 
     @property
     def deterministic(self) -> bool:
@@ -45,7 +57,9 @@ class Request:
         """All that decides the answer."""
         grammar = self.grammar and self.grammar.source
         facts = [self.max_tokens, self.sampling, self.n, self.vote, self.vote_on, self.stop, self.form, self.logprobs]
-        return [BEHAVIOUR_VERSION, self.scope, self.prompt, grammar, repr(facts), self.min_consensus, self.confidence]
+        facts += [self.min_consensus, self.confidence, self.prompt_logprobs]
+        facts += [self.ignore_eos, self.min_tokens, self.max_reasoning_tokens]
+        return [BEHAVIOUR_VERSION, self.scope, self.prompt, grammar, repr(facts)]
 
 
 class Delta(NamedTuple):
@@ -88,6 +102,7 @@ class Answer(msgspec.Struct):
     choices: list[Choice]
     completion_tokens: int
     tally: Tally | None = None
+    prompt_logprobs: list[Logprob] = []  # Of every prompt token but the first, which has none.
 
 
 @dataclass

@@ -21,8 +21,12 @@ class Reuse:
         job = sequence.job
         if not self._pool.shares_freely:
             # After the system prompt, after the examples, after the last message, and just short of the end.
-            sequence.checkpoints = {*job.boundaries[:1], *job.boundaries[-2:], len(job.prompt) - (not job.request.warm)}
-            if job.request.warm:
+            sequence.checkpoints = {
+                *job.boundaries[:1],
+                *job.boundaries[-2:],
+                len(job.prompt) - (job.request.kind != "warm"),
+            }
+            if job.request.kind == "warm":
                 # A question goes inside a document's message, and may change the document's last tokens.
                 sequence.checkpoints.add(max(job.boundaries, default=len(job.prompt)) - SEAM_TOKENS)
         if self._traffic:
@@ -46,7 +50,7 @@ class Reuse:
         return ready
 
     def _take_resident(self, sequence: Sequence) -> None:
-        match = self._pool.longest_prefix(sequence.known, sequence.reusable, sequence.private_to)
+        match = self._pool.longest_prefix(sequence.known, sequence.reusable, sequence.job.scope)
         if match.slot and self._traffic and self._traffic.lacks_what_to_warm(sequence, match.slot):
             return
         if match.slot and sequence.slot and match.length > sequence.computed:
@@ -59,7 +63,7 @@ class Reuse:
             sequence.checkpoints.add(match.shared)
 
     def _follows(self, sequence: Sequence, other: Sequence) -> bool:
-        if sequence.private_to is not other.private_to:
+        if sequence.job.scope != other.job.scope:
             return False
         shared = shared_length(sequence.known, other.known)
         if self._recurrent and other.computed > shared:

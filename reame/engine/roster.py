@@ -25,11 +25,11 @@ class Roster:
         self.warming: deque[Sequence] = deque()
 
     def queue_of(self, sequence: Sequence) -> deque[Sequence]:
-        return self.warming if sequence.job.request.warm else self.waiting
+        return self.warming if sequence.job.request.kind == "warm" else self.waiting
 
     def admit(self) -> Sequence | None:
         """Give a slot to the next in line, if there is room."""
-        warm = next((sequence for sequence in self.running if sequence.job.request.warm), None)
+        warm = next((sequence for sequence in self.running if sequence.job.request.kind == "warm"), None)
         line = self.waiting if self.waiting or warm else self.warming
         if not line:
             return None
@@ -40,8 +40,8 @@ class Roster:
             self.park(warm)
             return self.admit()
         sequence = line.popleft()
-        match = self._pool.longest_prefix(tokens, len(tokens), sequence.private_to)
-        sequence.place(self._pool.acquire(sequence.private_to, spare=match.slot))
+        match = self._pool.longest_prefix(tokens, len(tokens), sequence.job.scope)
+        sequence.place(self._pool.acquire(sequence.job.scope, spare=match.slot))
         self.running.append(sequence)
         return sequence
 
@@ -51,12 +51,12 @@ class Roster:
         promised = sum(len(other.tokens) - other.computed + HEADROOM for other in self.running)
         if promised + len(tokens) + HEADROOM <= self._pool.free:
             return True
-        peers = [other.known for other in self.running if other.private_to is sequence.private_to]
+        peers = [other.known for other in self.running if other.job.scope == sequence.job.scope]
         shared = max((shared_length(known, tokens) for known in peers), default=0) if self._pool.shares_freely else 0
         return self._pool.held_by_busy() + promised + len(tokens) - shared + HEADROOM <= self._pool.capacity
 
     def park_youngest(self) -> None:
-        self.park(max(reversed(self.running), key=lambda sequence: sequence.job.request.warm))
+        self.park(max(reversed(self.running), key=lambda sequence: sequence.job.request.kind == "warm"))
 
     def park(self, sequence: Sequence) -> None:
         """Give up its KV, but keep its tokens, sampler and grammar, and its place at the head of the line."""

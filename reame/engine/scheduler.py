@@ -119,7 +119,7 @@ class Scheduler:
     def _ready(self) -> tuple[list[Sequence], list[Sequence]]:
         """The sequences that decode in this step, and those with a prompt to read."""
         running = [sequence for sequence in self.roster.running if not sequence.finish_reason]
-        running = [sequence for sequence in running if not sequence.job.request.warm] or running
+        running = [sequence for sequence in running if sequence.job.request.kind != "warm"] or running
         if suspect := next((sequence.job for sequence in running if sequence.job in self._suspects), None):
             running = [sequence for sequence in running if sequence.job is suspect]
         prefilling = [sequence for sequence in running if sequence.prefilling]

@@ -45,10 +45,6 @@ class Sequence:
         return self.computed < len(self.known)
 
     @property
-    def private_to(self) -> Job | None:
-        return None if self.job.request.use_cache else self.job
-
-    @property
     def tokens_left(self) -> int:
         return len(self.job.prompt) + (self.job.request.max_tokens or 0) - len(self.tokens)
 

@@ -18,3 +18,17 @@ class Stats:
     step_seconds: float = 0.0  # Inside the model or around it.
     drafts_accepted: dict[str, int] = field(default_factory=lambda: dict.fromkeys(DRAFT_SOURCES, 0))
     drafts_rejected: dict[str, int] = field(default_factory=lambda: dict.fromkeys(DRAFT_SOURCES, 0))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The engine's load at one moment."""
+
+    parallel: int  # How many sequences may run at once.
+    running_requests: int
+    running_sequences: int
+    queued: int  # Requests and choices that wait for a slot.
+    warming: int  # The most of those that may be waiting to warm the cache.
+    kv_cells: int
+    kv_cells_used: int
+    stats: Stats

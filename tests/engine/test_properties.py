@@ -17,7 +17,7 @@ MEMORIES = {"attention": {}, "window": {"window": 24}, "recurrent": {"recurrent"
 def random_request(rng, stems):
     prompt = [*rng.choice(stems), *rng.choices(b"abcdefgh", k=rng.randint(1, 40))]
     if rng.random() < 0.1:
-        return Request(prompt, max_tokens=0, warm=True)
+        return Request(prompt, kind="warm")
     return Request(
         prompt,
         max_tokens=rng.randint(1, 60),
@@ -65,7 +65,7 @@ def test_every_request_ends_rightly_and_every_cell_is_accounted_for(memory, seed
             assert_accounted(engine, backend)
         drain(engine)
         assert_accounted(engine, backend)
-        assert not any(slot.busy or slot.private_to for slot in engine.scheduler.pool.slots)
+        assert not any(slot.busy or slot.scope not in (None, "") for slot in engine.scheduler.pool.slots)
 
     failures = 0
     for job in jobs:

@@ -180,7 +180,7 @@ def test_restored_logits_equal_those_from_before_the_save_on_a_real_model(model_
     with running(config) as runtime:
         prompt = runtime.engine.vocab.tokenize(" ".join(f"Room {n} is on floor {n % 7}." for n in range(14)))
         assert len(prompt) > 128
-        runtime.engine.submit(Request(prompt[:-1], max_tokens=0, warm=True)).result()
+        runtime.engine.submit(Request(prompt[:-1], kind="warm")).result()
         before = answer(runtime.engine)
     with running(config) as runtime:
         assert answer(runtime.engine) == before
