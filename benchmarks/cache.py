@@ -136,7 +136,7 @@ def blocks(args: argparse.Namespace, folder: Path) -> None:
             for number in range(stored, prompts):
                 prefix = store.locate(numbered_prompt(number))
                 for start in range(0, prefix.chain.length, BLOCK_TOKENS):
-                    store.offer(prefix, start, start + BLOCK_TOKENS, b"state", insist=True)
+                    store.offer(prefix, start, start + BLOCK_TOKENS, b"state", force=True)
                 store.worker.flush()
             store.worker.close(60)
         stored = prompts

@@ -10,7 +10,12 @@ model:
   # threads: auto           # auto is the least of physical cores, affinity and cgroup quota.
   # kernels: true           # false runs llama.cpp's own kernels.
   # chat_template:          # A Jinja file to use instead of the model's own template.
+  # template_date:          # The date that a chat template prints, as YYYY-MM-DD.
   # schema_in_prompt: true  # Show a request's JSON Schema to the model.
+  # continue_assistant: false  # Continue a final assistant message, in place of starting a new turn.
+
+embeddings:
+  # model: minilm           # A name from `reame list`, or an embedding GGUF. It loads on first need.
 
 memory:
   kv_cache_type: auto       # auto | f16 | q8_0 | q4_0
@@ -32,6 +37,7 @@ server:
   host: 127.0.0.1
   port: 8080
   # api_key:                # Or set REAME_API_KEY.
+  # api_keys: {}            # More keys, as {NAME: KEY}. Each name has its own cache and sessions.
   parallel: 8               # Sequences that run at once.
   # queue: 128              # Requests that may wait. Beyond that comes a 429.
   # cors_origins: []        # Web origins that may call the server.

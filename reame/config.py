@@ -22,7 +22,13 @@ class ModelConfig(Struct):
     threads: Annotated[int, Meta(ge=1, le=256)] | None = None
     kernels: bool = True
     chat_template: str | None = None
+    template_date: str | None = None
     schema_in_prompt: bool = True
+    continue_assistant: bool = False
+
+
+class EmbeddingsConfig(Struct):
+    model: str = "minilm"
 
 
 class MemoryConfig(Struct):
@@ -52,12 +58,18 @@ class ServerConfig(Struct):
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8080
     api_key: str | None = None
+    api_keys: dict[str, str] = field(default_factory=dict)
     parallel: Annotated[int, Meta(ge=1, le=128)] = 8
     queue: Annotated[int, Meta(ge=0, le=1024)] = 128
     cors_origins: list[str] = field(default_factory=list)
     keepalive_seconds: Seconds = 10
     shutdown_seconds: Seconds = 20
     session_idle_seconds: Seconds = 86400
+
+    @property
+    def keys_by_scope(self) -> dict[str, str]:
+        """`api_key` has the unnamed scope, as a server without keys does."""
+        return {**({"": self.api_key} if self.api_key else {}), **self.api_keys}
 
 
 class ArcaConfig(Struct):
@@ -75,6 +87,7 @@ class Config(Struct):
     cache: CacheConfig = field(default_factory=CacheConfig)
     server: ServerConfig = field(default_factory=ServerConfig)
     arca: ArcaConfig = field(default_factory=ArcaConfig)
+    embeddings: EmbeddingsConfig = field(default_factory=EmbeddingsConfig)
 
 
 VERSION = 1
@@ -83,8 +96,11 @@ KEYS = {
     for section in msgspec.structs.fields(Config)
     for key in msgspec.structs.fields(section.type)
 }
-_MODELS = ("model.path", "speculative.draft_model_path")
+_MODELS = ("model.path", "speculative.draft_model_path", "embeddings.model")
 _PATHS = (*_MODELS, "model.chat_template", "cache.directory", "cache.warm")
+# A name from the catalog, or a repository on Hugging Face.
+_MODEL_NAME = re.compile(r"[\w.-]{1,64}(?<!\.gguf)|(https?://)?(hf|huggingface)\.co/.*", re.IGNORECASE)
+_SECRETS = ("arca.remote", "server.api_key", "server.api_keys")
 
 
 def load(file: Path | None = None, overrides: Sequence[str] = ()) -> Config:
@@ -96,14 +112,20 @@ def load(file: Path | None = None, overrides: Sequence[str] = ()) -> Config:
         key, equals, text = override.partition("=")
         if not equals:
             raise ReameError(f"--set takes section.key=value, not {_masked(override)!r}.")
-        listed = KEYS.get(key) == list[str] and text.startswith("[")
-        values[key] = _value(key, _yaml(text, "--set") if listed else text, Path(), "the command line")
+        given: Any = text
+        if key.startswith("server.api_keys."):
+            key, name = "server.api_keys", key.removeprefix("server.api_keys.")
+            given = {**(values.get(key) or {}), name: text}
+        elif (KEYS.get(key), text[:1]) in ((list[str], "["), (dict[str, str], "{")):
+            given = _yaml(text, "--set")
+        values[key] = _value(key, given, Path(), "the command line")
 
     config = Config()
     for key, value in values.items():
         section, name = key.split(".")
         if value is not None:
             setattr(getattr(config, section), name, value)
+    _check_keys(config.server)
     if config.arca.autosave and not config.arca.remote:
         raise ReameError("arca.autosave is set, but would not be used. Set arca.remote to the fleet's Redis.")
     speculative = config.speculative
@@ -112,6 +134,16 @@ def load(file: Path | None = None, overrides: Sequence[str] = ()) -> Config:
     if speculative.draft_model_path and speculative.mode != "model":
         raise ReameError("speculative.draft_model_path is set, but would not be used. Set speculative.mode to model.")
     return config
+
+
+def _check_keys(server: ServerConfig) -> None:
+    for name, key in server.api_keys.items():
+        if not re.fullmatch(r"[\w.@-]{1,64}", name):
+            raise ReameError("server.api_keys: a name may hold 1 to 64 letters, digits, and any of _ . @ -")
+        if key.strip() in ("", "~", "null"):
+            raise ReameError(f"server.api_keys: {name!r} has no key.")
+        if list(server.keys_by_scope.values()).count(key) > 1:
+            raise ReameError(f"server.api_keys: the key of {name!r} is set twice, so its scope would be unclear.")
 
 
 def _yaml(text: str | bytes, where: str) -> Any:
@@ -173,7 +205,9 @@ def _value(key: str, given: Any, base: Path, where: str) -> Any:
         value = msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
         choices = f" Choose from {', '.join(kind.__args__)}." if getattr(kind, "__origin__", None) is Literal else ""
-        shown = "that" if key == "arca.remote" else repr(given)
+        if key == "server.api_keys":
+            choices = " Indent one `NAME: KEY` line under it for each key."
+        shown = "that" if key in _SECRETS else repr(given)
         raise ReameError(f"{where}: {key} cannot be {_masked(shown)}: {error}.{choices}") from error
     if key not in _PATHS:
         return value
@@ -186,6 +220,6 @@ def _masked(text: str) -> str:
 
 
 def _path(key: str, text: str, base: Path) -> str:
-    if key in _MODELS and re.fullmatch(r"[\w.-]{1,64}(?<!\.gguf)", text, re.IGNORECASE) and not (base / text).is_file():
-        return text  # A name from the catalog.
+    if key in _MODELS and _MODEL_NAME.fullmatch(text) and not os.path.isfile(base / text):  # noqa: PTH113 - Path's raises
+        return text
     return str((base / os.path.expanduser(text)).absolute())  # noqa: PTH111 - Path's raises on an unknown ~name

@@ -37,6 +37,11 @@ class BlockRef(NamedTuple):
     start: int
     stop: int
 
+    @property
+    def remote(self) -> bool:
+        """Whether reading it waits on the network."""
+        return False
+
 
 def rank(used_at: float, start: int, reused: bool) -> float:
     """The lowest goes first. The small term takes a chain's tail before its head."""
@@ -91,7 +96,7 @@ def _shared(first: bytes, second: bytes) -> int:
     )
 
 
-def sight(db: sqlite3.Connection, name: bytes, remembered: int) -> bool:
+def seen_before(db: sqlite3.Connection, name: bytes, remembered: int) -> bool:
     """Note that a block was offered, and say whether it had been before."""
     cursor = db.execute("INSERT OR IGNORE INTO seen (name) VALUES (?)", (name[:12],))
     if cursor.rowcount:

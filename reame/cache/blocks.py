@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from reame.cache import block_format, block_index, frame
+from reame.cache import block_format, block_index, frame, learnt
 from reame.cache.block_index import BlockRef
 from reame.cache.database import Database
 from reame.cache.folder import CacheFolder
-from reame.cache.keys import BLOCK_TOKENS, Chain
+from reame.cache.keys import BLOCK_TOKENS, Chain, scoped
 from reame.cache.worker import Worker
 
 # Reading a whole block for fewer tokens than this costs more than computing them.
@@ -58,11 +58,11 @@ class BlockStore:
         self._budget = folder.budget("blocks")
         # Lookups have their own connection, so that they never queue behind a write.
         self._lookups, self._index = open_index(folder), open_index(folder)
-        worker.submit(self._trim)
+        self.trim()
 
-    def locate(self, tokens: list[int], limit: int | None = None) -> StoredPrefix:
+    def locate(self, tokens: list[int], limit: int | None = None, scope: str = "") -> StoredPrefix:
         """Look up a prompt's longest stored prefix. A checkpoint longer than `limit` is of no use."""
-        chain, blocks = Chain(self._root, tokens, self._block), []
+        chain, blocks = Chain(scoped(self._root, scope), tokens, self._block), []
         completed = self.worker.completed
         with self._folder.tolerant(), self._lookups.transaction(write=False) as db:
             if self._checkpoints:
@@ -110,11 +110,11 @@ class BlockStore:
 
         self.worker.submit(remove_bad)
 
-    def offer(self, prefix: StoredPrefix, start: int, stop: int, state: bytes, insist: bool) -> None:
-        """Queue positions [start, stop) for writing. `insist` sets the write budget aside."""
-        self.worker.submit(lambda: self._write(prefix, start, stop, state, insist), len(state))
+    def offer(self, prefix: StoredPrefix, start: int, stop: int, state: bytes, force: bool) -> None:
+        """Queue positions [start, stop) for writing. `force` ignores the daily limit on writes."""
+        self.worker.submit(lambda: self._write(prefix, start, stop, state, force), len(state))
 
-    def _write(self, prefix: StoredPrefix, start: int, stop: int, state: bytes, insist: bool) -> None:
+    def _write(self, prefix: StoredPrefix, start: int, stop: int, state: bytes, force: bool) -> None:
         chain, name = prefix.chain, prefix.chain.key(stop)
         if self._checkpoints:
             start = chain.block_start(stop - 1)
@@ -123,13 +123,13 @@ class BlockStore:
             with self._index.transaction() as db:
                 self._sweep(db)
                 stored, leading = self._coverage(db, chain, start, stop)
-                reused = block_index.sight(db, name, remembered=max(256, self._budget >> 15)) or insist
+                reused = block_index.seen_before(db, name, remembered=max(256, self._budget >> 15)) or force
                 # A block is found only through those before it, so they must not go sooner.
                 _raise_ranks(db, leading, prefix.found_at, reused)
                 if stored == stop:
                     return
                 spent = block_index.spent_write_budget(db, time.time())
-                if stored < start or (not insist and spent >= self._folder.max_bytes / (1 if reused else 2)):
+                if stored < start or (not force and spent >= self._folder.max_bytes / (1 if reused else 2)):
                     return
             sealed = block_format.encode(chain, start, stop, state)
             size, rank = len(sealed) + OVERHEAD_PER_BLOCK, block_index.rank(prefix.found_at, stored, reused)
@@ -140,7 +140,7 @@ class BlockStore:
                 self._remove(db, [name])
                 row = (name, chain.key(stored), chain.tokens(stored, stop), size, rank)
                 db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", row)
-                db.execute("UPDATE totals SET spent = ?, spent_at = ?", (spent + size * (not insist), time.time()))
+                db.execute("UPDATE totals SET spent = ?, spent_at = ?", (spent + size * (not force), time.time()))
             try:
                 self._folder.write(self._files / name.hex(), [sealed])
             except OSError:
@@ -158,7 +158,7 @@ class BlockStore:
         return found[-1].stop if found else origin, found
 
     def _make_room(self, db: sqlite3.Connection, size: int, below: float) -> bool:
-        names = block_index.victims(db, self._budget - size, below)
+        names = block_index.victims(db, self._budget - learnt.usage(self._folder)[1] - size, below)
         self._remove(db, names or [])
         return names is not None
 
@@ -172,6 +172,10 @@ class BlockStore:
         if db.execute("UPDATE totals SET swept = 1 WHERE NOT swept").rowcount:
             for path in self._files.iterdir():
                 path.unlink()
+
+    def trim(self) -> None:
+        """Drop blocks, in the background, until they fit the budget."""
+        self.worker.submit(self._trim)
 
     def _trim(self) -> None:
         with self._folder.locked(self._files), self._index.transaction() as db:

@@ -22,6 +22,11 @@ def digest(*facts: object) -> bytes:
     return blake3(json.dumps(facts).encode()).digest()
 
 
+def scoped(root: bytes, scope: str) -> bytes:
+    """The unnamed scope keeps the root itself, so it finds what was stored before there were scopes."""
+    return digest("scope", root.hex(), scope) if scope else root
+
+
 def read_note(folder: CacheFolder, name: bytes) -> bytes | None:
     """A small stored fact, if it is there and whole."""
     with suppress(OSError, frame.Damaged, frame.LaterVersion):

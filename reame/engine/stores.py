@@ -1,7 +1,7 @@
 """What the engine remembers between requests and across restarts. Each part can be off."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from reame.cache.answers import AnswerStore
 from reame.cache.archive_store import ArchiveStore
 from reame.cache.blocks import BlockStore
 from reame.cache.folder import CacheFolder
+from reame.cache.learnt import LearntStore
 from reame.cache.worker import Worker
 from reame.config import Config
 from reame.engine.job import Job
@@ -27,7 +28,7 @@ class Identity(NamedTuple):
 
     state: bytes  # The weights, the KV type, the RoPE regime and the saved-state layout.
     vocabulary: bytes | None  # None where nothing is drafted.
-    lessons: bytes  # The weights and all that decides their speed on this host.
+    calibration: bytes  # The weights and all that decides their speed on this host.
     window: int
     recurrent: bool
 
@@ -39,8 +40,13 @@ class Stores:
     blocks: BlockStore | None = None
     answers: AnswerStore | None = None
     archive: ArchiveStore | None = None
-    lessons_name: bytes | None = None  # Of the note that holds what the controller has learnt.
+    calibration_name: bytes | None = None  # Of the note that holds the draft controller's calibration.
     remote: Remote | None = None
+    model_digest: bytes = b""  # Names the model in the keys of learnt jobs.
+    learnt: LearntStore | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.learnt = LearntStore(self.folder, self._trim_blocks) if self.folder else None
 
     @classmethod
     def open(cls, config: Config, folder: CacheFolder, model: Identity) -> "Stores":
@@ -51,7 +57,8 @@ class Stores:
             BlockStore(folder, worker, model.state, model.window, model.recurrent) if cache.blocks else None,
             AnswerStore(folder, worker, model.state) if cache.answers else None,
             ArchiveStore(folder, worker, model.vocabulary) if cache.archive and model.vocabulary else None,
-            model.lessons,
+            model.calibration,
+            model_digest=model.state,
         )
 
     @classmethod
@@ -69,9 +76,14 @@ class Stores:
             else None,
             SharedAnswers(folder, worker, model.state, remote, facts, is_sound) if cache.answers else None,
             SharedArchive(folder, worker, vocabulary, remote, facts) if cache.archive and vocabulary else None,
-            model.lessons,
+            model.calibration,
             remote,
+            model.state,
         )
+
+    def _trim_blocks(self) -> None:
+        if self.blocks:
+            self.blocks.trim()
 
     def look_up(self, job: Job) -> Answer | None:
         """Runs on the thread that asks: a stored answer, or else how much of the prompt is on disk."""
@@ -83,7 +95,9 @@ class Stores:
             if stored := self.answers.get(job.answer_name):
                 return msgspec.msgpack.decode(stored, type=Answer)
         if self.blocks:
-            job.stored = self.blocks.locate(request.prompt, len(request.prompt) - bool(request.max_tokens))
+            job.stored = self.blocks.locate(
+                request.prompt, len(request.prompt) - bool(request.max_tokens), request.scope
+            )
             self.blocks.note_use(job.stored)
         if self.archive:
             self.archive.look_for_news()
@@ -98,13 +112,15 @@ class Stores:
         if self.archive and job.request.use_cache and len(tokens) > len(prompt):
             self.archive.add(prompt, tokens[len(prompt) :])
 
-    def lessons(self) -> bytes | None:
-        return keys.read_note(self.folder, self.lessons_name) if self.folder and self.lessons_name else None
+    def calibration(self) -> bytes | None:
+        return keys.read_note(self.folder, self.calibration_name) if self.folder and self.calibration_name else None
 
-    def keep_lessons(self, lessons: bytes) -> None:
-        folder, name = self.folder, self.lessons_name
+    def keep_calibration(self, calibration: bytes) -> None:
+        folder, name = self.folder, self.calibration_name
         if self.worker and folder and name:
-            self.worker.submit(lambda: keys.write_note(folder, name, lessons))
+            self.worker.submit(lambda: keys.write_note(folder, name, calibration))
+
+    lessons, keep_lessons = calibration, keep_calibration
 
     def close(self, timeout: float) -> None:
         # A worker that is stuck on the disk still holds its connections.

@@ -26,6 +26,10 @@ class RemoteRef(BlockRef):
     haul: Haul
     number: int
 
+    @property
+    def remote(self) -> bool:
+        return True
+
 
 class Label(NamedTuple):
     start: int
@@ -61,9 +65,9 @@ class SharedBlocks(BlockStore):
         self._shared = CheckpointIndex(remote) if checkpoints else TreeIndex(remote)
         self._tariff = Tariff(remote, model)
 
-    def locate(self, tokens: list[int], limit: int | None = None) -> StoredPrefix:
+    def locate(self, tokens: list[int], limit: int | None = None, scope: str = "") -> StoredPrefix:
         """`length` stays what the disk holds, so what is fetched beyond it is written there like anything new."""
-        prefix = super().locate(tokens, limit)
+        prefix = super().locate(tokens, limit, scope)
         have = prefix.blocks[-1].stop if prefix.blocks else 0
         stop = limit if self._checkpoints and limit is not None else len(tokens)
         if stop - have >= MIN_TOKENS and self._remote.worth_asking(self._model.seconds_to_compute(have, stop)):
@@ -133,8 +137,8 @@ class SharedBlocks(BlockStore):
             if ref.stop > reach:
                 self._share(chain, ref, None)
 
-    def offer(self, prefix: StoredPrefix, start: int, stop: int, state: bytes, insist: bool) -> None:
-        super().offer(prefix, start, stop, state, insist)
+    def offer(self, prefix: StoredPrefix, start: int, stop: int, state: bytes, force: bool) -> None:
+        super().offer(prefix, start, stop, state, force)
         ref = BlockRef(prefix.chain.key(stop), start, stop)
 
         def send() -> None:

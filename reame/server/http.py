@@ -61,7 +61,7 @@ class HttpServer:
         self._channels: dict[int, Any] = {}
         address, port = listener.getsockname()[:2]
         self.url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-        if warning := exposure_warning(address, settings.api_key):
+        if warning := exposure_warning(address, settings.api_key or next(iter(settings.api_keys), None)):
             log.warning(warning)
         logging.getLogger("waitress").setLevel(logging.ERROR)
         self._server: Any = create_server(  # Its type stubs have the attributes wrong.

@@ -76,14 +76,14 @@ def state_of(prefix, stop, size):
     return random.Random(prefix.chain.key(stop)).randbytes(size)
 
 
-def visit(store, tokens, size=100_000, insist=False):
+def visit(store, tokens, size=100_000, force=False):
     """Do as a request does, with `size` bytes a block. Gives the number of tokens that were found."""
     prefix = store.locate(tokens)
     store.note_use(prefix)
     start = prefix.length
     while start < len(tokens):
         stop = min(len(tokens), start - start % 64 + 64)
-        store.offer(prefix, start, stop, state_of(prefix, stop, size), insist)
+        store.offer(prefix, start, stop, state_of(prefix, stop, size), force)
         start = stop
     store.worker.flush()
     return prefix.length

@@ -40,7 +40,7 @@ def test_a_chain_loses_its_tail_before_its_head(tmp_path, monkeypatch):
 def test_what_was_reused_long_ago_gives_way(tmp_path, monkeypatch):
     lift_write_budget(monkeypatch)
     with block_store(tmp_path, MEGABYTES) as store:
-        visit(store, text(1, 18 * 64), insist=True)
+        visit(store, text(1, 18 * 64), force=True)
         later = time.time() + block_index.REUSE_BONUS_SECONDS + 60
         monkeypatch.setattr(time, "time", lambda: later)
         visit(store, text(2, 128))
@@ -53,7 +53,7 @@ def test_a_document_keeps_the_block_that_holds_its_first_few_tokens(tmp_path, mo
     document = header + text(1, 250)
     with block_store(tmp_path, MEGABYTES) as store:
         visit(store, header + text(2, 40))
-        visit(store, document, insist=True)
+        visit(store, document, force=True)
         for seed in range(3, 30):
             visit(store, text(seed, 64))
         assert found(store, [document]) == [len(document)]
@@ -74,7 +74,7 @@ def test_single_use_tails_neither_push_out_a_shared_prefix_nor_wear_the_disk(tmp
 
         # With half the write budget gone, a prefix is written when it is seen again, or at once if it is warmed.
         assert [visit(store, text(200, 128)) for _ in range(3)] == [0, 0, 128]
-        assert [visit(store, text(201, 128), insist=True) for _ in range(2)] == [0, 128]
+        assert [visit(store, text(201, 128), force=True) for _ in range(2)] == [0, 128]
 
 
 def test_the_write_budget_refills(tmp_path, monkeypatch):
@@ -100,8 +100,8 @@ WRITER = """
 with block_store(args[0], 3) as store:
     print(flush=True)
     for seed in range(40):
-        visit(store, text(seed, 128), insist=True)
-        visit(store, text(50 * int(args[1]) + seed, 64), insist=True)
+        visit(store, text(seed, 128), force=True)
+        visit(store, text(50 * int(args[1]) + seed, 64), force=True)
     assert not store._folder.failures
 """
 
