@@ -1,5 +1,6 @@
-"""What this machine offers: its CPU, its memory and Reame's home folder."""
+"""What this machine offers: its CPU, its memory and Reame's home folder. All that differs by system is here."""
 
+import ctypes
 import functools
 import os
 import platform
@@ -7,6 +8,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path("/")
+MACOS = platform.system() == "Darwin"
+# The bits of Linux's AT_HWCAP (16) and AT_HWCAP2 (26) on ARM64, lowest first, as /proc/cpuinfo names them.
+ARM_CAPABILITIES = {
+    16: "fp asimd evtstrm aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid asimdrdm jscvt fcma lrcpc dcpop sha3 "
+    "sm3 sm4 asimddp sha512 sve asimdfhm dit uscat ilrcpc",
+    26: "dcpodp sve2 sveaes svepmull svebitperm svesha3 svesm4 flagm2 frint svei8mm svef32mm svef64mm svebf16 i8mm "
+    "bf16 dgh rng bti mte ecv afp rpres mte3 sme",
+}
+APPLE_FEATURES = {"FEAT_DotProd": "asimddp", "FEAT_FP16": "asimdhp", "FEAT_I8MM": "i8mm", "FEAT_SME": "sme"}
 
 
 def home() -> Path:
@@ -31,13 +41,48 @@ def _cpuinfo() -> dict[str, str]:
     return _fields(_read(ROOT / "proc/cpuinfo").partition("\n\n")[0], ":")
 
 
+def _sysctl(name: str) -> bytes:
+    """A value of macOS's kernel, or nothing if it has none by that name."""
+    value, size = ctypes.create_string_buffer(256), ctypes.c_size_t(256)
+    ctypes.CDLL(None).sysctlbyname(name.encode(), value, ctypes.byref(size), None, ctypes.c_size_t(0))
+    return value.raw.rstrip(b"\0")
+
+
+def machine() -> str:
+    """The architecture, by Linux's name for it."""
+    return "aarch64" if platform.machine() == "arm64" else platform.machine()
+
+
 def cpu_name() -> str:
-    return _cpuinfo().get("model name") or platform.machine()
+    name = _sysctl("machdep.cpu.brand_string").decode() if MACOS else _cpuinfo().get("model name")
+    return name or platform.machine()
 
 
 def cpu_features() -> frozenset[str]:
-    info = _cpuinfo()
-    return frozenset((info.get("flags") or info.get("Features") or "").split())
+    """By Linux's names."""
+    if MACOS:
+        return frozenset(name for key, name in APPLE_FEATURES.items() if _sysctl(f"hw.optional.arm.{key}"))
+    if machine() == "aarch64":
+        # Under an emulator, /proc/cpuinfo describes the wrong CPU.
+        getauxval = ctypes.CFUNCTYPE(ctypes.c_ulong, ctypes.c_ulong)(("getauxval", ctypes.CDLL(None)))
+        words = [(getauxval(key), names.split()) for key, names in ARM_CAPABILITIES.items()]
+        return frozenset(name for word, names in words for bit, name in enumerate(names) if word >> bit & 1)
+    return frozenset(_cpuinfo().get("flags", "").split())
+
+
+def library_name(name: str) -> str:
+    """A shared library's file name."""
+    return f"lib{name}.dylib" if MACOS else f"lib{name}.so"
+
+
+def library_origin() -> str:
+    """How a library's search path names the library's own folder."""
+    return "@loader_path" if MACOS else "$ORIGIN"
+
+
+def logical_cpus() -> int:
+    """How many this process may run on."""
+    return (os.cpu_count() or 1) if MACOS else len(os.sched_getaffinity(0))
 
 
 def _cgroups(root: Path, controller: str) -> Iterator[Path]:
@@ -59,6 +104,9 @@ def _cpu_quotas(root: Path) -> Iterator[int]:
 
 def thread_count(root: Path = ROOT) -> int:
     """The least of physical cores, affinity and cgroup quota: spinning threads beyond that only slow a step."""
+    if MACOS:
+        # The performance cores alone, since every barrier waits for the slowest thread.
+        return int.from_bytes(_sysctl("hw.perflevel0.physicalcpu"), "little") or logical_cpus()
     cores = {
         _read(root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") or cpu
         for cpu in os.sched_getaffinity(0)
@@ -68,6 +116,10 @@ def thread_count(root: Path = ROOT) -> int:
 
 def available_memory(root: Path = ROOT) -> int:
     """Bytes that this process could still take, counting page cache as free."""
+    if MACOS:
+        import psutil  # Here, so that a start on Linux does not pay for it.
+
+        return psutil.virtual_memory().available
     free = [int(_fields(_read(root / "proc/meminfo"), ":")["MemAvailable"].split()[0]) * 1024]
     for group in _cgroups(root, "memory"):
         limit = (_read(group / "memory.max") or _read(group / "memory.limit_in_bytes")).strip()

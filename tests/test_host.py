@@ -63,3 +63,19 @@ def test_home_needs_no_home_variable(monkeypatch):
     monkeypatch.delenv("REAME_HOME", raising=False)
     assert host.home().name == ".reame"
     assert "~" not in str(host.home())
+
+
+def test_macos_is_asked_through_sysctl_and_psutil(monkeypatch):
+    values = {
+        "machdep.cpu.brand_string": b"Apple M1",
+        "hw.perflevel0.physicalcpu": b"\x04",
+        "hw.optional.arm.FEAT_DotProd": b"\x01",
+    }
+    monkeypatch.setattr(host, "MACOS", True)
+    monkeypatch.setattr(host, "_sysctl", lambda name: values.get(name, b""))
+    monkeypatch.setattr(host, "_read", None)
+    monkeypatch.delattr(os, "sched_getaffinity")
+    assert (host.cpu_name(), host.cpu_features(), host.thread_count()) == ("Apple M1", {"asimddp"}, 4)
+    assert host.available_memory() > 0
+    assert host.logical_cpus() == os.cpu_count()
+    assert host.library_name("llama") == "libllama.dylib"

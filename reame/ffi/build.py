@@ -1,5 +1,6 @@
 """Find the libllama that was built for this pin and this CPU, and build it if there is none."""
 
+import contextlib
 import fcntl
 import hashlib
 import json
@@ -7,6 +8,7 @@ import os
 import platform
 import shutil
 import sys
+import threading
 from pathlib import Path
 
 from reame import host
@@ -49,6 +51,21 @@ def compiler() -> str:
         f"Reame builds its library for this CPU, and found no C++ compiler (tried {', '.join(names)}). Install one: "
         "`sudo apt install build-essential` on Debian or Ubuntu, `sudo dnf install gcc-c++` on Fedora or RHEL."
     )
+
+
+def start() -> None:
+    """Begin any build that is due, and return at once, so that a model can download meanwhile."""
+
+    def build_quietly() -> None:
+        with contextlib.suppress(ReameError, OSError):  # Whoever needs the library meets the error, and reports it.
+            ensure_built()
+
+    threading.Thread(target=build_quietly, name="reame-build", daemon=True).start()
+
+
+def library_path(name: str) -> Path:
+    """One of llama.cpp's libraries, such as "ggml-base"."""
+    return ensure_built() / "lib" / host.library_name(name)
 
 
 def ensure_built() -> Path:
