@@ -8,6 +8,7 @@ from contextlib import closing
 from reame.cli import exit_codes, options
 from reame.cli.printer import Printer, report
 from reame.errors import InvalidRequest
+from reame.service import bodies
 from reame.service.service import open_service
 
 HELP = "Ctrl-C stops a reply. /clear starts afresh. /exit or Ctrl-D leaves."
@@ -24,9 +25,11 @@ def run(args: argparse.Namespace) -> int:
                 continue
             turn, printer = [*history, {"role": "user", "content": line}], Printer()
             try:
-                with closing(service.chat({**fields, "messages": turn, "stream": True})) as call:
-                    printer.show(call)
-                report(printer.finish_reason, printer.own_fields, args.best_of)
+                with closing(
+                    service.chat(bodies.parse({**fields, "messages": turn, "stream": True}, bodies.Chat))
+                ) as reply:
+                    printer.show(reply)
+                report(reply.choices[0].finish_reason, reply.extras, args.best_of)
             except KeyboardInterrupt:
                 print(file=sys.stderr)
             except InvalidRequest as error:

@@ -11,6 +11,8 @@ from contextlib import closing
 from reame.cli import exit_codes, options
 from reame.cli.printer import Printer, report
 from reame.errors import InvalidRequest
+from reame.protocols.choices import usage_fields
+from reame.service import bodies
 from reame.service.service import open_service
 
 log = logging.getLogger(__name__)
@@ -30,20 +32,20 @@ def run(args: argparse.Namespace) -> int:
     if not prompt:
         raise InvalidRequest("There is no prompt. Give one, pipe one in, or run in a terminal to chat.")
     messages = [*options.opening_messages(args), {"role": "user", "content": prompt}]
-    body = {**fields, "messages": messages, "min_consensus": args.min_consensus}
+    fields |= {"messages": messages, "min_consensus": args.min_consensus, "stream": not args.json}
+    body = bodies.parse(fields, bodies.Chat)
 
-    with open_service(config, users=1) as service, closing(service.chat({**body, "stream": not args.json})) as call:
+    with open_service(config, users=1) as service, closing(service.chat(body)) as reply:
         if args.json:
-            reply = call.reply()
-            [choice] = reply["choices"]
-            consensus = report(choice["finish_reason"], reply["reame"], args.best_of)
-            tally = {"consensus": consensus, "best_of": args.best_of} if args.best_of else {}
-            answer = {"answer": choice["message"]["content"], "finish_reason": choice["finish_reason"]}
-            print(json.dumps({**answer, **tally, **reply["reame"], "usage": reply["usage"]}), flush=True)
+            reply.result()
         else:
-            printer = Printer()
-            printer.show(call)
-            consensus = report(printer.finish_reason, printer.own_fields, args.best_of)
+            Printer().show(reply)
+    [choice] = reply.choices
+    consensus = report(choice.finish_reason, reply.extras, args.best_of)
+    if args.json:
+        tally = {"consensus": consensus, "best_of": args.best_of} if args.best_of else {}
+        answer = {"answer": choice.text, "finish_reason": choice.finish_reason}
+        print(json.dumps({**answer, **tally, **reply.extras, "usage": usage_fields(reply.usage)}), flush=True)
     return exit_codes.NO_CONSENSUS if consensus < (args.min_consensus or 0) else exit_codes.OK
 
 

@@ -3,7 +3,8 @@
 import sys
 from typing import Any, TextIO
 
-from reame.service.call import Call
+from reame.service.events import Reasoning, Text
+from reame.service.reply import Reply
 
 # A model can repeat escape codes from a document, and a terminal would obey them.
 _CONTROL_CHARACTERS = dict.fromkeys({*range(32), *range(127, 160)} - {ord("\n"), ord("\t")})
@@ -16,25 +17,21 @@ def _write(stream: TextIO, text: str) -> None:
 class Printer:
     def __init__(self) -> None:
         self.content = ""
-        self.finish_reason: str | None = None
-        self.own_fields: dict[str, Any] = {}
 
-    def show(self, call: Call) -> None:
-        for chunk in filter(None, call.chunks()):
-            [choice] = chunk["choices"]
-            if (reasoning := choice["delta"].get("reasoning_content")) and sys.stderr.isatty():
-                _write(sys.stderr, reasoning)
-            if text := choice["delta"].get("content"):
-                self.content += text
-                _write(sys.stdout, text)
-            self.finish_reason, self.own_fields = choice["finish_reason"], chunk.get("reame", {})
+    def show(self, reply: Reply) -> None:
+        for event in reply.events():
+            if isinstance(event, Reasoning) and sys.stderr.isatty():
+                _write(sys.stderr, event.text)
+            elif isinstance(event, Text):
+                self.content += event.text
+                _write(sys.stdout, event.text)
         if not self.content.endswith("\n"):
             _write(sys.stdout, "\n")
 
 
-def report(finish_reason: str | None, own_fields: dict[str, Any], best_of: int | None) -> int:
+def report(finish_reason: str | None, extras: dict[str, Any], best_of: int | None) -> int:
     """Say how the answer ended, and return how many candidates agreed on it."""
-    consensus: int = own_fields.get("consensus", int(finish_reason != "length"))
+    consensus: int = extras.get("consensus", int(finish_reason != "length"))
     if finish_reason == "length":
         print("reame: the answer was cut off at the token limit", file=sys.stderr)
     if best_of:

@@ -3,7 +3,7 @@
 import logging
 
 from reame.errors import Cancelled, Conflict, InvalidRequest, NotFound, Overloaded, ReameError, Unavailable
-from reame.service.replies import Json
+from reame.service.events import Json
 
 log = logging.getLogger(__name__)
 

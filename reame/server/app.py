@@ -1,17 +1,19 @@
 """The Falcon app: routes, and nothing that they do."""
 
-import time
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import falcon
 import msgspec
 from falcon import Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from reame.cache.sessions import Session
 from reame.config import ServerConfig
-from reame.protocols.failures import TooLarge, describe, error_body
+from reame.errors import NotFound
+from reame.protocols import chat_completions, completions, failures, models, prompts, sessions
+from reame.protocols.wire import Envelope
 from reame.server import status_page
 from reame.server.auth import KeyCheck
 from reame.server.exchange import Bookkeeping, Exchange
@@ -19,26 +21,34 @@ from reame.server.gate import Gate
 from reame.server.metrics import Metrics
 from reame.server.sse import EventStream
 from reame.service import bodies
-from reame.service.call import Call
-from reame.service.replies import Json
-from reame.service.service import Abandoned, Service
+from reame.service.events import Caller, Json
+from reame.service.service import Service
 
 RETRY_AFTER_SECONDS = 2
-ROUTES = {
-    "/": "page",
-    "/health": "health",
-    "/metrics": "metrics",
-    "/tokenize": "tokenize",
-    "/v1/models": "models",
-    "/v1/models/{name:path}": "model",
-    "/v1/chat/completions": "chat",
-    "/v1/completions": "completions",
-    "/v1/warm": "warm",
-    "/v1/sessions": "sessions",
-    "/v1/sessions/{id}": "session",
-    "/v1/sessions/{id}/save": "save",
-    "/v1/sessions/{id}/load": "load",
-}
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    # Takes the service, the decoded body (or else the query), the caller, and the path's fields by name.
+    handler: Callable[..., Json | Envelope]
+    describe_error: Callable[[Exception], tuple[int, Json]] = failures.describe
+
+
+ROUTES = (
+    Route("POST", "/v1/chat/completions", chat_completions.create),
+    Route("POST", "/v1/completions", completions.create),
+    Route("GET", "/v1/models", models.listing),
+    Route("GET", "/v1/models/{name:path}", models.get),
+    Route("POST", "/v1/warm", prompts.warm),
+    Route("POST", "/tokenize", prompts.tokenize),
+    Route("POST", "/v1/sessions", sessions.create),
+    Route("GET", "/v1/sessions/{id}", sessions.get),
+    Route("DELETE", "/v1/sessions/{id}", sessions.delete),
+    Route("POST", "/v1/sessions/{id}/save", sessions.save),
+    Route("POST", "/v1/sessions/{id}/load", sessions.load),
+)
+MONITORING = {"/": "page", "/health": "health", "/metrics": "metrics"}
 
 
 def create_app(service: Service, settings: ServerConfig, gate: Gate) -> falcon.App[Request, Response]:
@@ -51,10 +61,14 @@ def create_app(service: Service, settings: ServerConfig, gate: Gate) -> falcon.A
     app: falcon.App[Request, Response] = falcon.App(middleware=middleware)
     app.req_options.strip_url_path_trailing_slash = True
     app.add_error_handler(Exception, _send_error)
+    app.add_error_handler(falcon.HTTPRouteNotFound, _send_routes)
     app.set_error_serializer(_send_http_error)
-    routes = Routes(service, settings, gate, metrics)
-    for path, suffix in ROUTES.items():
-        app.add_route(path, routes, suffix=suffix)
+    api, monitoring = Api(service, settings, gate), Monitoring(service, gate, metrics)
+    for path in dict.fromkeys(route.path for route in ROUTES):
+        responders = {f"on_{one.method.lower()}": partial(api.respond, one) for one in ROUTES if one.path == path}
+        app.add_route(path, SimpleNamespace(**responders))
+    for path, suffix in MONITORING.items():
+        app.add_route(path, monitoring, suffix=suffix)
     return app
 
 
@@ -63,95 +77,66 @@ def _send(resp: Response, body: Json) -> None:
 
 
 def _send_error(req: Request, resp: Response, error: Exception, params: dict[str, Any]) -> None:
+    # By path, since a key is refused before the request is routed.
+    describe = next((route.describe_error for route in ROUTES if route.path == req.path), failures.describe)
     resp.status, body = describe(error)
     if resp.status_code in (409, 429, 503):
         resp.retry_after = RETRY_AFTER_SECONDS
     _send(resp, body)
 
 
+def _send_routes(req: Request, resp: Response, error: Exception, params: dict[str, Any]) -> None:
+    known = [
+        *(f"{route.method} {route.path.replace(':path', '')}" for route in ROUTES),
+        *map("GET {}".format, MONITORING),
+    ]
+    message = f"There is no route {req.method} {req.path}. The routes are: {', '.join(known)}."
+    _send_error(req, resp, NotFound(message, code="unknown_route"), params)
+
+
 def _send_http_error(req: Request, resp: Response, error: falcon.HTTPError) -> None:
-    _send(resp, error_body(f"{error.description or error.title}: {req.method} {req.path}", "invalid_request_error"))
+    message = f"{error.description or error.title}: {req.method} {req.path}"
+    _send(resp, failures.error_body(message, "invalid_request_error"))
 
 
-def _abandoned(req: Request) -> Abandoned:
-    gone: Abandoned = req.env.get("waitress.client_disconnected", bool)
-    return gone
-
-
-def _session(session: Session) -> Json:
-    messages = session.messages
-    saved = session.saved_messages == len(messages)
-    shared = {} if session.shared is None else {"shared": session.shared}
-    return {"id": session.id, "object": "session", "saved": saved, **shared, "messages": messages}
-
-
-class Routes:
-    def __init__(self, service: Service, settings: ServerConfig, gate: Gate, metrics: Metrics) -> None:
+class Api:
+    def __init__(self, service: Service, settings: ServerConfig, gate: Gate) -> None:
         self._service = service
         self._keepalive = settings.keepalive_seconds
         self._gate = gate
-        self._metrics = metrics
-        self._started = int(time.time())
+
+    def respond(self, route: Route, req: Request, resp: Response, **in_path: str) -> None:
+        exchange: Exchange = req.context.exchange
+        caller = Caller(req.context.get("scope") or "", req.env.get("waitress.client_disconnected", bool))
+        fields = self._admit(req) if route.method == "POST" else req.params
+        answer = route.handler(self._service, fields, caller, **in_path)
+        if not isinstance(answer, Envelope):
+            _send(resp, answer)
+            return
+        exchange.reply = answer.reply
+        exchange.cleanup.callback(answer.reply.close)
+        if answer.streaming:
+            resp.content_type = "text/event-stream; charset=utf-8"
+            resp.set_headers({"Cache-Control": "no-cache", "X-Accel-Buffering": "no"})
+            resp.stream = EventStream(answer, self._keepalive, exchange.finish)
+        else:
+            _send(resp, answer.whole())
 
     def _admit(self, req: Request) -> Any:
         """Take a place in the queue until the reply is sent, and return the body."""
         size = req.content_length or 0
         if size > bodies.MAX_BODY_BYTES:
-            raise TooLarge(
-                f"The body has {size} bytes, and the limit is {bodies.MAX_BODY_BYTES}.", code="body_too_large"
-            )
+            message = f"The body has {size} bytes, and the limit is {bodies.MAX_BODY_BYTES}."
+            raise failures.TooLarge(message, code="body_too_large")
         req.context.exchange.cleanup.enter_context(self._gate.admitting(size))
         return bodies.decode(req.bounded_stream.read() or b"{}")
 
-    def _generate(self, req: Request, resp: Response, start: Callable[[Any, Abandoned], Call]) -> None:
-        exchange: Exchange = req.context.exchange
-        call = exchange.call = start(self._admit(req), _abandoned(req))
-        exchange.cleanup.callback(call.close)
-        if call.streaming:
-            resp.content_type = "text/event-stream; charset=utf-8"
-            resp.set_headers({"Cache-Control": "no-cache", "X-Accel-Buffering": "no"})
-            resp.stream = EventStream(call, self._keepalive, exchange.finish)
-        else:
-            _send(resp, call.reply())
 
-    def on_post_chat(self, req: Request, resp: Response) -> None:
-        self._generate(req, resp, self._service.chat)
-
-    def on_post_completions(self, req: Request, resp: Response) -> None:
-        self._generate(req, resp, self._service.complete)
-
-    def on_post_warm(self, req: Request, resp: Response) -> None:
-        _send(resp, self._service.warm(self._admit(req), _abandoned(req)))
-
-    def on_post_tokenize(self, req: Request, resp: Response) -> None:
-        _send(resp, self._service.tokenize(self._admit(req)))
-
-    def on_post_sessions(self, req: Request, resp: Response) -> None:
-        _send(resp, _session(self._service.create_session(self._admit(req))))
-
-    def on_get_session(self, req: Request, resp: Response, id: str) -> None:
-        _send(resp, _session(self._service.sessions.get(id)))
-
-    def on_delete_session(self, req: Request, resp: Response, id: str) -> None:
-        _send(resp, self._service.delete_session(id))
-
-    def on_post_save(self, req: Request, resp: Response, id: str) -> None:
-        self._admit(req)
-        _send(resp, _session(self._service.save_session(id)))
-
-    def on_post_load(self, req: Request, resp: Response, id: str) -> None:
-        self._admit(req)
-        _send(resp, _session(self._service.sessions.load(id)))
-
-    def _model(self) -> Json:
-        facts = {"created": self._started, "owned_by": "reame", "max_model_len": self._service.engine.context_limit}
-        return {"id": self._service.runtime.name, "object": "model", **facts}
-
-    def on_get_models(self, req: Request, resp: Response) -> None:
-        _send(resp, {"object": "list", "data": [self._model()]})
-
-    def on_get_model(self, req: Request, resp: Response, name: str) -> None:
-        _send(resp, self._model())
+class Monitoring:
+    def __init__(self, service: Service, gate: Gate, metrics: Metrics) -> None:
+        self._service = service
+        self._gate = gate
+        self._metrics = metrics
 
     def on_get_health(self, req: Request, resp: Response) -> None:
         state = "stopped" if self._service.engine.stopped.is_set() else "draining" if self._gate.draining else "ok"

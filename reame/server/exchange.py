@@ -7,8 +7,8 @@ from contextlib import ExitStack
 import falcon
 
 from reame.server.metrics import Metrics
-from reame.service import replies
-from reame.service.call import Call
+from reame.service.events import Usage
+from reame.service.reply import Reply
 
 log = logging.getLogger(__name__)
 
@@ -18,22 +18,21 @@ POLLED_ROUTES = ("/", "/health", "/metrics")
 class Exchange:
     def __init__(self, req: falcon.Request, metrics: Metrics) -> None:
         self.cleanup = ExitStack()
-        self.call: Call | None = None
+        self.reply: Reply | None = None
         self._req = req
         self._metrics = metrics
         self._began = time.perf_counter()
 
     def finish(self, status: int) -> None:
         self.cleanup.close()
-        seconds, outcomes = time.perf_counter() - self._began, self.call.outcomes if self.call else []
+        seconds, outcomes = time.perf_counter() - self._began, self.reply.outcomes if self.reply else []
         # The route's pattern, not its path, which is a client's text and may hold a session's id.
         route = self._req.uri_template or "(no route)"
         self._metrics.record(route, status, seconds, outcomes)
         tokens = ""
         if outcomes:
-            usage = replies.usage(outcomes)
-            cached = usage["prompt_tokens_details"]["cached_tokens"]
-            tokens = f" prompt={usage['prompt_tokens']} cached={cached} completion={usage['completion_tokens']}"
+            usage = Usage.of(outcomes)
+            tokens = f" prompt={usage.prompt} cached={usage.cached} completion={usage.completion}"
         level = logging.DEBUG if route in POLLED_ROUTES and status == 200 else logging.INFO
         log.log(level, "%s %s %d %.3fs%s", self._req.method, route, status, seconds, tokens)
 

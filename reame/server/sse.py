@@ -1,19 +1,17 @@
-"""A call's chunks as server-sent events."""
+"""Send an envelope's frames as a stream of server-sent events."""
 
 import time
 from collections.abc import Callable, Iterator
 
-import msgspec
-
-from reame.protocols.failures import describe
-from reame.service.call import PATIENCE_SECONDS, Call
+from reame.protocols.wire import Envelope
+from reame.service.reply import PATIENCE_SECONDS
 
 
 class EventStream:
     """An object with `close`, since a generator that never starts would never clean up."""
 
-    def __init__(self, call: Call, keepalive: float, on_close: Callable[[int], None]) -> None:
-        self._call = call
+    def __init__(self, envelope: Envelope, keepalive: float, on_close: Callable[[int], None]) -> None:
+        self._envelope = envelope
         self._keepalive = keepalive
         self._on_close = on_close
         self._status = 499
@@ -21,21 +19,16 @@ class EventStream:
     def __iter__(self) -> Iterator[bytes]:
         sent_at = time.monotonic()
         try:
-            for chunk in self._call.chunks(min(self._keepalive or PATIENCE_SECONDS, PATIENCE_SECONDS)):
-                if chunk or 0 < self._keepalive <= time.monotonic() - sent_at:
+            for frame in self._envelope.frames(min(self._keepalive or PATIENCE_SECONDS, PATIENCE_SECONDS)):
+                if self._envelope.reply.finished:
+                    self._status = 200  # A client may hang up at the last frame.
+                if frame or 0 < self._keepalive <= time.monotonic() - sent_at:
                     sent_at = time.monotonic()
-                    yield _event(chunk) if chunk else b": keep-alive\n\n"
+                    yield frame or b": keep-alive\n\n"
         except Exception as error:
             # A stream that just ended would pass for a whole answer.
-            self._status, body = describe(error)
-            yield _event(body)
-        else:
-            self._status = 200
-            yield b"data: [DONE]\n\n"
+            self._status, frame = self._envelope.failure(error)
+            yield frame
 
     def close(self) -> None:
         self._on_close(self._status)
-
-
-def _event(data: object) -> bytes:
-    return b"data: " + msgspec.json.encode(data) + b"\n\n"

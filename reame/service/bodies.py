@@ -13,6 +13,7 @@ MAX_N = 128
 MAX_SEQUENCES = 1024  # Prompts times n.
 MAX_TOOLS = 128
 MAX_STOPS, MAX_STOP_LENGTH = 64, 1024
+MAX_SALT_LENGTH = 1024
 MAX_DEPTH = 200  # Of the whole body, which templates and schemas walk by recursion.
 
 Choices = Annotated[int, Meta(ge=1, le=MAX_N)]
@@ -26,7 +27,7 @@ Stop = Annotated[str, Meta(max_length=MAX_STOP_LENGTH)]
 UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("audio", "web_search_options"), ()),
     **dict.fromkeys(("functions", "function_call", "suffix", "grammar", "json_schema", "lora"), ("", [], "none")),
-    **dict.fromkeys(("guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs"), ()),
+    **dict.fromkeys(("guided_grammar", "structured_outputs"), ()),
     **dict.fromkeys(("ignore_eos", "min_tokens", "use_beam_search", "continue_final_message"), (0,)),
     **dict.fromkeys(("mirostat", "dry_multiplier", "xtc_probability", "dynatemp_range"), (0,)),
     **dict.fromkeys(("prompt_logprobs", "stop_token_ids"), ([],)),
@@ -96,7 +97,7 @@ class StreamOptions(Struct):
 class Generation(Struct, kw_only=True):
     """What chats and completions have in common."""
 
-    temperature: Annotated[float, Meta(ge=0, le=2)] = 1.0
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None  # Unset, it is 1; for labels, 0.
     top_k: Annotated[int, Meta(ge=-1)] = 0
     top_p: Share = 1.0
     min_p: Share = 0.0
@@ -115,8 +116,12 @@ class Generation(Struct, kw_only=True):
     stream: bool = False
     stream_options: StreamOptions | None = None
     response_format: ResponseFormat | None = None
+    guided_json: dict[str, Any] | str | None = None
+    guided_regex: str | None = None
+    guided_choice: list[str] | None = None
     prediction: Prediction | None = None
     cache_prompt: bool = True
+    cache_salt: Annotated[str, Meta(max_length=MAX_SALT_LENGTH)] = ""
     session_id: str | None = None
 
 
@@ -130,6 +135,11 @@ class Chat(Generation, kw_only=True):
     parallel_tool_calls: bool = True
     chat_template_kwargs: dict[str, Any] = {}
     reasoning_effort: str | None = None
+    labels: list[str] | dict[str, str] | None = None
+    multi: bool = False
+    shortcut: float | None = None
+    confidence: bool = False
+    quote: list[str] = []
 
 
 class Completion(Generation, kw_only=True):

@@ -5,6 +5,7 @@ from typing import Any
 
 from reame.errors import InvalidRequest
 from reame.service import bodies
+from reame.service.events import WholeChoice
 from reame.text.template import Message
 
 
@@ -31,6 +32,12 @@ def plain(message: bodies.Message) -> Message:
     ]
     extras = {name: value for name, value in {**optional, "tool_calls": calls}.items() if value}
     return {"role": role, "content": text_of(message.content), **extras}
+
+
+def spoken(choice: WholeChoice) -> Message:
+    """An answer as the next turn's history holds it."""
+    calls = [bodies.ToolCall(bodies.FunctionCall(call.name, call.arguments), call.id) for call in choice.calls]
+    return plain(bodies.Message("assistant", choice.text, reasoning_content=choice.reasoning, tool_calls=calls))
 
 
 def _as_text(arguments: str | dict[str, Any] | None) -> str:

@@ -1,6 +1,5 @@
 """Turn a request body into what the engine runs: tokens, sampling settings and a grammar."""
 
-import json
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +9,8 @@ import numpy as np
 from reame.arrays import shared_length
 from reame.engine.request import Request
 from reame.errors import InvalidRequest
-from reame.sampling.answer_grammar import answer_grammar
-from reame.sampling.grammar import Grammar, GrammarCompiler
 from reame.sampling.sampler import Sampling
-from reame.service import bodies
+from reame.service import bodies, structured
 from reame.service.messages import for_template, text_of
 from reame.text import tools as tool_text
 from reame.text.encoder import Encoder
@@ -21,9 +18,7 @@ from reame.text.reply import ReplyFormat, thinking_of
 from reame.text.template import ChatTemplate, Message
 from reame.text.vocab import Vocab
 
-MAX_SCHEMA_BYTES = 256 << 10
-MAX_SCHEMA_DEPTH = 64
-ANY_OBJECT = {"type": "object"}
+schema_of = structured.schema_of
 
 
 class Prompter:
@@ -33,19 +28,19 @@ class Prompter:
         self._schema_in_prompt = schema_in_prompt
         self._tool_format = tool_text.tool_format(template.source if template else "")
         self._encoder = Encoder(vocab)
-        self._grammars = GrammarCompiler(vocab)
+        self._grammars = structured.Grammars(vocab)
 
     def chat(self, body: bodies.Chat, messages: list[Message]) -> Request:
-        schema, tools = schema_of(body), _callable_tools(body)
+        constrained, tools = structured.constrains(body), _callable_tools(body)
         text = self._render(body, messages)
         assert self._template
         single_call = not body.parallel_tool_calls or isinstance(body.tool_choice, bodies.Tool)
-        form = ReplyFormat(thinking_of(self._template.source, text), tools, single_call, json_answer=schema is not None)
+        form = ReplyFormat(thinking_of(self._template.source, text), tools, single_call, json_answer=constrained)
         must_call = bool(tools) and body.tool_choice != "auto"
         # A model that writes calls as XML is left to itself unless it must call. Under a grammar, it writes JSON.
         grammar = None
-        if schema is not None or must_call or (tools and self._tool_format != "xml"):
-            grammar = self._grammar(form, schema, must_call)
+        if constrained or must_call or (tools and self._tool_format != "xml"):
+            grammar = self._grammars.of(body, messages, form, must_call)
         if body.top_logprobs and not body.logprobs:
             raise InvalidRequest("top_logprobs needs logprobs to be true.", "top_logprobs")
         return replace(
@@ -53,6 +48,7 @@ class Prompter:
             max_tokens=body.max_completion_tokens or body.max_tokens,
             logprobs=body.top_logprobs if body.logprobs else None,
             form=form,
+            confidence=body.confidence,
             grammar=grammar,
         )
 
@@ -64,8 +60,7 @@ class Prompter:
         prompts = prompts_of(body)
         if len(prompts) * max(body.n, body.best_of) > bodies.MAX_SEQUENCES:
             raise InvalidRequest(f"Prompts times choices may be {bodies.MAX_SEQUENCES} at most.", "prompt")
-        schema = schema_of(body)
-        grammar = None if schema is None else self._grammar(ReplyFormat(), schema, must_call=False)
+        grammar = self._grammars.of(body, [], ReplyFormat(), must_call=False) if structured.constrains(body) else None
         max_tokens = body.max_completion_tokens or body.max_tokens
         common = replace(self._request(body, []), max_tokens=max_tokens, logprobs=body.logprobs, grammar=grammar)
         return [replace(common, prompt=self.raw(prompt)) for prompt in prompts]
@@ -91,7 +86,7 @@ class Prompter:
         taught = self._tool_format == "taught"
         instructions = [tool_text.teaching(tools)] if tools and taught else []
         if self._schema_in_prompt:
-            instructions += _schema_instructions(body)
+            instructions += structured.schema_instructions(body)
         turns = for_template(messages, instructions)
         variables = {name: value for name, value in body.chat_template_kwargs.items() if name != "tools"}
         if tools and not taught:
@@ -102,9 +97,6 @@ class Prompter:
         hide = self._encoder.hide
         return self._template.render(hide(tool_text.as_plain_turns(turns) if taught else turns), hide(variables))
 
-    def _grammar(self, form: ReplyFormat, schema: dict[str, Any] | None, must_call: bool) -> Grammar:
-        return self._grammars.compile(answer_grammar(self._vocab, form, schema, must_call))
-
     def _request(self, body: bodies.Generation, prompt: list[int]) -> Request:
         vote = body.best_of > body.n
         if vote and body.n > 1:
@@ -114,7 +106,7 @@ class Prompter:
         if body.min_consensus > body.best_of:
             raise InvalidRequest("min_consensus cannot be more than best_of.", "min_consensus")
         sampling = Sampling(
-            body.temperature,
+            1.0 if body.temperature is None else body.temperature,
             max(0, body.top_k),
             body.top_p,
             body.min_p,
@@ -148,33 +140,6 @@ def prompts_of(body: bodies.Completion) -> list[str | list[int]]:
         raise InvalidRequest("prompt must be a string, token ids, or a list of either.", "prompt") from error
 
 
-def schema_of(body: bodies.Generation) -> dict[str, Any] | None:
-    asked = body.response_format
-    if not asked or asked.type == "text":
-        return None
-    schema = asked.json_schema.schema if asked.json_schema else asked.schema
-    if schema is None and asked.type == "json_schema":
-        raise InvalidRequest("response_format of type json_schema needs json_schema.schema.", "response_format")
-    return ANY_OBJECT if schema is None else _within_limits(schema, "response_format")
-
-
-def _within_limits(schema: dict[str, Any], param: str) -> dict[str, Any]:
-    if bodies.depth(schema) > MAX_SCHEMA_DEPTH:
-        raise InvalidRequest(f"The schema in {param} is nested more than {MAX_SCHEMA_DEPTH} levels deep.", param)
-    if len(msgspec.json.encode(schema)) > MAX_SCHEMA_BYTES:
-        raise InvalidRequest(f"The schema in {param} is larger than {MAX_SCHEMA_BYTES >> 10} KiB.", param)
-    return schema
-
-
-def _schema_instructions(body: bodies.Chat) -> list[str]:
-    """A grammar holds the form, but only the prompt can tell the model what a field means."""
-    schema, asked = schema_of(body), body.response_format
-    if schema is None or schema is ANY_OBJECT or not asked:
-        return []
-    purpose = [asked.json_schema.description] if asked.json_schema and asked.json_schema.description else []
-    return [*purpose, f"Answer with JSON that follows this schema:\n{json.dumps(schema, ensure_ascii=False)}"]
-
-
 def _listed(function: bodies.Function) -> dict[str, Any]:
     fields = {"description": function.description or "", "parameters": function.parameters or {"type": "object"}}
     return {"type": "function", "function": {"name": function.name, **fields}}
@@ -184,7 +149,7 @@ def _callable_tools(body: bodies.Chat) -> dict[str, dict[str, Any]]:
     tools = {tool.function.name: tool.function.parameters or {} for tool in body.tools}
     if len(tools) < len(body.tools):
         raise InvalidRequest("Two tools have the same name.", "tools")
-    _within_limits(tools, "tools")
+    structured.within_limits(tools, "tools")
     if isinstance(body.tool_choice, bodies.Tool):
         name = body.tool_choice.function.name
         if name not in tools:

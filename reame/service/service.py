@@ -1,32 +1,38 @@
 """The API without HTTP. The server, one-shot runs and batch jobs all come through here."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+import hashlib
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, overload
 
-from reame import host
-from reame.cache.saved_sessions import SavedSessions
-from reame.cache.sessions import MAX_SESSION_BYTES, Session, Sessions, check_size
+from reame.cache.sessions import Session
 from reame.config import Config
-from reame.engine.job import Job
-from reame.engine.request import Outcome, Request
-from reame.engine.runtime import Runtime, cache_folder, running
-from reame.errors import Cancelled, InvalidRequest, ReameError
-from reame.fleet.sessions import SharedSessions
-from reame.service import bodies
+from reame.engine.request import Request
+from reame.engine.runtime import Runtime, running
+from reame.errors import Cancelled, InvalidRequest
+from reame.service import bodies, structured
 from reame.service.call import Call
-from reame.service.messages import plain
+from reame.service.events import Caller, Json, WholeChoice
+from reame.service.messages import plain, spoken
 from reame.service.prompter import Prompter, prompts_of
-from reame.service.replies import ChatShape, Json, TextShape
+from reame.service.replies import ChatShape, TextShape
+from reame.service.reply import JobReply, Reply, Review
+from reame.service.sessions import SessionService
+from reame.text.template import Message
 
-MAX_WARM_BACKLOG = 64  # Under steady load warming never gets a turn, and must not pile up.
+# Beyond those that the engine runs, so that a free place is taken at the very next step.
+SPARE_REQUESTS = 4
+LOCAL = Caller()
 
 Abandoned = Callable[[], bool]
 
 
-def _never() -> bool:
-    return False
+class Warmed(NamedTuple):
+    whole: bool
+    tokens: int
 
 
 @contextmanager
@@ -36,115 +42,148 @@ def open_service(config: Config, users: int = 4) -> Iterator["Service"]:
 
 
 class Service:
-    """Each method takes a decoded JSON body. `abandoned` says whether whoever asked has gone."""
-
     def __init__(self, runtime: Runtime, config: Config) -> None:
         self.runtime = runtime
+        self.config = config
+        self.started = int(time.time())
         self.engine = runtime.engine
-        self._prompter = Prompter(self.engine.vocab, runtime.template, config.model.schema_in_prompt)
-        self._saved = SavedSessions(cache_folder(config))
-        room = max(4 * MAX_SESSION_BYTES, host.available_memory() // 4)
-        local, remote = Sessions(self._saved, config.server.session_idle_seconds, room), self.engine.stores.remote
-        self.sessions = SharedSessions(local, self._saved, remote, config.arca.autosave) if remote else local
+        self.prompter = Prompter(self.engine.vocab, runtime.template, config.model.schema_in_prompt)
+        self.session_service = SessionService(self.engine, self.prompter, config)
+        self.sessions = self.session_service.store
+        self.width = self.engine.snapshot().parallel + SPARE_REQUESTS  # So many requests keep the model busy.
+        self.rows_answered: Counter[str] = Counter()  # By "model" and "classifier".
 
-    def chat(self, fields: Any, abandoned: Abandoned = _never) -> Call:
+    def scope_of(self, body: bodies.Generation, caller: Caller) -> str:
+        """Only requests of one scope share what is cached. The salt is hashed, since it may be a secret."""
+        if not body.cache_salt:
+            return caller.scope
+        return f"{caller.scope}\n{hashlib.sha256(body.cache_salt.encode()).hexdigest()}"
+
+    def start(
+        self,
+        requests: Sequence[Request],
+        body: bodies.Generation,
+        caller: Caller,
+        review: Review | None = None,
+        echoes: Sequence[str] = (),
+    ) -> JobReply:
+        """Submit the requests in the caller's scope: all of them, or none."""
+        scope, jobs = self.scope_of(body, caller), []
+        with ExitStack() as on_failure:
+            for request in requests:
+                jobs.append(self.engine.submit(replace(request, scope=scope, abandoned=caller.abandoned)))
+                on_failure.callback(jobs[-1].cancel)
+            on_failure.pop_all()
+        return JobReply(self.engine.vocab, jobs, review, echoes)
+
+    @overload
+    def chat(self, body: bodies.Chat, caller: Caller = ...) -> Reply: ...
+    @overload
+    def chat(self, body: Json, caller: Abandoned = ...) -> Call: ...
+    def chat(self, body: Any, caller: Any = LOCAL) -> Reply | Call:
+        if not isinstance(body, bodies.Chat):
+            return self._old_chat(body, bool if caller is LOCAL else caller)
+        messages = [plain(message) for message in body.messages]
+        if body.session_id is None:
+            return self.answer(body, messages, caller)
+        if body.n > 1:
+            raise InvalidRequest("A session has one history, so n must be 1.", "n")
+        with ExitStack() as holding:
+            turn = holding.enter_context(self.session_service.turn(body.session_id, messages, caller))
+            reply = self.answer(body, turn.messages, caller)
+            reply.cleanup.push(holding.pop_all())
+
+        def keep_turn(choice: WholeChoice) -> None:
+            if caller.abandoned():
+                raise Cancelled
+            turn.keep([*turn.messages, spoken(choice)])
+
+        reply.on_finish.append(keep_turn)
+        return reply
+
+    def answer(self, body: bodies.Chat, messages: list[Message], caller: Caller) -> Reply:
+        """The next turn after `messages`, which stand in for the body's own."""
+        request = self.prompter.chat(body, messages)
+        return self.start([request], body, caller, structured.review_of(body, request))
+
+    @overload
+    def complete(self, body: bodies.Completion, caller: Caller = ...) -> Reply: ...
+    @overload
+    def complete(self, body: Json, caller: Abandoned = ...) -> Call: ...
+    def complete(self, body: Any, caller: Any = LOCAL) -> Reply | Call:
+        if not isinstance(body, bodies.Completion):
+            return self._old_complete(body, bool if caller is LOCAL else caller)
+        requests = self.prompter.completions(body)
+        echoes = [self._text(prompt) for prompt in prompts_of(body)] if body.echo else []
+        return self.start(requests, body, caller, structured.review_of(body, requests[0]), echoes)
+
+    def _text(self, prompt: str | list[int]) -> str:
+        if isinstance(prompt, str):
+            return prompt
+        return b"".join(map(self.engine.vocab.piece, prompt)).decode(errors="replace")
+
+    def warm_prefix(self, body: bodies.Warm, caller: Caller = LOCAL) -> Warmed:
+        if (body.prompt is None) == (not body.messages):
+            raise InvalidRequest("Give either prompt or messages.", "prompt")
+        blocks = self.engine.stores.blocks
+        if not (blocks and body.cache_prompt):
+            raise InvalidRequest("Nothing can be warmed while the prefix cache is off.", code="cache_disabled")
+        if body.prompt is None:
+            tokens = self.prompter.chat_prefix(body, [plain(message) for message in body.messages])
+        else:
+            tokens = self.prompter.raw(body.prompt)
+        scope = self.scope_of(body, caller)
+        job = self.engine.submit(Request(tokens, kind="warm", scope=scope, abandoned=caller.abandoned))
+        try:
+            job.result()
+        finally:
+            job.cancel()
+        blocks.worker.flush()
+        stored = blocks.locate(tokens).length
+        return Warmed(stored == len(tokens), stored)
+
+    def close(self) -> None:
+        self.session_service.close()
+
+    # The methods below take and give OpenAI's JSON, until their callers have moved to `protocols`.
+
+    def _old_chat(self, fields: Any, abandoned: Abandoned) -> Call:
         body = bodies.parse(fields, bodies.Chat)
         messages = [plain(message) for message in body.messages]
         with ExitStack() as cleanup:
-            session = None
+            turn = None
             if body.session_id is not None:
-                if body.n > 1:
-                    raise InvalidRequest("A session has one history, so n must be 1.", "n")
-                session = cleanup.enter_context(self.sessions.holding(body.session_id))
-                messages = session.messages + messages
-                check_size(messages)
-            request = self._prompter.chat(body, messages)
+                turn = cleanup.enter_context(self.session_service.turn(body.session_id, messages, LOCAL))
+            request = self.prompter.chat(body, turn.messages if turn else messages)
             shape = ChatShape(self.engine.vocab, request.form, body.logprobs)
-            call = Call(body, self.runtime.name, shape, self._submit([request], abandoned, cleanup), cleanup.pop_all())
-
-        def keep_turn(outcome: Outcome) -> None:
-            if abandoned():
-                raise Cancelled
-            if session:
-                self.sessions.replace(session, [*messages, _spoken(shape.message(0, outcome.answer.choices[0]))])
-
-        call.on_success = keep_turn
+            job = self.engine.submit(replace(request, abandoned=abandoned))
+            cleanup.callback(job.cancel)
+            call = Call(body, self.runtime.name, shape, [job], cleanup.pop_all())
+        if turn:
+            call.on_success = lambda outcome: turn.keep([*turn.messages, shape.message(0, outcome.answer.choices[0])])
         return call
 
-    def complete(self, fields: Any, abandoned: Abandoned = _never) -> Call:
-        body = bodies.parse(fields, bodies.Completion)
-        with ExitStack() as cleanup:
-            jobs = self._submit(self._prompter.completions(body), abandoned, cleanup)
-            echoes = [self._text(prompt) if body.echo else "" for prompt in prompts_of(body) for _ in range(body.n)]
-            shape = TextShape(self.engine.vocab, echoes, body.logprobs is not None)
-            return Call(body, self.runtime.name, shape, jobs, cleanup.pop_all())
+    def _old_complete(self, fields: Any, abandoned: Abandoned) -> Call:
+        body, cleanup = bodies.parse(fields, bodies.Completion), ExitStack()
+        jobs = [self.engine.submit(replace(each, abandoned=abandoned)) for each in self.prompter.completions(body)]
+        for job in jobs:
+            cleanup.callback(job.cancel)
+        echoes = [self._text(prompt) if body.echo else "" for prompt in prompts_of(body) for _ in range(body.n)]
+        shape = TextShape(self.engine.vocab, echoes, body.logprobs is not None)
+        return Call(body, self.runtime.name, shape, jobs, cleanup)
 
-    def _text(self, prompt: str | list[int]) -> str:
-        return (
-            prompt
-            if isinstance(prompt, str)
-            else b"".join(map(self.engine.vocab.piece, prompt)).decode(errors="replace")
-        )
-
-    def _submit(self, requests: list[Request], abandoned: Abandoned, cleanup: ExitStack) -> list[Job]:
-        checked = [self.engine.check(replace(request, abandoned=abandoned)) for request in requests]
-        jobs = []
-        for request in checked:
-            jobs.append(self.engine.submit(request))
-            cleanup.callback(jobs[-1].cancel)
-        return jobs
-
-    def warm(self, fields: Any, abandoned: Abandoned = _never) -> Json:
-        body = bodies.parse(fields, bodies.Warm)
-        if (body.prompt is None) == (not body.messages):
-            raise InvalidRequest("Give either prompt or messages.", "prompt")
-        stores = self.engine.stores
-        if not (stores.blocks and body.cache_prompt):
-            raise InvalidRequest("Nothing can be warmed while the prefix cache is off.", code="cache_disabled")
-        if body.prompt is None:
-            tokens = self._prompter.chat_prefix(body, [plain(message) for message in body.messages])
-        else:
-            tokens = self._prompter.raw(body.prompt)
-        with ExitStack() as cleanup:
-            self._submit([Request(tokens, max_tokens=0, warm=True)], abandoned, cleanup)[0].result()
-        stores.blocks.worker.flush()
-        stored = stores.blocks.locate(tokens).length
-        return {"warmed": stored == len(tokens), "tokens": stored}
+    def warm(self, fields: Any) -> Json:
+        warmed = self.warm_prefix(bodies.parse(fields, bodies.Warm))
+        return {"warmed": warmed.whole, "tokens": warmed.tokens}
 
     def tokenize(self, fields: Any) -> Json:
-        body = bodies.parse(fields, bodies.Tokenize)
-        text = body.content if body.prompt is None else body.prompt
-        if text is None and not body.messages:
-            raise InvalidRequest("Give prompt or messages.", "prompt")
-        if text is None:
-            tokens = self._prompter.chat_tokens(bodies.parse(fields, bodies.Chat), [*map(plain, body.messages)])
-        else:
-            tokens = self._prompter.raw(text)
-        return {"tokens": tokens, "count": len(tokens), "max_model_len": self.engine.context_limit}
+        body = bodies.parse(fields, bodies.Warm)
+        messages = [*map(plain, body.messages)]
+        tokens = self.prompter.raw(body.prompt) if body.prompt else self.prompter.chat_tokens(body, messages)
+        return {"tokens": tokens, "count": len(tokens)}
 
     def create_session(self, fields: Any) -> Session:
-        return self.sessions.create([plain(message) for message in bodies.parse(fields, bodies.NewSession).messages])
+        return self.session_service.create([*map(plain, bodies.parse(fields, bodies.NewSession).messages)], LOCAL)
 
     def save_session(self, session_id: str) -> Session:
-        session = self.sessions.save(session_id)
-        # The history is what must be durable. Its KV follows in the background, and can be computed again.
-        backlog = len(self.engine.scheduler.roster.warming) + len(self.engine.scheduler.ring)
-        if self.engine.stores.blocks and backlog < MAX_WARM_BACKLOG and (messages := session.messages):
-            with suppress(ReameError):
-                tokens = self._prompter.chat_prefix(bodies.Warm(), messages)
-                self.engine.submit(Request(tokens, max_tokens=0, warm=True))
-        return session
-
-    def delete_session(self, session_id: str) -> Json:
-        reply = {"id": session_id, "object": "session", "deleted": True}
-        if isinstance(self.sessions, SharedSessions):
-            return {**reply, "shared": self.sessions.delete(session_id)}
-        self.sessions.delete(session_id)
-        return reply
-
-    def close(self) -> None:
-        self._saved.close()
-
-
-def _spoken(message: Json) -> Json:
-    return {**message, "content": message["content"] or ""}
+        return self.session_service.save(session_id, LOCAL)
