@@ -35,6 +35,11 @@ def model_path(llama):
 
 
 @pytest.fixture(scope="session")
+def minilm_path(llama):
+    return _or_skip(lambda: resolve("minilm"))
+
+
+@pytest.fixture(scope="session")
 def model(model_path):
     loaded = Model(model_path, threads=host.thread_count())
     yield loaded

@@ -8,8 +8,9 @@ from reame.models.catalog import CATALOG, RECOMMENDED, Entry, format_size
 
 def run(args: argparse.Namespace) -> int:
     rows = [("NAME", "SIZE", "WEIGHTS", "ON DISK", "NOTES"), *map(_row, CATALOG)]
+    width = max(len(row[0]) for row in rows)
     for name, size, weights, on_disk, notes in rows:
-        print(f"{name:<12}  {size:>7}  {weights:<7}  {on_disk:<7}  {notes}")
+        print(f"{name:<{width}}  {size:>7}  {weights:<7}  {on_disk:<7}  {notes}")
 
     directory = store.models_directory()
     print(f"\nSizes with ~ are approximate. Models are fetched on first use into {directory}")

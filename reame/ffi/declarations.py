@@ -27,6 +27,10 @@ LLAMA_FTYPE_MOSTLY_Q4_K_M = 15
 LLAMA_FTYPE_MOSTLY_Q5_K_M = 17
 LLAMA_LOAD_MODE_NONE = 0
 LLAMA_LOAD_MODE_MMAP = 1
+LLAMA_POOLING_TYPE_MEAN = 1
+LLAMA_POOLING_TYPE_CLS = 2
+LLAMA_POOLING_TYPE_LAST = 3
+LLAMA_PROCESS_TYPE_ENCODE = 0
 LLAMA_PROCESS_TYPE_DECODE = 1
 LLAMA_TOKEN_ATTR_UNKNOWN = 1 << 0
 LLAMA_TOKEN_ATTR_CONTROL = 1 << 3
@@ -34,6 +38,7 @@ LLAMA_TOKEN_ATTR_USER_DEFINED = 1 << 4
 LLAMA_TOKEN_ATTR_LSTRIP = 1 << 7
 LLAMA_TOKEN_ATTR_RSTRIP = 1 << 8
 LLAMA_VOCAB_TYPE_BPE = 2
+LLAMA_VOCAB_TYPE_WPM = 3
 
 LogCallback = CFUNCTYPE(None, c_int, c_char_p, c_void_p)
 TokenizeCallback = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_int32, c_void_p, c_int32, c_bool, c_bool)
@@ -103,6 +108,7 @@ QUICK_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "llama_model_chat_template": (c_char_p, c_void_p, c_char_p),
     "llama_model_n_ctx_train": (c_int32, c_void_p),
     "llama_model_n_embd": (c_int32, c_void_p),
+    "llama_model_n_embd_out": (c_int32, c_void_p),
     "llama_model_n_layer": (c_int32, c_void_p),
     "llama_model_n_head": (c_int32, c_void_p),
     "llama_model_n_head_kv": (c_int32, c_void_p),
@@ -126,7 +132,9 @@ QUICK_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "llama_n_batch": (c_uint32, c_void_p),
     "llama_set_n_threads": (None, c_void_p, c_int32, c_int32),
     "llama_get_logits": (POINTER(c_float), c_void_p),
+    "llama_get_embeddings_seq": (POINTER(c_float), c_void_p, c_int32),
     "llama_get_memory": (c_void_p, c_void_p),
+    "llama_memory_clear": (None, c_void_p, c_bool),
     "llama_memory_seq_rm": (c_bool, c_void_p, c_int32, c_int32, c_int32),
     "llama_memory_seq_cp": (None, c_void_p, c_int32, c_int32, c_int32, c_int32),
     "llama_memory_seq_pos_min": (c_int32, c_void_p, c_int32),

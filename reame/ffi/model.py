@@ -35,13 +35,17 @@ class Model:
         value = self.metadata(f"{self.architecture}.{key}")
         return int(value) if value and value.isdigit() else default
 
+    def flag(self, key: str, default: bool) -> bool:
+        value = self.metadata(key)
+        return default if value is None else value == "true"
+
     def chat_template(self) -> str | None:
         template: bytes | None = self._llama.llama_model_chat_template(self.handle, None)
         return template.decode(errors="replace") if template else None
 
     @property
     def generates_text(self) -> bool:
-        causal = self.metadata(f"{self.architecture}.attention.causal") != "false"
+        causal = self.flag(f"{self.architecture}.attention.causal", True)
         return causal and not self._llama.llama_model_has_encoder(self.handle)
 
     @property

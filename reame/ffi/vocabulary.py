@@ -38,6 +38,7 @@ class Vocabulary:
         self.bos: int | None = _token_or_none(llama.llama_vocab_bos(handle))
         self.eos: int | None = _token_or_none(llama.llama_vocab_eos(handle))
         self.wants_bos: bool = llama.llama_vocab_get_add_bos(handle)
+        self.is_wordpiece: bool = llama.llama_vocab_type(handle) == declarations.LLAMA_VOCAB_TYPE_WPM
 
     def tokenize(self, text: str, parse_special: bool = False) -> list[int]:
         """The tokens of `text`, with no BOS added."""
@@ -54,6 +55,18 @@ class Vocabulary:
                 raise InvalidRequest("The text could not be tokenized.")
             tokens += out[:count].tolist()
         return tokens
+
+    def added_specials(self) -> tuple[list[int], list[int]]:
+        """The tokens that the model expects before and after a text, such as BERT's [CLS] and [SEP]."""
+        out = np.empty(8, np.int32)
+        count = self._llama.llama_tokenize(self._handle, b"", 0, out.ctypes.data, len(out), True, False)
+        before = int(self.wants_bos or self.is_wordpiece)
+        return out[:before].tolist(), out[before:count].tolist()
+
+    def ids_by_spelling(self) -> dict[str, int]:
+        """Every token as the file spells it."""
+        spelling_of = self._llama.llama_vocab_get_text
+        return {spelling_of(self._handle, token).decode(errors="replace"): token for token in range(self.size)}
 
     def _safe_parts(self, text: str) -> list[str]:
         if self._llama.llama_vocab_type(self._handle) != declarations.LLAMA_VOCAB_TYPE_BPE:

@@ -18,6 +18,7 @@ class Entry:
     quantization: str
     approximate_size: int
     summary: str
+    embeds: bool = False
 
 
 def _qwen25(parameters: str, size: int, summary: str) -> Entry:
@@ -31,6 +32,10 @@ def _smollm2(parameters: str, quantization: str, size: int, summary: str) -> Ent
     return Entry(f"smollm2-{parameters.lower()}", repository, None, quantization, size, summary)
 
 
+def _minilm(name: str, repository: str, size: int, summary: str) -> Entry:
+    return Entry(name, f"sentence-transformers/{repository}", None, "Q8_0", size, summary, embeds=True)
+
+
 CATALOG = (
     _qwen25("0.5B", 490 * MB, "small and multilingual"),
     _qwen25("1.5B", 1100 * MB, "a good balance on a few cores"),
@@ -41,7 +46,7 @@ CATALOG = (
         gguf_file="Qwen3.5-9B-Q4_K_M.gguf",
         quantization="Q4_K_M",
         approximate_size=5700 * MB,
-        summary="the largest; reasons before it answers",
+        summary="the largest; reasons only when asked to",
     ),
     Entry(
         name="olmoe",
@@ -62,6 +67,8 @@ CATALOG = (
     _smollm2("135M", "Q8_0", 145 * MB, "the smallest; for trying things out"),
     _smollm2("360M", "Q8_0", 386 * MB, "fast, for simple tasks in English"),
     _smollm2("1.7B", "Q4_K_M", 1056 * MB, "the strongest SmolLM2"),
+    _minilm("minilm", "all-MiniLM-L6-v2", 25 * MB, "embeddings, for English"),
+    _minilm("minilm-multilingual", "paraphrase-multilingual-MiniLM-L12-v2", 132 * MB, "embeddings, for 50 languages"),
 )
 
 

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.errors import ReameError
-from reame.models.safetensors import STORAGE_TYPES, read_index
+from reame.models.safetensors import STORAGE_TYPES, WEIGHTS_FILE, read_index
 
-WEIGHTS_FILE = "model.safetensors"
 SOURCE_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS_FILE)
 
 # A GGUF file names its text splitter instead of describing it; libllama calls this one "smollm".

@@ -15,9 +15,10 @@ from pathlib import Path
 from reame import host
 from reame.errors import ReameError
 from reame.ffi.quantize import quantize
-from reame.models import convert
+from reame.models import convert, convert_bert
 from reame.models.catalog import Entry, format_size
 from reame.models.download import RemoteFile, describe, download
+from reame.models.safetensors import WEIGHTS_FILE
 
 
 def install(entry: Entry, target: Path) -> None:
@@ -50,14 +51,15 @@ def _import(entry: Entry, staging: Path) -> Path:
     unfinished.unlink(missing_ok=True)
     quantized.unlink(missing_ok=True)
     if not unquantized.exists():
-        _download_all(entry, list(convert.SOURCE_FILES), staging, copies=2)
+        converter = convert_bert if entry.embeds else convert
+        _download_all(entry, list(converter.SOURCE_FILES), staging, copies=2)
         _report(f"converting {entry.name} to GGUF")
-        convert.write_gguf(staging, unfinished, name=entry.name)
+        converter.write_gguf(staging, unfinished, name=entry.name)
         with unfinished.open("rb") as file:
             os.fsync(file.fileno())
         unfinished.replace(unquantized)
     # The quantised file takes the download's room, so the disk never holds more than two copies.
-    (staging / convert.WEIGHTS_FILE).unlink(missing_ok=True)
+    (staging / WEIGHTS_FILE).unlink(missing_ok=True)
     _report(f"quantising {entry.name} to {entry.quantization}")
     quantize(unquantized, quantized, entry.quantization, host.thread_count())
     return quantized

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from reame.errors import ReameError
 
+WEIGHTS_FILE = "model.safetensors"
 STORAGE_TYPES = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 
 
@@ -31,13 +33,13 @@ class StoredTensor:
 
     def read_float32(self) -> NDArray[np.float32]:
         if self.dtype != "BF16":
-            return self.read().astype(np.float32)
+            return self.read().astype(np.float32, copy=False)
         # A bfloat16 is the upper half of a float32.
         bits: NDArray[np.uint32] = np.left_shift(self.read(), 16, dtype=np.uint32)
         return bits.view(np.float32)
 
 
-def read_index(path: Path) -> dict[str, StoredTensor]:
+def read_index(path: Path, ignored: Iterable[str] = ()) -> dict[str, StoredTensor]:
     """The file's tensors by name. None of their data is read yet."""
     file_size = path.stat().st_size
     with path.open("rb") as file:
@@ -45,7 +47,8 @@ def read_index(path: Path) -> dict[str, StoredTensor]:
         if not 0 < header_size <= file_size - 8:
             raise ReameError(f"{path} is not a safetensors file.")
         header = json.loads(file.read(header_size))
-    header.pop("__metadata__", None)
+    for name in ("__metadata__", *ignored):
+        header.pop(name, None)
     tensors = {}
     for name, info in header.items():
         if info["dtype"] not in STORAGE_TYPES:

@@ -1,0 +1,158 @@
+"""Texts to unit vectors, with a small second model that is loaded when it is first needed."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, closing
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from blake3 import blake3
+
+from reame import host
+from reame.config import Config
+from reame.engine.embedding_steps import EmbeddingSteps, Vectors
+from reame.engine.engine import Engine
+from reame.errors import BackendError, InvalidRequest, Unavailable
+from reame.ffi import split_files
+from reame.ffi.embedding_context import EmbeddingContext
+from reame.ffi.model import Model
+from reame.models.store import resolve
+from reame.text.wordpiece import WordPiece
+
+log = logging.getLogger(__name__)
+
+# Raise this when the same file would give other vectors, so that nothing learnt from the old ones is used.
+VECTORS_VERSION = 1
+# Far more than a token has. Only so much of a huge text is read, if that shows it to be too long.
+CHARACTERS_PER_TOKEN = 32
+BERT_UNKNOWN = 100
+
+
+class LoadedEmbedder(NamedTuple):
+    path: Path
+    max_tokens: int
+    dimensions: int
+    vocabulary_size: int
+    tokenize: Callable[[str], list[int]]
+    steps: EmbeddingSteps
+
+
+class Embedder:
+    """Safe to use from several threads."""
+
+    def __init__(self, engine: Engine, config: Config) -> None:
+        self._engine = engine
+        self._config = config
+        self._loaded: LoadedEmbedder | None = None
+        self._loading = threading.Lock()
+        self._closed = False
+        self._resources = ExitStack()
+
+    @property
+    def name(self) -> str:
+        return split_files.stem(self._model.path.name)
+
+    @property
+    def max_tokens(self) -> int:
+        return self._model.max_tokens
+
+    @property
+    def dimensions(self) -> int:
+        return self._model.dimensions
+
+    @cached_property
+    def identity(self) -> bytes:
+        """Equal for two embedders only if their vectors can be compared."""
+        digest = blake3(b"embedder %d" % VECTORS_VERSION)
+        for part in split_files.parts(self._model.path):
+            digest.update_mmap(part)
+        return digest.digest()
+
+    def tokenize(self, text: str) -> list[int]:
+        """The tokens that the model reads, special ones included. A text far past `max_tokens` is not read in full."""
+        model = self._model
+        enough = CHARACTERS_PER_TOKEN * model.max_tokens
+        tokens = model.tokenize(text[:enough])
+        return tokens if len(text) <= enough or len(tokens) > model.max_tokens else model.tokenize(text)
+
+    def embed(self, texts: Iterable[str]) -> Vectors:
+        return self.embed_tokens([self.tokenize(text) for text in texts])
+
+    def embed_tokens(self, texts: Sequence[Sequence[int]], abandoned: Callable[[], bool] = bool) -> Vectors:
+        """One row of length 1 for each text. A text that comes twice is computed once."""
+        for index, tokens in enumerate(texts):
+            self.check(index, tokens)
+        distinct: dict[tuple[int, ...], int] = {}
+        rows = [distinct.setdefault(tuple(tokens), len(distinct)) for tokens in texts]
+        vectors = self._model.steps.embed(list(distinct), abandoned)
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        if not (np.isfinite(lengths).all() and lengths.all()):
+            raise BackendError(f"{self.name} gave a vector that is zero or not finite. Its file may be damaged.")
+        vectors /= lengths
+        return vectors if len(distinct) == len(rows) else vectors[rows]
+
+    def check(self, index: int, tokens: Sequence[int]) -> None:
+        """Raises if the input at `index` cannot be embedded."""
+        model = self._model
+        if not tokens:
+            raise InvalidRequest(f"Input {index} is empty.", "input")
+        if len(tokens) > model.max_tokens:
+            # LiteLLM recognises an overflow by the first words.
+            raise InvalidRequest(
+                f"This model's maximum context length is {model.max_tokens} tokens, and input {index} has at least "
+                f"{len(tokens)}. Split the text, or set embeddings.model to a model that reads more than {self.name}.",
+                "input",
+                "context_length_exceeded",
+            )
+        if not 0 <= min(tokens) <= max(tokens) < model.vocabulary_size:
+            raise InvalidRequest(
+                f"Input {index} has a token id outside {self.name}'s vocabulary of {model.vocabulary_size}. "
+                "Send text instead; in LangChain, set check_embedding_ctx_length=False.",
+                "input",
+            )
+
+    @property
+    def _model(self) -> LoadedEmbedder:
+        if loaded := self._loaded:
+            return loaded
+        with self._loading:
+            if self._closed:
+                raise Unavailable("The engine has stopped.")
+            self._loaded = loaded = self._loaded or self._load()
+        return loaded
+
+    def _load(self) -> LoadedEmbedder:
+        settings, path = self._config.model, resolve(self._config.embeddings.model)
+        threads = settings.threads or host.thread_count()
+        with ExitStack() as stack:
+            model = stack.enter_context(closing(Model(path, threads=threads, use_kernels=settings.kernels)))
+            context = EmbeddingContext(model, threads=threads)
+            steps = stack.enter_context(closing(EmbeddingSteps(context, self._engine.run_between_steps)))
+            loaded = LoadedEmbedder(
+                path, context.max_tokens, context.dimensions, model.vocab.size, tokenizer_of(model), steps
+            )
+            self._resources = stack.pop_all()
+        log.info("%s: embeddings of %d dimensions, kernels %s", path.stem, context.dimensions, model.kernels)
+        return loaded
+
+    def close(self) -> None:
+        self._closed, self._loaded = True, None
+        self._resources.close()
+
+
+def tokenizer_of(model: Model) -> Callable[[str], list[int]]:
+    """Spellings of special tokens in a text stay text."""
+    vocab = model.vocab
+    tokenize: Callable[[str], list[int]] = vocab.tokenize
+    if vocab.is_wordpiece:
+        lowercase = model.flag("tokenizer.ggml.normalizer.lowercase", True)
+        strip_accents = model.flag("tokenizer.ggml.normalizer.strip_accents", lowercase)
+        unknown = int(model.metadata("tokenizer.ggml.unknown_token_id") or BERT_UNKNOWN)
+        tokenize = WordPiece(
+            vocab.ids_by_spelling(), unknown, lowercase=lowercase, strip_accents=strip_accents
+        ).tokenize
+    before, after = vocab.added_specials()
+    return lambda text: before + tokenize(text) + after
