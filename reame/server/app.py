@@ -12,7 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from reame.config import ServerConfig
 from reame.errors import NotFound
-from reame.protocols import chat_completions, completions, failures, models, prompts, sessions
+from reame.protocols import chat_completions, classify, completions, embeddings, failures, models, prompts, sessions
 from reame.protocols.wire import Envelope
 from reame.server import status_page
 from reame.server.auth import KeyCheck
@@ -38,6 +38,8 @@ class Route(NamedTuple):
 ROUTES = (
     Route("POST", "/v1/chat/completions", chat_completions.create),
     Route("POST", "/v1/completions", completions.create),
+    Route("POST", "/v1/classify", classify.create),
+    Route("POST", "/v1/embeddings", embeddings.create),
     Route("GET", "/v1/models", models.listing),
     Route("GET", "/v1/models/{name:path}", models.get),
     Route("POST", "/v1/warm", prompts.warm),

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import cast
 
 from reame.errors import InvalidRequest
 from reame.service.tasks import Example, LabelTask
@@ -30,6 +31,27 @@ def learns(task: LabelTask) -> bool:
     return task.shortcut is not None or (bool(task.examples) and not task.multi)
 
 
+def described(labels: Iterable[object] | None) -> dict[str, str]:
+    """Labels as a caller gives them: names alone, or each name with its description."""
+    if isinstance(labels, str):
+        labels = labels.split(",")
+    if isinstance(labels, Mapping):
+        return {str(label): str(meaning or "") for label, meaning in labels.items()}
+    return dict.fromkeys(map(str, () if labels is None else labels), "")
+
+
+def examples_from(given: Iterable[object]) -> list[Example]:
+    """From pairs of a text and its label, or from records with `text` and `label`."""
+    examples = []
+    for index, each in enumerate(given):
+        match each:
+            case {"text": text, "label": label} | [text, label]:
+                examples.append(Example(cast(str, text), label, f"examples[{index}]"))
+            case _:
+                raise InvalidRequest(f"examples[{index}] needs `text` and `label`, or to be such a pair.", "examples")
+    return examples
+
+
 def in_words(label: str) -> str:
     """`card_lost` as a text would say it."""
     return re.sub(r"_+", " ", label).strip() or label
@@ -53,9 +75,9 @@ def _labels_in(task: LabelTask) -> list[str]:
     return [first[key] for key in sorted(first)]
 
 
-def _checked_labels(described: Iterable[tuple[str, str]]) -> dict[str, str]:
+def _checked_labels(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     labels: dict[str, str] = {}
-    for given, description in described:
+    for given, description in pairs:
         label = given.strip()
         if not label or len(label) > MAX_LABEL_LENGTH or len(label.splitlines()) > 1:
             raise InvalidRequest(

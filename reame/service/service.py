@@ -13,9 +13,11 @@ from reame.config import Config
 from reame.engine.request import Request
 from reame.engine.runtime import Runtime, running
 from reame.errors import Cancelled, InvalidRequest
-from reame.service import bodies, structured
+from reame.service import bodies, label_chat, structured
 from reame.service.call import Call
+from reame.service.embeddings import Embedder
 from reame.service.events import Caller, Json, WholeChoice
+from reame.service.learnt_jobs import LearntJobs
 from reame.service.messages import plain, spoken
 from reame.service.prompter import Prompter, prompts_of
 from reame.service.replies import ChatShape, TextShape
@@ -50,6 +52,8 @@ class Service:
         self.prompter = Prompter(self.engine.vocab, runtime.template, config.model.schema_in_prompt)
         self.session_service = SessionService(self.engine, self.prompter, config)
         self.sessions = self.session_service.store
+        self.embedder = Embedder(self.engine, config)
+        self.learnt_jobs = LearntJobs(self.engine.stores.learnt)
         self.width = self.engine.snapshot().parallel + SPARE_REQUESTS  # So many requests keep the model busy.
         self.rows_answered: Counter[str] = Counter()  # By "model" and "classifier".
 
@@ -103,6 +107,8 @@ class Service:
 
     def answer(self, body: bodies.Chat, messages: list[Message], caller: Caller) -> Reply:
         """The next turn after `messages`, which stand in for the body's own."""
+        if label_chat.asks_for_labels(body):
+            return label_chat.answer(self, body, messages, caller)
         request = self.prompter.chat(body, messages)
         return self.start([request], body, caller, structured.review_of(body, request))
 
@@ -144,6 +150,8 @@ class Service:
 
     def close(self) -> None:
         self.session_service.close()
+        self.learnt_jobs.close()
+        self.embedder.close()
 
     # The methods below take and give OpenAI's JSON, until their callers have moved to `protocols`.
 

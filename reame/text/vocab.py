@@ -1,11 +1,12 @@
 """What the rest of Reame needs from a vocabulary. `ffi.Vocabulary` fills it, and so does the tests' fake."""
 
+from collections.abc import Hashable
 from typing import Any, Protocol
 
 from reame.ffi.vocabulary import ControlToken
 
 
-class Vocab(Protocol):
+class Vocab(Hashable, Protocol):
     size: int
     bos: int | None
     eos: int | None

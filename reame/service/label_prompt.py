@@ -1,0 +1,101 @@
+"""The prompt that Reame writes around a text to be labelled. On a small model it decides everything."""
+
+import functools
+import json
+from collections import Counter
+from dataclasses import replace
+
+import msgspec
+
+from reame.engine.request import Request
+from reame.errors import InvalidRequest
+from reame.learning.examples import choose
+from reame.learning.routing import MIN_EVIDENCE
+from reame.sampling.labels import LabelSet
+from reame.service import bodies
+from reame.service.labels import in_words
+from reame.service.prompter import Prompter
+from reame.service.tasks import Example, LabelTask
+from reame.text.reply import ReplyFormat
+from reame.text.template import Message
+from reame.text.vocab import Vocab
+
+MOST_EXAMPLE_TOKENS = 1536
+TURN_TOKENS = 18  # What a template and our wording add to each example, about.
+
+_label_set = functools.lru_cache(maxsize=16)(LabelSet)
+
+
+class LabelPrompt:
+    def __init__(self, prompter: Prompter, vocab: Vocab, context_limit: int, task: LabelTask) -> None:
+        self._prompter = prompter
+        self._vocab = vocab
+        self._task = task
+        self._labels = _label_set(vocab, tuple(task.labels), task.multi)
+        self.shown = self._choose(min(MOST_EXAMPLE_TOKENS, context_limit // 3))
+        self._opening = [{"role": "system", "content": self._instructions()}]
+        for example in self.shown:
+            self._opening += [_question(example.text), {"role": "assistant", "content": self._written(example)}]
+
+    def request(self, body: bodies.Chat, turns: list[Message]) -> Request:
+        """`turns` ends with the user's text. Any before it serve as further examples."""
+        if body.reasoning_effort not in (None, "none"):
+            raise InvalidRequest("Labels do not go with reasoning.", "reasoning_effort")
+        turns = [_question(turn["content"]) if turn["role"] == "user" else turn for turn in turns]
+        plain = msgspec.structs.replace(
+            body, labels=None, confidence=False, temperature=body.temperature or 0.0, reasoning_effort="none"
+        )
+        request = self._prompter.chat(plain, [*self._opening, *turns])
+        return replace(request, grammar=self._labels, confidence=True, form=ReplyFormat(), stream=False)
+
+    def _instructions(self) -> str:
+        task = self._task
+        listing = "\n".join(f"{label}: {meaning}" if meaning else label for label, meaning in task.labels.items())
+        wanted = "all of these labels that apply, as a JSON list" if task.multi else "exactly one of these labels"
+        return "\n\n".join(filter(None, [task.instructions, f"Label the text with {wanted}:\n{listing}"]))
+
+    def _written(self, example: Example) -> str:
+        return json.dumps(example.answer, ensure_ascii=False) if self._task.multi else example.answer
+
+    def _choose(self, budget: int) -> list[Example]:
+        """A label with no example gets its own name as one, which stops a small model from settling on one label."""
+        task, examples = self._task, self._showable()
+        covered = {label for example in examples for label in (example.answer if task.multi else [example.answer])}
+        named = [
+            Example(meaning or in_words(label), [label] if task.multi else label, "")
+            for label, meaning in task.labels.items()
+            if label not in covered
+        ]
+        if task.multi and not examples and len(named) > 1:
+            first, last = named[0], named[-1]
+            named.append(Example(f"{first.text} and {last.text}", first.answer + last.answer, ""))
+
+        @functools.cache
+        def cost(text: str) -> int:
+            return len(self._vocab.tokenize(text))
+
+        return choose(
+            [*named, *examples],
+            self._written,
+            lambda example: cost(example.text) + cost(self._written(example)) + TURN_TOKENS,
+            budget,
+        )
+
+    def _showable(self) -> list[Example]:
+        """Half of each label's examples are held back to compare the model with the classifier, if that is enough."""
+        examples = list(self._task.examples)
+        if self._task.multi:
+            return examples
+        room = Counter(example.answer for example in examples)
+        if sum(count // 2 for count in room.values()) < MIN_EVIDENCE:
+            return examples
+        showable = []
+        for example in examples:
+            if room[example.answer] > 0:
+                room[example.answer] -= 2
+                showable.append(example)
+        return showable
+
+
+def _question(text: str) -> Message:
+    return {"role": "user", "content": f'Text: "{text.strip()}"\nLabel:'}

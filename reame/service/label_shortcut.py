@@ -1,0 +1,158 @@
+"""Give the shortcut its models and its store, for a set of rows and for a stream."""
+
+import logging
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reame.cache import keys
+from reame.errors import InvalidRequest, ReameError
+from reame.learning import stored
+from reame.learning.agreement import Tested
+from reame.learning.classifier import Labels, Predictions, Vectors
+from reame.learning.set_shortcut import Indices, SetShortcut
+from reame.learning.stream_shortcut import StreamShortcut
+from reame.learning.training_set import NO_ANSWER, TrainingSet, key_of
+from reame.service.concurrency import map_unordered
+from reame.service.label_model import LabelModel
+from reame.service.tasks import Labelled
+
+log = logging.getLogger(__name__)
+
+Results = list[tuple[int, Labelled | ReameError]]
+SAVE_EVERY = 64  # Of the model's answers. A killed process has only so many to ask for again.
+
+
+class ShortcutMemory:
+    """What one job's shortcut has learnt, for every request of that job."""
+
+    def __init__(self, model: LabelModel) -> None:
+        self._store, self._name = model.store, model.name_of("shortcut")
+        self._jobs, self._labels = model.service.learnt_jobs, model.labels
+        data = self._store and self._store.get(self._name)
+        self.training = TrainingSet(model.embed_names(), stored.load_answers(data) if data else None)
+        self._saved_at = self.training.answers.seen
+        self._streams: dict[float, StreamShortcut] = {}
+        self._lock = threading.Lock()
+
+    @classmethod
+    def of(cls, model: LabelModel) -> "ShortcutMemory":
+        if not model.shares:
+            raise InvalidRequest("The shortcut keeps what it learns, so `cache_prompt` cannot be false.", "shortcut")
+        return model.service.learnt_jobs.shared(model.name_of("shortcut"), lambda: cls(model))
+
+    def stream(self, target: float) -> StreamShortcut:
+        with self._lock:
+            if target not in self._streams:
+                data = self._store and self._store.get(self._stream_name(target))
+                state = stored.load_stream(data) if data else None
+                self._streams[target] = StreamShortcut(target, self.training, self, state)
+            return self._streams[target]
+
+    def _stream_name(self, target: float) -> bytes:
+        return keys.digest("stream", self._name.hex(), target)
+
+    def save_if_due(self) -> None:
+        if self.training.answers.seen - self._saved_at >= SAVE_EVERY:
+            self.save()
+
+    def save(self) -> None:
+        with self._lock:
+            answers = self.training.answers
+            if self._store and answers.seen != self._saved_at:
+                self._store.put(self._name, stored.dump_answers(answers))
+            self._saved_at = answers.seen
+            for target, stream in self._streams.items():
+                if self._store:
+                    self._store.put(self._stream_name(target), stream.dumped(stored.dump_stream))
+
+    def in_background(self, work: Callable[[], None]) -> None:
+        self._jobs.in_background(work)
+
+    def tested(self, tested: Tested) -> None:
+        log.info("%s", describe(tested, self._labels))
+        self.in_background(self.save)
+
+    def drifted(self) -> None:
+        log.warning("the shortcut has stopped: its audit no longer agrees with the model. It is learning again.")
+        self.in_background(self.save)
+
+
+def describe(tested: Tested, labels: Sequence[str]) -> str:
+    size = int(tested.sampled.sum())
+    if not tested.taken.any():
+        return f"the shortcut did not pass its test on {size} random rows, so the model goes on answering."
+    by_label = ", ".join(
+        f"{label!r} {1 - changed / sampled:.0%} of {sampled}"
+        for label, sampled, changed in zip(labels, tested.sampled, tested.changed, strict=True)
+        if sampled
+    )
+    thin = ", ".join(repr(label) for label, allowed in zip(labels, tested.rule.labels, strict=True) if not allowed)
+    return (
+        f"the shortcut passed its test on {size} random rows: from a confidence of {tested.rule.threshold:.2f} the "
+        f"classifier took {tested.share:.0%} of them, and {1 - tested.changed.sum() / size:.1%} of all agreed with the "
+        f"model. By label: {by_label}.{thin and f' Too few were sampled of {thin}, which only the model gives.'}"
+    )
+
+
+class StreamRow:
+    """One row of a stream. If `answer` is None, ask the model and tell `learn`."""
+
+    def __init__(self, model: LabelModel, target: float, text: str) -> None:
+        self._labels = model.labels
+        self._memory = ShortcutMemory.of(model)
+        self._stream = self._memory.stream(target)
+        self._key, self._vector = key_of(text), model.embed([text])
+        self._verdict = verdict = self._stream.consult(self._vector)
+        self.answer = Labelled(model.labels[verdict.label], verdict.confidence, "classifier") if verdict.taken else None
+
+    def learn(self, label: str) -> None:
+        self._stream.record(self._verdict, self._key, self._vector, self._labels.index(label))
+        self._memory.save_if_due()
+
+
+class RowSet:
+    """A file's or a list's rows, as the shortcut asks for them."""
+
+    def __init__(self, model: LabelModel, texts: Sequence[str], say: Callable[[str], None]) -> None:
+        self._model = model
+        self._texts = texts
+        self._say = say
+
+    def keys(self, rows: Indices) -> NDArray[np.uint64]:
+        return np.array([key_of(self._texts[row]) for row in rows.tolist()], np.uint64)
+
+    def embed(self, rows: Indices) -> Vectors:
+        return self._model.embed(self._texts[row] for row in rows.tolist())
+
+    def ask(self, rows: Indices) -> Generator[Results, None, Labels]:
+        model, answers = self._model, np.full(len(rows), NO_ANSWER, np.intp)
+        texts = (self._texts[row] for row in rows.tolist())
+        with closing(map_unordered(model.ask, texts, model.service.width)) as results:
+            for place, result in results:
+                if isinstance(result, Labelled):
+                    answers[place] = model.labels.index(str(result.label))
+                yield [(int(rows[place]), result)]
+        return answers
+
+    def take(self, rows: Indices, predictions: Predictions) -> Results:
+        columns = zip(rows.tolist(), predictions.labels.tolist(), predictions.confidence.tolist(), strict=True)
+        return [(row, Labelled(self._model.labels[label], sure, "classifier")) for row, label, sure in columns]
+
+    def report(self, tested: Tested | None) -> None:
+        too_few = "these rows are too few to test the shortcut on, so the model answers them. It learns from them."
+        self._say(describe(tested, self._model.labels) if tested else too_few)
+
+    def with_shortcut(self, wanted: Indices, target: float) -> Iterator[Results]:
+        memory = ShortcutMemory.of(self._model)
+        # The same job from the same start gives the same output. Once it has learnt more, its samples are new.
+        seed = keys.digest(self._model.name_of("seed").hex(), memory.training.answers.seen, len(wanted))
+        try:
+            for results in SetShortcut(self, wanted, target, memory.training, int.from_bytes(seed, "little")).run():
+                memory.save_if_due()
+                yield results
+        finally:
+            memory.save_if_due()
