@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -19,6 +19,8 @@ from unittest import mock
 from reame import config
 from reame.engine.ballot import result_of
 from reame.engine.conclave import Conclave
+from reame.protocols import chat_completions
+from reame.service.events import Caller
 from reame.service.service import Service, open_service
 from reame.text.reply import Parts
 
@@ -34,8 +36,7 @@ def start(stack: ExitStack, model: str) -> Service:
 
 def ask(service: Service, body: dict[str, Any]) -> tuple[dict[str, Any], float]:
     began = time.perf_counter()
-    with closing(service.chat(body)) as call:
-        return call.reply(), time.perf_counter() - began
+    return chat_completions.create(service, body, Caller()).finish(), time.perf_counter() - began
 
 
 def accuracy(model: str, cases: Iterable[dict[str, Any]], variants: list[str]) -> None:
@@ -67,7 +68,7 @@ def shared(model: str) -> None:
     with ExitStack() as stack:
         service = start(stack, model)
         stats, text = service.engine.scheduler.stats, "Describe this stock list in a sentence."
-        while service.tokenize({"prompt": text})["count"] < 965:
+        while len(service.prompter.raw(text)) < 965:
             text = (
                 f"Bin {rng.randrange(99)} holds {rng.randrange(99)} {rng.choice(['nuts', 'bolts', 'nails'])}.\n{text}"
             )

@@ -15,6 +15,7 @@ from reame.engine.engine import Engine
 from reame.engine.runtime import Runtime, cache_folder
 from reame.engine.stores import Identity, Stores
 from reame.server.http import HttpServer, bind
+from reame.service.events import Caller
 from reame.service.service import Service
 from reame.text.template import ChatTemplate
 from tests.fakes import CHATML, VOCAB
@@ -128,6 +129,12 @@ class Client:
 
 def chat_body(text="hi", **fields):
     return {"messages": [{"role": "user", "content": text}], "temperature": 0, **fields}
+
+
+def call(handler, service, **fields):
+    """What a route's handler replies, without HTTP."""
+    answer = handler(service, fields, Caller())
+    return answer if isinstance(answer, dict) else answer.finish()
 
 
 def as_format(schema):

@@ -4,7 +4,6 @@ import logging
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
@@ -16,7 +15,9 @@ from reame.bench.features import Variant
 from reame.config import Config
 from reame.engine.stats import Stats
 from reame.errors import InvalidRequest
+from reame.protocols import chat_completions, completions
 from reame.service import bodies
+from reame.service.events import Caller
 from reame.service.service import Service, open_service
 
 log = logging.getLogger(__name__)
@@ -99,9 +100,9 @@ def _time(service: Service, request: BatchRequest, variant: Variant) -> Timing:
     if body.get("temperature") is None:
         body["temperature"] = 0  # As in a batch job. It also gives every run the same work.
     began = time.perf_counter()
-    with closing(service.chat(body) if request.url == CHAT else service.complete(body)) as call:
-        call.reply()
-    seconds, outcomes = time.perf_counter() - began, call.outcomes
+    envelope = (chat_completions if request.url == CHAT else completions).create(service, body, Caller())
+    envelope.finish()
+    seconds, outcomes = time.perf_counter() - began, envelope.reply.outcomes
     return Timing(
         request.line,
         request.custom_id,

@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from reame.cli import exit_codes, options
 from reame.errors import InvalidRequest
+from reame.service import bodies
 from reame.service.service import Service, open_service
 
 log = logging.getLogger(__name__)
@@ -28,20 +29,20 @@ def body_of(path: Path, opening: list[dict[str, Any]]) -> dict[str, Any]:
 
 def warm_one(service: Service, path: Path, body: dict[str, Any]) -> int:
     try:
-        reply = service.warm(body)
+        warmed = service.warm_prefix(bodies.parse(body, bodies.Warm))
     except InvalidRequest as error:
         raise InvalidRequest(f"{path} was not warmed: {error}") from error
-    if not reply["warmed"]:
+    if not warmed.whole:
         raise InvalidRequest(f"{path} was stored only in part. Check the free disk space and cache.max_size_mb.")
-    return int(reply["tokens"])
+    return warmed.tokens
 
 
 def run(args: argparse.Namespace) -> int:
     config = options.load_config(args)
-    bodies = {path: body_of(path, options.opening_messages(args)) for path in args.files}
+    by_path = {path: body_of(path, options.opening_messages(args)) for path in args.files}
     code = exit_codes.OK
     with open_service(config, users=1) as service:
-        for path, body in tqdm(bodies.items(), desc="warming", unit="file", disable=args.quiet or None):
+        for path, body in tqdm(by_path.items(), desc="warming", unit="file", disable=args.quiet or None):
             try:
                 tqdm.write(f"{path}: {warm_one(service, path, body)} tokens")
             except InvalidRequest as error:

@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, overload
 
-from reame.cache.sessions import Session
 from reame.config import Config
 from reame.engine.request import Request
 from reame.engine.runtime import Runtime, running
@@ -180,18 +179,3 @@ class Service:
         shape = TextShape(self.engine.vocab, echoes, body.logprobs is not None)
         return Call(body, self.runtime.name, shape, jobs, cleanup)
 
-    def warm(self, fields: Any) -> Json:
-        warmed = self.warm_prefix(bodies.parse(fields, bodies.Warm))
-        return {"warmed": warmed.whole, "tokens": warmed.tokens}
-
-    def tokenize(self, fields: Any) -> Json:
-        body = bodies.parse(fields, bodies.Warm)
-        messages = [*map(plain, body.messages)]
-        tokens = self.prompter.raw(body.prompt) if body.prompt else self.prompter.chat_tokens(body, messages)
-        return {"tokens": tokens, "count": len(tokens)}
-
-    def create_session(self, fields: Any) -> Session:
-        return self.session_service.create([*map(plain, bodies.parse(fields, bodies.NewSession).messages)], LOCAL)
-
-    def save_session(self, session_id: str) -> Session:
-        return self.session_service.save(session_id, LOCAL)

@@ -4,16 +4,16 @@ import json
 import signal
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 
 from reame import cli
 from reame.engine.request import Request
+from reame.protocols import chat_completions
 from reame.service.service import open_service
 from tests.cache.support import engine_on, server_on, text
 from tests.fakes import FakeBackend
-from tests.harness import chat_body, drain, make_config
+from tests.harness import call, chat_body, drain, make_config
 from tests.tiny_models import write_tiny_model
 
 DOCUMENT = "".join(f"Clause {number} applies. " for number in range(20)).strip()
@@ -96,8 +96,8 @@ def tiny(llama, tmp_path):
 
 def tokens_computed(model, folder, messages):
     config = make_config(folder, f"model.path={model}", "model.threads=1")
-    with open_service(config) as service, closing(service.chat({"messages": messages, "max_tokens": 1})) as call:
-        usage = call.reply()["usage"]
+    with open_service(config) as service:
+        usage = call(chat_completions.create, service, messages=messages, max_tokens=1)["usage"]
     return usage["prompt_tokens"] - usage["prompt_tokens_details"]["cached_tokens"]
 
 

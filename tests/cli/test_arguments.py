@@ -8,6 +8,7 @@ import pytest
 
 from reame.cli import arguments, main, options
 from reame.cli.printer import Printer
+from reame.service import bodies
 from tests.fakes import FakeBackend, replying
 from tests.harness import chat_body, fake_service
 
@@ -67,7 +68,7 @@ def test_escape_codes_in_an_answer_do_not_reach_a_terminal(monkeypatch):
     monkeypatch.setattr(sys, "stdout", terminal)
     with (
         fake_service(FakeBackend(replying("a\x1b[2J\tb"))) as service,
-        closing(service.chat(chat_body(stream=True))) as call,
+        closing(service.chat(bodies.parse(chat_body(stream=True), bodies.Chat))) as reply,
     ):
-        Printer().show(call)
+        Printer().show(reply)
     assert terminal.getvalue() == "a[2J\tb\n"

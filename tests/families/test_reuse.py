@@ -11,9 +11,12 @@ from reame.engine.runtime import running
 from reame.ffi.batch import Batch, Run
 from reame.ffi.context import Context
 from reame.ffi.model import Model
+from reame.protocols import prompts
 from reame.sampling.sampler import Sampling
+from reame.service import bodies
+from reame.service.events import Caller
 from reame.service.service import open_service
-from tests.harness import make_config
+from tests.harness import call, make_config
 from tests.tiny_models import FAMILIES, VOCABULARY_SIZE, write_tiny_model
 
 END = VOCABULARY_SIZE - 1
@@ -138,18 +141,19 @@ def test_a_pool_that_is_used_over_and_over_stays_right(family):
 def test_a_session_goes_on_after_a_restart(family):
     def turn(service, words):
         user = {"role": "user", "content": words}
-        prompt = service.tokenize({"messages": [*service.sessions.get(name).messages, user]})["tokens"]
+        history = service.session_service.get(name, Caller()).messages
+        prompt = call(prompts.tokenize, service, messages=[*history, user])["tokens"]
         body = {"session_id": name, "messages": [user], "max_tokens": 8, "logprobs": True, "top_logprobs": 20}
-        with closing(service.chat({**body, "temperature": 0})) as call:
-            call.reply()
-        assert family.distance(prompt, call.outcomes[0].answer.choices[0]) < ROUNDING
-        return call.outcomes[0]
+        with closing(service.chat(bodies.parse({**body, "temperature": 0}, bodies.Chat))) as reply:
+            reply.result()
+        assert family.distance(prompt, reply.outcomes[0].answer.choices[0]) < ROUNDING
+        return reply.outcomes[0]
 
     with open_service(family.config()) as service:
-        name = service.create_session({"messages": [{"role": "system", "content": "Answer in one word. " * 5}]}).id
+        name = service.session_service.create([{"role": "system", "content": "Answer in one word. " * 5}], Caller()).id
         first, second = turn(service, "What is the capital of Italy?"), turn(service, "And that of Spain?")
         assert second.cached_tokens >= first.prompt_tokens - 1
-        service.save_session(name)
+        service.session_service.save(name, Caller())
     with open_service(family.config()) as service:
         assert turn(service, "And of France?").cached_tokens >= second.prompt_tokens - 1
 

@@ -11,10 +11,11 @@ from reame.engine.engine import Engine
 from reame.engine.runtime import Runtime, cache_folder
 from reame.engine.stores import Identity, Stores
 from reame.fleet.remote import ModelFacts, Remote
+from reame.protocols import completions
 from reame.service.service import Service
 from reame.text.template import ChatTemplate
 from tests.fakes import CHATML, VOCAB, FakeBackend, plain_run
-from tests.harness import serving
+from tests.harness import call, serving
 
 LARGEST_STATE = 1 << 20
 
@@ -70,8 +71,7 @@ class Node:
 
     def complete(self, prompt, max_tokens=3, **fields):
         body = {"prompt": prompt, "max_tokens": max_tokens, "temperature": 0, **fields}
-        with closing(self.service.complete(body)) as call:
-            return call.reply()
+        return call(completions.create, self.service, **body)
 
     def reused(self, prompt, **fields):
         """How many tokens were not computed, once the answer has proved right."""

@@ -11,8 +11,10 @@ from reame.cache.keys import Chain
 from reame.fleet import haul
 from reame.fleet.block_index import block_key
 from reame.fleet.link import Call
+from reame.protocols import prompts
 from tests.fakes import FakeBackend
 from tests.fleet.nodes import LARGEST_STATE, BulkyBackend, document
+from tests.harness import call
 
 TEXT = document(300)
 ONLY_BLOCKS = "cache.answers=false", "cache.archive=false"
@@ -126,9 +128,9 @@ def test_a_request_that_opts_out_of_the_cache_shares_nothing(node, store):
 
 def test_warming_takes_what_the_fleet_has(node):
     first, second = node(), node()
-    assert first.service.warm({"prompt": TEXT}) == {"warmed": True, "tokens": 300}
+    assert call(prompts.warm, first.service, prompt=TEXT) == {"warmed": True, "tokens": 300}
     first.settle()
-    assert second.service.warm({"prompt": TEXT}) == {"warmed": True, "tokens": 300}
+    assert call(prompts.warm, second.service, prompt=TEXT) == {"warmed": True, "tokens": 300}
     assert second.backend.rows <= 1
 
 

@@ -4,7 +4,6 @@ import logging
 import subprocess
 import sys
 import traceback
-from contextlib import closing
 
 import pytest
 
@@ -12,10 +11,12 @@ from reame import config
 from reame.errors import ReameError
 from reame.fleet import address
 from reame.fleet.link import Link
+from reame.protocols import completions, sessions
+from reame.service.events import Caller
 from reame.service.service import open_service
 from tests.fleet.nodes import document
 from tests.fleet.servers import free_port
-from tests.harness import make_config
+from tests.harness import call, make_config
 
 TEXT = document(100)
 SECRET = "hunter2"
@@ -130,11 +131,8 @@ def test_a_real_model_goes_on_from_anothers_blocks_unless_its_kv_type_differs(re
     replies = []
     for kv_type in ("f16", "f16", "q8_0"):
         body = {"prompt": prompt, "max_tokens": 3, "temperature": 0, "logprobs": 0}
-        with (
-            real_node("cache.answers=false", f"memory.kv_cache_type={kv_type}") as service,
-            closing(service.complete(body)) as call,
-        ):
-            replies.append(call.reply())
+        with real_node("cache.answers=false", f"memory.kv_cache_type={kv_type}") as service:
+            replies.append(call(completions.create, service, **body))
     reused = [reply["usage"]["prompt_tokens_details"]["cached_tokens"] for reply in replies]
     assert reused == [0, replies[0]["usage"]["prompt_tokens"] - 1, 0]
     cold, warm = (reply["choices"][0]["logprobs"] for reply in replies[:2])
@@ -145,6 +143,6 @@ def test_a_real_model_goes_on_from_anothers_blocks_unless_its_kv_type_differs(re
 def test_with_the_cache_off_sessions_are_still_shared_and_the_log_says_so(real_node, store, caplog):
     caplog.set_level(logging.INFO)
     with real_node("cache.max_size_mb=0") as service:
-        assert service.save_session(service.create_session({}).id).shared
+        assert sessions.save(service, {}, Caller(), call(sessions.create, service)["id"])["shared"]
     assert "saved sessions (off on this node: KV blocks, answers, the archive)" in caplog.text
     assert store.entries() == store.entries("session") != []
