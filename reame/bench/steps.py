@@ -1,7 +1,6 @@
 """`reame bench MODEL`: step costs, prefill speed and thread counts, beside the host's ceilings."""
 
 import logging
-import os
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -122,7 +121,7 @@ def thread_counts(current: int, cores: int, cpus: int) -> list[int]:
 
 
 def _try_threads(context: Context, watch: Stopwatch, current: int) -> list[ThreadTrial]:
-    counts = thread_counts(current, host.thread_count(), len(os.sched_getaffinity(0)))
+    counts = thread_counts(current, host.thread_count(), host.logical_cpus())
     log.info("trying thread counts %s", counts)
 
     def step_seconds(threads: int, rows: int) -> float:

@@ -1,9 +1,8 @@
 """How much of a model's weights one token goes through."""
 
-import glob
-import re
 from typing import NamedTuple
 
+from reame.ffi import split_files
 from reame.ffi.model import Model
 from reame.ffi.tensors import tensors_of
 
@@ -14,8 +13,7 @@ class TokenWork(NamedTuple):
 
 
 def token_work(model: Model) -> TokenWork:
-    every_part = re.sub(r"-\d{5}(?=-of-\d{5}\.gguf$)", "-?????", glob.escape(model.path.name))
-    tensors = {name: each for part in model.path.parent.glob(every_part) for name, each in tensors_of(part).items()}
+    tensors = {name: each for part in split_files.parts(model.path) for name, each in tensors_of(part).items()}
     # A token reads one row of the embeddings, unless they are also the output matrix.
     output = tensors.get("output.weight") or tensors["token_embd.weight"]
     experts_used = model.number("expert_used_count", 1) / max(1, model.number("expert_count", 1))

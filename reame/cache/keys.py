@@ -10,6 +10,7 @@ from blake3 import blake3
 
 from reame.cache import frame
 from reame.cache.folder import CacheFolder
+from reame.ffi import split_files
 
 BLOCK_TOKENS = 64
 # Raise this when a new llama.cpp pin saves sequence state differently.
@@ -46,8 +47,7 @@ def notes_folder(folder: CacheFolder) -> Path:
 
 def model_digest(path: Path, folder: CacheFolder) -> bytes:
     """A hash of the model's content. A file is read once, and again only if it has changed."""
-    stem, split, total = path.name.rpartition("-00001-of-")
-    parts = sorted(p for p in path.parent.glob(f"*-of-{total}") if p.name.startswith(stem)) if split else [path]
+    parts = split_files.parts(path)
     statuses = [part.stat() for part in parts]
     name = digest("model", [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses])
     if known := read_note(folder, name):

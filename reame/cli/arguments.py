@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reame import __version__
 
-MODEL_HELP = "a name from `reame list`, or the path of a GGUF file"
+MODEL_HELP = "a name from `reame list`, hf.co/ORG/REPO[:QUANT], or the path of a GGUF file"
 USAGE = """reame COMMAND [options]
        reame --config FILE --serve
        reame --config FILE --prompt TEXT [options]"""
@@ -51,6 +51,10 @@ def _add_run(parser: Parser) -> None:
     group.add_argument("--serve", action="store_true", help="serve the OpenAI API")
     group.add_argument("--host", metavar="H", help="default: 127.0.0.1")
     group.add_argument("--port", metavar="P", help="default: 8080")
+
+
+def _add_pull(parser: Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
 
 
 def _add_warm(parser: Parser) -> None:
@@ -112,6 +116,7 @@ def _add_cache(parser: Parser) -> None:
 # name: (module, summary, what adds its arguments)
 COMMANDS: dict[str, tuple[str, str, Callable[[Parser], None]]] = {
     "list": ("list_models", "show the catalog, and what is on disk", lambda parser: None),
+    "pull": ("pull", "fetch a model without running it, and print its path", _add_pull),
     "run": ("run", "chat, answer one prompt, or serve", _add_run),
     "batch": ("batch", "answer every row of a CSV or JSONL file, resumably", _add_batch),
     "warm": ("warm", "read documents ahead, so that questions on them start at once", _add_warm),

@@ -2,6 +2,7 @@
 
 import argparse
 
+from reame.ffi import split_files
 from reame.models import store
 from reame.models.catalog import CATALOG, RECOMMENDED, Entry, format_size
 
@@ -14,9 +15,12 @@ def run(args: argparse.Namespace) -> int:
 
     directory = store.models_directory()
     print(f"\nSizes with ~ are approximate. Models are fetched on first use into {directory}")
+    for name, path in store.stored_hub_models().items():
+        print(f"Also there: {name} ({format_size(split_files.total_size(path))})")
     others = set(directory.glob("*.gguf")) - set(map(store.model_file, CATALOG))
     for path in sorted(path for path in others if path.is_file()):
         print(f"Also there: {path} ({format_size(path.stat().st_size)})")
+    print("Any GGUF model on Hugging Face: reame run hf.co/ORG/REPO[:QUANT]")
     print(f"Recommended: reame run {RECOMMENDED}")
     return 0
 

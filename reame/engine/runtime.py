@@ -18,6 +18,7 @@ from reame.engine import sizing
 from reame.engine.engine import Engine
 from reame.engine.stores import Identity, Stores
 from reame.errors import ReameError
+from reame.ffi import build
 from reame.ffi.context import Context
 from reame.ffi.model import Model
 from reame.fleet.remote import ModelFacts, Remote
@@ -55,7 +56,8 @@ def running(config: Config, users: int = 4) -> Iterator[Runtime]:
         remote = stack.enter_context(closing(Remote(config.arca, cache_folder(config)))) if config.arca.remote else None
 
         def load(name: str) -> Model:
-            return stack.enter_context(closing(Model(resolve(name), threads=threads, use_kernels=config.model.kernels)))
+            path = resolve(name, on_download=build.start)
+            return stack.enter_context(closing(Model(path, threads=threads, use_kernels=config.model.kernels)))
 
         model = load(config.model.path)
         template = _template(config, model)

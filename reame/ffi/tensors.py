@@ -32,7 +32,7 @@ _FUNCTIONS = {
 
 
 def tensors_of(path: Path) -> dict[str, Tensor]:
-    ggml = ctypes.CDLL(str(build.ensure_built() / "lib" / "libggml-base.so"))
+    ggml = ctypes.CDLL(str(build.library_path("ggml-base")))
     for name, (result, arguments) in _FUNCTIONS.items():
         function = getattr(ggml, name)
         function.restype, function.argtypes = result, arguments

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
-from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
+from huggingface_hub import HfApi, constants, get_hf_file_metadata, hf_hub_url
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError, OfflineModeIsEnabled
 from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import build_hf_headers, httpx  # type: ignore[attr-defined]
 
@@ -30,6 +30,11 @@ class RemoteFile:
     digest: str
 
 
+def list_files(repository: str) -> list[str]:
+    with _explained(repository, "the list of files"):
+        return HfApi().list_repo_files(repository)
+
+
 def describe(repository: str, name: str, revision: str | None = None) -> RemoteFile:
     """Asks the hub for a file's size and hash, without downloading it."""
     with _explained(repository, name):
@@ -44,6 +49,7 @@ def describe(repository: str, name: str, revision: str | None = None) -> RemoteF
 
 def download(remote: RemoteFile, target: Path) -> None:
     """Completes `target`, going on from what it already holds. If this returns, the file is the hub's."""
+    target.parent.mkdir(parents=True, exist_ok=True)
     if target.exists():
         if target.stat().st_size < remote.size:
             _append_rest(remote, target)
@@ -81,14 +87,17 @@ def _explained(repository: str, name: str) -> Iterator[None]:
     failed = f"Cannot download {name} from {repository}"
     try:
         yield
+    except HFValidationError as error:
+        raise ReameError(f"{failed}: {error}") from error
     except OfflineModeIsEnabled as error:
         raise ReameError(f"{failed}: HF_HUB_OFFLINE is set. Unset it, or give the path of a GGUF file.") from error
     except HfHubHTTPError as error:
         status = error.response.status_code
         if status in (401, 403):
-            advice = "Access was refused: check HF_TOKEN and any proxy, or give the path of a GGUF file."
+            # The hub answers 401 for a repository that does not exist, too.
+            advice = "Access was refused: check the name, HF_TOKEN and any proxy, or give the path of a GGUF file."
         elif status == 404:
-            advice = "The file is not there: choose another model, or give the path of a GGUF file."
+            advice = "It is not there: check the name, choose another model, or give the path of a GGUF file."
         else:
             advice = "Try again later."
         raise ReameError(f"{failed}: {constants.ENDPOINT} answered HTTP {status}. {advice}") from error

@@ -1,8 +1,10 @@
 """A loopback stand-in for the Hugging Face hub: metadata on HEAD, and large files behind a redirect."""
 
 import hashlib
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 COMMIT = "c0ffee00" * 5
 
@@ -49,7 +51,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self):
         hub = self.server.hub
-        repository, _, rest = self.path.removeprefix("/cdn").lstrip("/").partition("/resolve/")
+        if self.path.startswith("/api/models/"):
+            self._send_listing(self.path.removeprefix("/api/models/").partition("/tree/")[0])
+            return
+        repository, _, rest = unquote(self.path.removeprefix("/cdn").lstrip("/")).partition("/resolve/")
         name = rest.partition("/")[2]
         content = hub.files.get((repository, name))
         on_cdn = self.path.startswith("/cdn")
@@ -70,6 +75,15 @@ class _Handler(BaseHTTPRequestHandler):
                 "Content-Length": 0,
             }
             self._send_head(302, headers)
+
+    def _send_listing(self, repository):
+        hub = self.server.hub
+        names = [name for owner, name in hub.files if owner == repository]
+        listing = [{"type": "file", "path": name, "size": 0, "oid": COMMIT} for name in names]
+        body = json.dumps(listing or {"error": "Invalid username or password."}).encode()
+        # The real hub does not tell a missing repository from a private one.
+        self._send_head(200 if names else 401, {"Content-Length": len(body)})
+        self.wfile.write(body)
 
     def _send_content(self, name, content, headers):
         hub = self.server.hub
