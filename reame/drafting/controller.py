@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from reame.drafting.calibration import Calibration
 from reame.drafting.costs import StepCosts
-from reame.drafting.draft import Draft, Link
-from reame.drafting.guess import Folding, History, Source
+from reame.drafting.draft import Draft, DraftToken
+from reame.drafting.guess import History, Normalizer, Source
 from reame.drafting.lookup import PromptLookup
 from reame.drafting.model import DraftModel
 from reame.drafting.prediction import Prediction
@@ -21,7 +21,7 @@ from reame.sampling.sampler import Sampler
 from reame.text.vocab import Vocab
 
 # Raise this when buckets or costs change meaning. What was learnt is then learnt again.
-LESSONS_VERSION = 1
+CALIBRATION_VERSION = LESSONS_VERSION = 1
 MAX_DRAFT = 31
 TYPICAL_DRAFT = 12  # A row's cost is averaged over this many, which smooths the stairs.
 # A row count that looks dear is never tried, and so never corrected. One step in this many sends a row more.
@@ -52,17 +52,19 @@ class Controller:
         self._costs = costs
         self._archive = archive
         self._model = model
-        self._folding = Folding(vocab)
+        self._normalizer = Normalizer(vocab)
         self._sources: list[Source] = [PromptLookup(), Structure(vocab)]
         self._calibration = Calibration()
         self._steps = 0
         # Running means over one sequence's share of a step.
         self._rows = self._tokens = 1.0
 
+    def history(self, prompt: Sequence[int], last_message: int, scope: object) -> History:
+        return History(self._vocab, self._normalizer, prompt, last_message, scope)
+
     def begin(
         self,
-        prompt: Sequence[int],
-        last_message: int,
+        history: History,
         prediction: Sequence[int],
         use_archive: bool,
         sampler: Sampler,
@@ -72,15 +74,19 @@ class Controller:
         if self._archive and use_archive:
             sources.append(self._archive)
         if prediction:
-            sources.append(Prediction(self._folding, prompt, prediction))
-        return Draft(History(self._vocab, self._folding, prompt, last_message), sources, sampler, matcher)
+            sources.append(Prediction(self._normalizer, history.tokens[: history.prompt_length], prediction))
+        return Draft(history, sources, sampler, matcher)
 
     def end(self, draft: Draft) -> None:
         if self._model:
             self._model.release(draft.history)
 
+    def forget(self, scope: object) -> None:
+        if self._model:
+            self._model.forget(scope)
+
     def plan(self, drafts: Sequence[tuple[Draft, int]], load: Load, spare_rows: int) -> list[int]:
-        """How many links of each draft to verify, each within its own limit, in a step that already has `load`."""
+        """How many tokens of each draft to verify, each within its own limit, in a step that already has `load`."""
         costs, count = self._costs, len(drafts)
         context = sum(len(draft.history.tokens) for draft, _ in drafts) / count
 
@@ -115,39 +121,39 @@ class Controller:
         return lengths
 
     def _extend(self, draft: Draft, limit: int, prices: Prices) -> list[float]:
-        """Add links until one more could not pay. Returns the chance that each row on offer is accepted."""
-        links = draft.links
-        chances = [1.0, *accumulate((link.probability for link in links), operator.mul)]
+        """Add tokens until one more could not pay. Returns the chance that each row on offer is accepted."""
+        proposed = draft.proposed
+        chances = [1.0, *accumulate((drafted.probability for drafted in proposed), operator.mul)]
 
         def worth() -> float:
-            return chances[-1] * min(prices.token, (prices.step + len(links) * prices.row) / sum(chances))
+            return chances[-1] * min(prices.token, (prices.step + len(proposed) * prices.row) / sum(chances))
 
         def may_pay() -> bool:
-            # The first link is always made, since scoring it is free.
-            return not links or (len(links) < limit and not links[-1].last and worth() >= prices.row)
+            # The first token is always proposed, since scoring it is free.
+            return not proposed or (len(proposed) < limit and not proposed[-1].last and worth() >= prices.row)
 
         if may_pay():
-            ahead = draft.matcher.trying([link.token for link in links]) if draft.matcher else nullcontext()
+            ahead = draft.matcher.trying([drafted.token for drafted in proposed]) if draft.matcher else nullcontext()
             # A grammar's error is permanent, so the request meets it again, and alone, when it is next sampled.
             with suppress(InvalidRequest), ahead as lookahead:
-                while may_pay() and (link := self._next_link(draft, worth(), prices.row)):
-                    if lookahead and not link.last:
-                        lookahead.consume(link.token)
-                        link.last = lookahead.matcher.finished
-                    draft.append(link)
-                    chances.append(chances[-1] * link.probability)
-        return [chance for link, chance in zip(links, chances[1 : limit + 1], strict=False) if not link.last]
+                while may_pay() and (drafted := self._next_token(draft, worth(), prices.row)):
+                    if lookahead and not drafted.last:
+                        lookahead.consume(drafted.token)
+                        drafted.last = lookahead.matcher.finished
+                    draft.append(drafted)
+                    chances.append(chances[-1] * drafted.probability)
+        return [chance for drafted, chance in zip(proposed, chances[1 : limit + 1], strict=False) if not drafted.last]
 
-    def _next_link(self, draft: Draft, worth: float, row_seconds: float) -> Link | None:
+    def _next_token(self, draft: Draft, worth: float, row_seconds: float) -> DraftToken | None:
         """`worth` is what a right guess here would save, given the chance of getting this far."""
         matcher = draft.matcher
         if matcher and (forced := matcher.forced()) is not None:
-            return Link(forced, "schema", 1.0, [], forced=True)
+            return DraftToken(forced, "schema", 1.0, [], forced=True)
         guesses = [guess for source in draft.sources for guess in source.guesses(draft.history)]
         if matcher:
             refused = {token for token in {guess.token for guess in guesses} if not matcher.permits(token)}
             guesses = [guess for guess in guesses if guess.token not in refused]
-        streak = min((draft.streak + len(draft.links)).bit_length(), 5)
+        streak = min((draft.streak + len(draft.proposed)).bit_length(), 5)
         situation = (f"streak {streak}", "greedy" if draft.sampler.settings.greedy else "sampled")
         candidates = self._calibration.rank(guesses, situation)
 
@@ -155,7 +161,7 @@ class Controller:
         if self._model:
             without = max(0.0, candidates[0].probability * worth - row_seconds) if candidates else 0.0
             gain = self._model.hit_rate * worth - row_seconds - without
-            proposal = self._model.propose(draft.history, draft.sampler, gain, may_probe=not draft.links)
+            proposal = self._model.propose(draft.history, draft.sampler, gain, may_probe=not draft.proposed)
         if proposal:
             candidates = self._calibration.rank([*guesses, proposal.guess], situation)
         if not candidates:
@@ -164,18 +170,20 @@ class Controller:
         if proposal and proposal.distribution is not None:
             # Setting a drawn token aside because of what it is would bias the output.
             chosen = next(candidate for candidate in candidates if candidate.token == proposal.guess.token)
-        link = Link(chosen.token, chosen.source, chosen.probability, candidates, last=self._vocab.is_end(chosen.token))
+        drafted = DraftToken(
+            chosen.token, chosen.source, chosen.probability, candidates, last=self._vocab.is_end(chosen.token)
+        )
         if proposal:
-            link.model_token, link.drawn_from = proposal.guess.token, proposal.distribution
-            link.last |= bool(matcher and not matcher.permits(link.token))
-        return link
+            drafted.model_token, drafted.drawn_from = proposal.guess.token, proposal.distribution
+            drafted.last |= bool(matcher and not matcher.permits(drafted.token))
+        return drafted
 
     def observe(self, draft: Draft, token: int) -> None:
         """Score the proposals for a position, sent or not, against the token that came."""
-        if link := draft.advance(token):
-            self._calibration.learn(link.candidates, token)
-            if self._model and link.model_token is not None:
-                self._model.note_result(link.model_token == token)
+        if drafted := draft.advance(token):
+            self._calibration.learn(drafted.candidates, token)
+            if self._model and drafted.model_token is not None:
+                self._model.note_result(drafted.model_token == token)
 
     def note_yield(self, rows: int, tokens: int) -> None:
         """One running sequence got `tokens` out of its `rows` in a step."""

@@ -25,14 +25,14 @@ class StepCosts:
         # After the knots: per row with logits, per thousand cells read, and per thousand row-cell pairs.
         self.weights: Vector = unit * (flat + 0.15 * rising + np.r_[0 * KNOTS, 0.02, 0.1, 0.02])
         stairs = np.diag(np.r_[0.08 + 0.012 * KNOTS, 0.02, 0.1, 0.02] ** 2)
-        self._first_doubt = unit**2 * (np.outer(flat, flat) + 0.15**2 * np.outer(rising, rising) + stairs)
-        self._doubt: Vector = self._first_doubt.copy()
+        self._prior_covariance = unit**2 * (np.outer(flat, flat) + 0.15**2 * np.outer(rising, rising) + stairs)
+        self._covariance: Vector = self._prior_covariance.copy()
         self._hats = np.array([np.interp(np.arange(KNOTS[-1] + 1), KNOTS, knot) for knot in np.eye(len(KNOTS))]).T
         self._tabulate()
 
     def adopt(self, weights: list[float]) -> None:
         """Start from what an earlier run learnt."""
-        self.weights, self._doubt = np.array(weights), self._first_doubt * 0.05
+        self.weights, self._covariance = np.array(weights), self._prior_covariance * 0.05
         self._tabulate()
 
     def _tabulate(self) -> None:
@@ -52,12 +52,12 @@ class StepCosts:
     def observe(self, rows: int, outputs: int, cells: int, pairs: int, seconds: float) -> None:
         features = np.concatenate([self._hats[rows], (outputs, cells / CELLS, pairs / CELLS)])
         drift = DRIFT * self.weights
-        self._doubt += drift[:, None] * drift + FORGETTING * self._first_doubt
-        spread = self._doubt @ features
+        self._covariance += drift[:, None] * drift + FORGETTING * self._prior_covariance
+        spread = self._covariance @ features
         expected = float(features @ self.weights)
         variance = float(features @ spread) + (NOISE * expected) ** 2
         limit = OUTLIER * variance**0.5
         gain = spread / variance
         self.weights += gain * min(limit, max(-limit, seconds - expected))
-        self._doubt -= gain[:, None] * spread
+        self._covariance -= gain[:, None] * spread
         self._tabulate()

@@ -11,7 +11,7 @@ from reame.sampling.sampler import Sampler
 
 
 @dataclass(slots=True)
-class Link:
+class DraftToken:
     token: int
     source: str
     probability: float
@@ -30,22 +30,22 @@ class Draft:
         self.sources = sources
         self.sampler = sampler
         self.matcher = matcher
-        self.links: deque[Link] = deque()
+        self.proposed: deque[DraftToken] = deque()
         self.streak = 0  # How many of the latest real tokens were proposed.
 
-    def append(self, link: Link) -> None:
-        self.links.append(link)
-        self.history.push(link.token)
+    def append(self, drafted: DraftToken) -> None:
+        self.proposed.append(drafted)
+        self.history.push(drafted.token)
 
-    def advance(self, token: int) -> Link | None:
+    def advance(self, token: int) -> DraftToken | None:
         """Move past a real token, and return what had been proposed for its position."""
-        real = len(self.history.tokens) - len(self.links)
-        link = self.links.popleft() if self.links else None
-        if link and link.token == token:
+        real = len(self.history.tokens) - len(self.proposed)
+        drafted = self.proposed.popleft() if self.proposed else None
+        if drafted and drafted.token == token:
             self.streak += 1
         else:
             self.streak = 0
-            self.links.clear()
+            self.proposed.clear()
             self.history.rewind(real)
             self.history.push(token)
-        return link
+        return drafted

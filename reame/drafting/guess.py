@@ -15,7 +15,7 @@ class Guess(NamedTuple):
     buckets: tuple[str, ...]  # Kinds of guess whose record on this host adjusts those odds.
 
 
-class Folding(dict[int, str]):
+class Normalizer(dict[int, str]):
     """One character per token, the same for tokens that differ only in case or a leading space.
 
     As strings, token sequences can be searched at the speed of `str.rfind`.
@@ -38,11 +38,14 @@ class Folding(dict[int, str]):
 class History:
     """A sequence's tokens, followed by the draft so far."""
 
-    def __init__(self, vocab: Vocab, folding: Folding, prompt: Sequence[int], last_message: int) -> None:
+    def __init__(
+        self, vocab: Vocab, normalizer: Normalizer, prompt: Sequence[int], last_message: int, scope: object = ""
+    ) -> None:
         self._vocab = vocab
-        self._folding = folding
+        self._normalizer = normalizer
+        self.scope = scope  # Nothing of it may be drafted for, or shared with, another scope.
         self.tokens = list(prompt)
-        self.folded = folding.of(prompt)
+        self.normalized = normalizer.of(prompt)
         self.text = b"".join(map(vocab.piece, prompt[-PROMPT_TOKENS_AS_TEXT:]))
         self.last_message = last_message
         self.prompt_length = len(prompt)
@@ -50,13 +53,13 @@ class History:
 
     def push(self, token: int) -> None:
         self.tokens.append(token)
-        self.folded += self._folding[token]
+        self.normalized += self._normalizer[token]
         self.text += self._vocab.piece(token)
 
     def rewind(self, length: int) -> None:
         dropped = sum(len(self._vocab.piece(token)) for token in self.tokens[length:])
         del self.tokens[length:]
-        self.folded = self.folded[:length]
+        self.normalized = self.normalized[:length]
         self.text = self.text[: len(self.text) - dropped]
 
 

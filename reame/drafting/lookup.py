@@ -5,11 +5,11 @@ from reame.drafting.guess import Guess, History
 LENGTHS = (1, 2, 3, 4, 6, 10, 16, 32)
 
 
-def longest_match(haystack: str, folded: str, start: int, stop: int) -> tuple[int, int]:
-    """Where the longest suffix of `folded` last ends in haystack[start:stop], and that match's level in LENGTHS."""
+def longest_match(haystack: str, normalized: str, start: int, stop: int) -> tuple[int, int]:
+    """Where the longest suffix of `normalized` last ends in haystack[start:stop], and that match's level in LENGTHS."""
     end, level = 0, -1
     for length in LENGTHS:
-        found = haystack.rfind(folded[-length:], start, stop) if length <= len(folded) else -1
+        found = haystack.rfind(normalized[-length:], start, stop) if length <= len(normalized) else -1
         if found < 0:
             break
         end = stop = found + length  # A longer match cannot end later than a shorter one.
@@ -21,18 +21,18 @@ class PromptLookup:
     """The parts of a chat are searched apart: a value comes from the last message, its format from the examples."""
 
     def guesses(self, history: History) -> list[Guess]:
-        folded, found = history.folded, []
+        normalized, found = history.normalized, []
         for part, start, stop in (
             ("examples", 0, history.last_message),
             ("input", history.last_message, history.prompt_length),
-            ("answer", history.prompt_length, len(folded)),
+            ("answer", history.prompt_length, len(normalized)),
         ):
-            stop = min(stop, len(folded)) - 1
-            end, level = longest_match(folded, folded, start, max(start, stop))
+            stop = min(stop, len(normalized)) - 1
+            end, level = longest_match(normalized, normalized, start, max(start, stop))
             if level >= 0:
-                match = folded[-LENGTHS[level] :]
-                places = folded.count(match, start, stop)
-                agreeing = folded.count(match + folded[end], start, stop + 1)
+                match = normalized[-LENGTHS[level] :]
+                places = normalized.count(match, start, stop)
+                agreeing = normalized.count(match + normalized[end], start, stop + 1)
                 support = "once" if places == 1 else "always" if agreeing >= places else "mixed"
                 prior = 0.7 * level - 1.8 + {"once": 0, "always": 0.7, "mixed": -0.7}[support]
                 buckets = (f"{part} {level}", f"{part} {support}", f"{part} {level} {support}")

@@ -34,6 +34,7 @@ class DraftModel:
         self._clock = clock
         self._held: list[NDArray[np.int32]] = [np.zeros(0, np.int32)] * backend.slots
         self._owners: list[History | None] = [None] * backend.slots
+        self._scopes: list[object] = [None] * backend.slots
         self._probe_seconds = 0.0
         self.call_seconds = 0.0
         self.row_seconds = 0.0
@@ -49,12 +50,24 @@ class DraftModel:
         """Its slot keeps its tokens, as a prefix for the next request."""
         self._owners = [None if owner is history else owner for owner in self._owners]
 
+    def forget(self, scope: object) -> None:
+        for slot, held_for in enumerate(self._scopes):
+            if held_for == scope:
+                self._clear(slot)
+                self._scopes[slot] = None
+
+    def _clear(self, slot: int) -> None:
+        self._backend.truncate(slot, 0)
+        self._held[slot] = np.zeros(0, np.int32)
+
     def propose(self, history: History, sampler: Sampler, worth: float, may_probe: bool) -> Proposal | None:
         """The next token, if a proposal costs less than the `worth` in seconds that it is expected to save."""
         if worth <= self.call_seconds and not (may_probe and self._probe_seconds >= self.call_seconds):
             return None
         tokens = np.array(history.tokens, np.int32)
         slot = self._slot_for(history, tokens)
+        if slot is None:
+            return None
         start = len(self._held[slot])
         catching_up = (len(tokens) - start - 1) * self.row_seconds
         if worth <= self.call_seconds + catching_up / EXPECTED_PROPOSALS:
@@ -64,16 +77,22 @@ class DraftModel:
         logits = self._run(slot, tokens, start)
         return None if logits is None else self._choose(logits, sampler, len(tokens))
 
-    def _slot_for(self, history: History, tokens: NDArray[np.int32]) -> int:
+    def _slot_for(self, history: History, tokens: NDArray[np.int32]) -> int | None:
         """The history's slot, cut back to what it shares with `tokens`, short of the last."""
         if history in self._owners:
             slot = source = self._owners.index(history)
         else:
-            shared = [shared_length(held, tokens) for held in self._held]
+            shared = [
+                shared_length(held, tokens) if scope == history.scope else -1
+                for held, scope in zip(self._held, self._scopes, strict=True)
+            ]
             source = shared.index(max(shared))
-            slot = max((s for s, owner in enumerate(self._owners) if owner is None), key=shared.__getitem__)
-            self._owners[slot] = history
-        length = shared_length(self._held[source], tokens[:-1])
+            free = [slot for slot, owner in enumerate(self._owners) if owner is None]
+            if not free:
+                return None  # Preempted sequences hold on to theirs.
+            slot = max(free, key=shared.__getitem__)
+        length = shared_length(self._held[source], tokens[:-1]) if self._scopes[source] == history.scope else 0
+        self._owners[slot], self._scopes[slot] = history, history.scope
         self._backend.truncate(slot, length if source == slot else 0)
         if source != slot and length:
             self._backend.copy(source, slot, 0, length)
@@ -86,11 +105,13 @@ class DraftModel:
         began = self._clock()
         try:
             logits = self._backend.run(Batch.of([Run(slot, start, tokens[start:stop].tolist(), stop == len(tokens))]))
+            if len(logits) and not np.isfinite(logits.max()):
+                self.note_result(hit=False)
+                raise BackendError("The draft model gave no usable logits.")
         except BackendError:
-            # Most likely its pool is full. Drafts are optional, so start afresh.
+            # Its pool is full, or holds NaNs. Drafts are optional, so start afresh.
             for other in range(self._backend.slots):
-                self._backend.truncate(other, 0)
-                self._held[other] = tokens[:0]
+                self._clear(other)
             return None
         seconds = self._clock() - began
         if stop - start <= 4:

@@ -1,5 +1,6 @@
 """Move KV between the pool and the block store. Only memory copies happen on the scheduler thread."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Callable
@@ -9,10 +10,13 @@ from dataclasses import dataclass, field
 from reame.arrays import shared_length
 from reame.cache.block_index import BlockRef
 from reame.cache.blocks import MIN_TOKENS, BlockStore, StoredPrefix
-from reame.engine.pool import Pool, Slot
+from reame.engine.pool import Pool
 from reame.engine.sequence import Sequence
+from reame.engine.slot import Slot
 from reame.ffi.backend import Backend
 from reame.fleet.blocks import RemoteRef
+
+log = logging.getLogger(__name__)
 
 READ_AHEAD = 4
 # After waiting this long for one block, computing it is the better bet.
@@ -33,15 +37,16 @@ class _Export:
     generation: int
     done: int
     stop: int
-    insist: bool
+    force: bool  # Write it even if the write budget is spent.
     ticket: int = 0  # Its latest write's number in the worker's queue.
 
 
-class BlockTraffic:
+class KVConnector:
     def __init__(self, store: BlockStore, backend: Backend, pool: Pool, wake: Callable[[], None]) -> None:
         self._store = store
         self._backend = backend
         self._pool = pool
+        self._strategy = pool.strategy
         self._wake = wake
         self._readers = ThreadPoolExecutor(2, "reame-reader")
         self._fetchers = ThreadPoolExecutor(2, "reame-fetcher")  # Apart, so that a slow Redis delays no read from disk.
@@ -51,31 +56,32 @@ class BlockTraffic:
     def begin(self, sequence: Sequence) -> None:
         """The sequence has just been given a slot."""
         if prefix := sequence.job.stored:
-            self._fetches[sequence] = _Fetch(prefix, deque(prefix.blocks))
+            if not sequence.job.scoring_prompt:
+                self._fetches[sequence] = _Fetch(prefix, deque(prefix.blocks))
             self._save_prompt(sequence, prefix)
 
     def end(self, sequence: Sequence) -> None:
         self._fetches.pop(sequence, None)
 
     def _save_prompt(self, sequence: Sequence, prefix: StoredPrefix) -> None:
-        if sequence.slot and not self._backend.recurrent:
-            self._save(sequence.slot, prefix, prefix.length, prefix.chain.length, sequence.job.request.kind == "warm")
+        if sequence.slot:
+            self._save(sequence.slot, prefix, self._strategy.to_save_of_prompt(prefix), sequence.job.request.background)
 
     def lacks_what_to_warm(self, sequence: Sequence, source: Slot) -> bool:
         """Whether a sliding window has dropped cells that the disk still needs. Then they must be computed again."""
         prefix = sequence.job.stored
-        if not (prefix and sequence.job.request.kind == "warm" and self._backend.window):
+        if not (prefix and sequence.job.request.background):
             return False
-        return prefix.length < min(prefix.chain.length, self._backend.lowest_position(source.number))
+        return prefix.length < min(prefix.chain.length, self._strategy.first_savable(source))
 
     def save_checkpoint(self, sequence: Sequence, kept: Slot) -> None:
-        prefix = sequence.job.stored
-        if prefix and self._backend.recurrent and prefix.length < kept.length:
-            self._save(kept, prefix, 0, kept.length, sequence.job.request.kind == "warm")
+        if prefix := sequence.job.stored:
+            positions = self._strategy.to_save_of_checkpoint(prefix, kept.length)
+            self._save(kept, prefix, positions, sequence.job.request.background)
 
-    def _save(self, slot: Slot, prefix: StoredPrefix, start: int, stop: int, insist: bool) -> None:
-        if stop - start >= (1 if insist else MIN_TOKENS):
-            self._exports[slot] = _Export(prefix, slot.generation, start, stop, insist)
+    def _save(self, slot: Slot, prefix: StoredPrefix, positions: range, force: bool) -> None:
+        if len(positions) >= (1 if force else MIN_TOKENS):
+            self._exports[slot] = _Export(prefix, slot.generation, positions.start, positions.stop, force)
 
     def restore(self, sequence: Sequence) -> bool:
         """Add the blocks that have been read, and say whether more are coming."""
@@ -88,7 +94,9 @@ class BlockTraffic:
                 break
             fetch.reading.popleft()
             fetch.progress_at = time.monotonic()
-            state = reading.result()
+            if error := reading.exception():
+                log.warning("a cached block could not be read, and is computed instead: %r", error)
+            state = None if error else reading.result()
             if state is None:
                 self._write_again_from(ref, sequence, fetch.prefix)
             if state is None or not self._insert(sequence, ref, state):
@@ -114,10 +122,8 @@ class BlockTraffic:
         assert slot and sequence.job.stored
         if stop <= slot.length:
             return True
-        if self._backend.recurrent:
-            self._pool.truncate(slot, 0)
-        # The whole block needs cells for a moment, however little of it is wanted.
-        needed = stop if self._backend.recurrent else sequence.job.stored.chain.block
+        keep, needed = self._strategy.restore(slot, sequence.job.stored.chain, stop)
+        self._pool.truncate(slot, keep)
         if not self._pool.make_room(needed) or not self._backend.restore(slot.number, state, slot.length, stop):
             return False
         self._pool.extend(slot, sequence.known[slot.length : stop])
@@ -138,38 +144,36 @@ class BlockTraffic:
 
     def export(self) -> None:
         """Hand finished blocks to the writer, while its queue has room. The rest wait in the pool."""
-        # Blocks from the fleet go to the disk too, but not before they have all come in. A window cannot wait.
+        # Blocks from the fleet are written once they have all come in, unless a sliding window may drop them first.
         restoring = [each.slot for each, fetch in self._fetches.items() if fetch.reading and each.prefilling]
         for slot, export in list(self._exports.items()):
             if export.generation != slot.generation:
                 del self._exports[slot]
-            elif export.done < export.stop and (self._backend.window or slot not in restoring):
+            elif export.done < export.stop and (self._strategy.drops_cells or slot not in restoring):
                 self._export(slot, export)
 
     def _export(self, slot: Slot, export: _Export) -> None:
         chain, worker = export.prefix.chain, self._store.worker
         if not slot.busy:
             export.stop = min(export.stop, slot.length)
-        if not self._backend.recurrent:
+        if self._strategy.saves_blocks:
             self._skip_what_others_wrote(slot, export)
         while export.done < export.stop and worker.has_room:
-            stop = export.stop
-            if not self._backend.recurrent:
-                stop = min(stop, chain.block_start(export.done) + chain.block)
+            stop = self._strategy.piece_end(chain, export.done, export.stop)
             if slot.length < stop:
                 return
             state = self._backend.save(slot.number, export.done, stop)
             if state is None:
                 export.stop = export.done
                 return
-            self._store.offer(export.prefix, export.done, stop, state, export.insist)
+            self._store.offer(export.prefix, export.done, stop, state, export.force)
             export.done, export.ticket = stop, worker.accepted
 
     def _skip_what_others_wrote(self, slot: Slot, export: _Export) -> None:
         """Blocks that were still queued when this request looked at the disk."""
         for other, theirs in self._exports.items():
             unseen = theirs.ticket > export.prefix.writes_completed and theirs.generation == other.generation
-            if unseen and theirs.done > export.done and theirs.insist >= export.insist:
+            if unseen and theirs.done > export.done and theirs.force >= export.force:
                 export.done = max(export.done, min(theirs.done, shared_length(slot.tokens, other.tokens)))
 
     def close(self) -> None:

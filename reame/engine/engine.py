@@ -1,4 +1,4 @@
-"""The engine's front door, and the thread behind it."""
+"""The engine as other threads use it, and the scheduler thread behind it."""
 
 import copy
 import dataclasses
@@ -29,8 +29,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 FLUSH_SECONDS = 8.0
-KEEP_LESSONS_SECONDS = 60.0
-POLL_SECONDS = 0.05  # While only the disk can let the scheduler go on.
+KEEP_CALIBRATION_SECONDS = 60.0
+POLL_SECONDS = 0.05  # How often to look again while every sequence waits on the disk.
 
 
 class Engine:
@@ -56,9 +56,9 @@ class Engine:
         self._wake = threading.Event()
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._closing = False
-        self._door = threading.Lock()  # Nothing may enter the ring after its last emptying.
-        if controller and (lessons := stores.lessons()):
-            controller.restore(lessons)
+        self._submit_lock = threading.Lock()  # So that nothing is queued after shutdown has emptied the queues.
+        if controller and (calibration := stores.lessons()):
+            controller.restore(calibration)
         self.scheduler = Scheduler(backend, vocab, parallel, costs, controller, stores, self._wake.set, clock)
         self._thread = threading.Thread(target=self._serve, name="reame-scheduler", daemon=True)
 
@@ -88,7 +88,7 @@ class Engine:
         request = self.check(request)
         job = Job(request, (np.flatnonzero(np.isin(request.prompt, self._ends)) + 1).tolist())
         answer = self.stores.look_up(job)
-        with self._door:
+        with self._submit_lock:
             if self._closing:
                 raise Unavailable("The engine has stopped.")
             if answer:
@@ -102,7 +102,7 @@ class Engine:
     def run_between_steps(self, function: Callable[[], T]) -> Future[T]:
         """Run a short function on the scheduler thread, taking turns with decode steps."""
         future: Future[T] = Future()
-        with self._door:
+        with self._submit_lock:
             if self._closing:
                 raise Unavailable("The engine has stopped.")
             self._calls.append((function, future))
@@ -141,12 +141,12 @@ class Engine:
             while not self._closing:
                 stepped = scheduler.step()
                 if not (self._run_next_call() or stepped):
-                    unsaved = scheduler.traffic and scheduler.traffic.unsaved()
+                    unsaved = scheduler.connector and scheduler.connector.unsaved()
                     unfinished = scheduler.jobs or len(scheduler.ring) or unsaved
                     self._wake.wait(POLL_SECONDS if unfinished else None)
                     self._wake.clear()
-                if time.monotonic() - kept_at > KEEP_LESSONS_SECONDS:
-                    self._keep_lessons()
+                if time.monotonic() - kept_at > KEEP_CALIBRATION_SECONDS:
+                    self._keep_calibration()
                     kept_at = time.monotonic()
             self._wind_down()
         except BaseException as error:
@@ -160,27 +160,27 @@ class Engine:
         scheduler, deadline = self.scheduler, time.monotonic() + FLUSH_SECONDS
         for job in list(scheduler.jobs):
             scheduler.end(job, Unavailable("The server is shutting down."))
-        while scheduler.traffic and scheduler.traffic.unsaved() and time.monotonic() < deadline:
-            scheduler.traffic.export()
+        while scheduler.connector and scheduler.connector.unsaved() and time.monotonic() < deadline:
+            scheduler.connector.export()
             if self.stores.worker:
                 self.stores.worker.flush(POLL_SECONDS)
-        self._keep_lessons()
+        self._keep_calibration()
         self.stores.close(max(0.0, deadline - time.monotonic()))
 
-    def _keep_lessons(self) -> None:
+    def _keep_calibration(self) -> None:
         if self._controller and self.scheduler.stats.steps:
             self.stores.keep_lessons(self._controller.dump())
 
     def _fail_all(self) -> None:
-        with self._door:
+        with self._submit_lock:
             self._closing = True
         for job in (*self.scheduler.jobs, *iter(self.scheduler.ring.pop, None)):
             job.fail(Unavailable("The engine has stopped."))
         for _, future in self._calls:
             if future.set_running_or_notify_cancel():
                 future.set_exception(Unavailable("The engine has stopped."))
-        if self.scheduler.traffic:
-            self.scheduler.traffic.close()
+        if self.scheduler.connector:
+            self.scheduler.connector.close()
 
     def close(self) -> None:
         """Fail what is still running, write what is still queued, and stop."""

@@ -12,6 +12,7 @@ from reame.cache.blocks import StoredPrefix
 from reame.engine.conclave import Conclave
 from reame.engine.request import Answer, Choice, Delta, Outcome, Request
 from reame.errors import Cancelled
+from reame.sampling.sampler import Logprob, logprob_of
 
 
 class Job:
@@ -21,6 +22,7 @@ class Job:
         self.boundaries = boundaries  # Where the prompt's messages end.
         # Only requests of one scope share KV. A request that may not use the cache is a scope of its own.
         self.scope: object = request.scope if request.use_cache else self
+        self.owner = self if request.owner is None else request.owner
         self.stored: StoredPrefix | None = None
         self.archive: ArchiveStore | None = None  # Earlier answers of this scope, to draft from.
         self.answer_name: bytes | None = None
@@ -28,7 +30,8 @@ class Job:
         self.choices: dict[int, Choice] = {}
         self.started = 0  # How many of the n sequences have been queued.
         # The logits after the prompt, so that the other choices need not compute even its last token.
-        self.opening: Logits | None = None
+        self.prompt_logits: Logits | None = None
+        self.prompt_logprobs: list[Logprob] = []
         self.reused_tokens = len(request.prompt)
         self.completion_tokens = self.accepted_drafts = self.rejected_drafts = 0
         self.first_token_seconds = 0.0
@@ -42,6 +45,17 @@ class Job:
     @property
     def unwanted(self) -> bool:
         return self._cancelled or self.request.abandoned()
+
+    @property
+    def scoring_prompt(self) -> bool:
+        """Whether some prompt tokens still need their logprobs, for which cached KV is no use."""
+        return self.request.prompt_logprobs is not None and len(self.prompt_logprobs) < len(self.prompt) - 1
+
+    def score_prompt(self, start: int, logits: Logits) -> None:
+        """`logits` are those of consecutive positions from `start`."""
+        prompt, alternatives = self.request.prompt, self.request.prompt_logprobs or 0
+        for position in range(len(self.prompt_logprobs), min(start + len(logits), len(prompt) - 1)):
+            self.prompt_logprobs.append(logprob_of(logits[position - start], prompt[position + 1], alternatives))
 
     def events(self, patience: float | None = None) -> Iterator[Delta | Outcome | None]:
         """Deltas if the request streams, then the outcome. None whenever `patience` seconds pass in silence."""
@@ -75,8 +89,9 @@ class Job:
     def answer(self) -> Answer:
         if self.conclave:
             tally = self.conclave.tally(self.choices)
-            return Answer([self.choices[tally.winner]], self.completion_tokens, tally)
-        return Answer([self.choices[index] for index in range(self.request.n)], self.completion_tokens)
+            return Answer([self.choices[tally.winner]], self.completion_tokens, tally, self.prompt_logprobs)
+        choices = [self.choices[index] for index in range(self.request.n)]
+        return Answer(choices, self.completion_tokens, None, self.prompt_logprobs)
 
     def succeed(self, answer: Answer, replayed: bool = False) -> None:
         if self.request.stream and (replayed or self.conclave):

@@ -1,16 +1,19 @@
-"""Decide what goes into one step: running sequences, then prefill chunks, then drafts. It never calls the model."""
+"""Decide what goes into one step: decoding sequences, then prefill chunks, then drafts. It never calls the model."""
 
+import logging
 from dataclasses import dataclass, field
 from itertools import islice
 
 from reame.drafting.controller import Controller, Load
 from reame.drafting.costs import StepCosts
-from reame.drafting.draft import Link
+from reame.drafting.draft import DraftToken
 from reame.engine.sequence import Sequence
 from reame.ffi.backend import Backend
 from reame.ffi.batch import Run
 
-# How long a step with prefill may take: while others wait for their next token, and while only a cancel could.
+log = logging.getLogger(__name__)
+
+# How long a step with prefill may take: when other sequences wait for a token, and when only a cancel waits.
 SHARED_STEP_SECONDS = 0.35
 LONE_STEP_SECONDS = 1.0
 MIN_PREFILL_ROWS = 16
@@ -22,27 +25,33 @@ class Work:
 
     sequence: Sequence
     rows: int  # Of its own tokens.
-    links: list[Link] = field(default_factory=list)
-    silent: tuple[int, ...] = ()
+    proposed: list[DraftToken] = field(default_factory=list)
+    without_logits: tuple[int, ...] = ()  # Draft rows whose next token a grammar forces.
 
     def __post_init__(self) -> None:
         self.start = self.sequence.computed
         self.samples = self.start + self.rows == len(self.sequence.tokens) and self.sequence.tokens_left > 0
+        self.scores_prompt = self.sequence.job.scoring_prompt
+        self.own_outputs = self.rows if self.scores_prompt else int(self.samples)
 
     @property
     def outputs(self) -> int:
-        return self.samples + len(self.links) - len(self.silent)
+        return self.own_outputs + len(self.proposed) - len(self.without_logits)
 
     def run(self) -> Run:
         assert self.sequence.slot
-        tokens = self.sequence.tokens[self.start : self.start + self.rows] + [link.token for link in self.links]
-        return Run(self.sequence.slot.number, self.start, tokens, self.samples + len(self.links), self.silent)
+        tokens = self.sequence.tokens[self.start : self.start + self.rows] + [
+            drafted.token for drafted in self.proposed
+        ]
+        return Run(
+            self.sequence.slot.number, self.start, tokens, self.own_outputs + len(self.proposed), self.without_logits
+        )
 
 
 def load_of(plan: list[Work]) -> Load:
     rows = outputs = cells = pairs = 0
     for work in plan:
-        count = work.rows + len(work.links)
+        count = work.rows + len(work.proposed)
         rows, outputs = rows + count, outputs + work.outputs
         cells, pairs = cells + work.start, pairs + count * (work.start + count // 2)
     return Load(rows, outputs, cells, pairs)
@@ -64,14 +73,30 @@ class Planner:
         if prefilling:
             seconds = SHARED_STEP_SECONDS if decoding else LONE_STEP_SECONDS
             rows = min(rows, max(MIN_PREFILL_ROWS, self._costs.rows_within(seconds, prefilling[0].computed)))
+        spare_outputs = self._backend.max_outputs - len(decoding) - len(prefilling)
         for sequence in prefilling:
             stop = min([len(sequence.tokens), *(at for at in sequence.checkpoints if at > sequence.computed)])
+            if sequence.job.scoring_prompt:
+                stop = min(stop, sequence.computed + 1 + spare_outputs)
+                spare_outputs -= stop - sequence.computed - 1
             if rows:
                 plan.append(Work(sequence, min(rows, stop - sequence.computed)))
                 rows -= plan[-1].rows
         return plan
 
     def add_drafts(self, plan: list[Work], free_cells: int) -> None:
+        """Drafts are optional, so a fault in one of their sources only ends the drafting for this step's sequences."""
+        try:
+            self._add_drafts(plan, free_cells)
+        except Exception:
+            log.exception("drafting failed, and these requests go on without it")
+            for work in plan:
+                work.proposed, work.without_logits = [], ()
+                if self._controller and work.sequence.draft:
+                    self._controller.end(work.sequence.draft)
+                work.sequence.draft = None
+
+    def _add_drafts(self, plan: list[Work], free_cells: int) -> None:
         drafting = [(work, work.sequence.draft) for work in plan if work.samples and work.sequence.draft]
         if not (self._controller and drafting):
             return
@@ -79,6 +104,8 @@ class Planner:
         spare = min(backend.max_rows - load.rows, backend.max_outputs - load.outputs, free_cells - load.rows)
         limits = [(draft, work.sequence.tokens_left - 1) for work, draft in drafting]
         for (work, draft), length in zip(drafting, self._controller.plan(limits, load, spare), strict=True):
-            work.links = list(islice(draft.links, length))
-            if work.sequence.job.request.logprobs is None:
-                work.silent = tuple(row for row, link in enumerate(islice(draft.links, length + 1)) if link.forced)
+            work.proposed = list(islice(draft.proposed, length))
+            if work.sequence.job.request.logprobs is None and not work.scores_prompt:
+                work.without_logits = tuple(
+                    row for row, drafted in enumerate(islice(draft.proposed, length + 1)) if drafted.forced
+                )

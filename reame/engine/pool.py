@@ -8,32 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.arrays import shared_length
+from reame.engine.slot import Slot
+from reame.engine.strategies import strategy_for
 from reame.ffi.backend import Backend
-
-
-class Slot:
-    def __init__(self, number: int, capacity: int) -> None:
-        self.number = number
-        self.length = 0
-        self.busy = False  # An idle slot keeps its tokens as a prefix for later requests.
-        self.scope: object = None  # Only requests of this scope may take its tokens.
-        self.used_at = 0
-        self.generation = 0  # Changes whenever the slot is given to other tokens.
-        self._tokens = np.empty(capacity, np.int32)
-        self._cells = np.empty(capacity, np.int32)
-
-    @property
-    def tokens(self) -> NDArray[np.int32]:
-        return self._tokens[: self.length]
-
-    @property
-    def cells(self) -> NDArray[np.int32]:
-        return self._cells[: self.length]
-
-    def append(self, tokens: Sequence[int] | NDArray[np.int32], cells: Sequence[int] | NDArray[np.int32]) -> None:
-        start, self.length = self.length, self.length + len(tokens)
-        self._tokens[start : self.length] = tokens
-        self._cells[start : self.length] = cells
 
 
 class Match(NamedTuple):
@@ -43,15 +20,14 @@ class Match(NamedTuple):
 
 
 class Pool:
-    """Slots share cells, so each cell counts its users. The numbers are ours; only their count is the library's."""
+    """Slots share cells, so each cell has a reference count. Cell numbers are our own, not libllama's."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self.capacity = backend.cells
-        # Otherwise a prefix can be taken only where a checkpoint has kept it.
-        self.shares_freely = not (backend.recurrent or backend.window)
+        self.strategy = strategy_for(backend)
         self.slots = [Slot(number, backend.cells) for number in range(backend.slots)]
-        self._users = np.zeros(backend.cells, np.int16)
+        self._references = np.zeros(backend.cells, np.int16)
         self._free = list(range(backend.cells))
         self._clock = count(1)
 
@@ -67,15 +43,13 @@ class Pool:
         return int(held.sum())
 
     def longest_prefix(self, tokens: NDArray[np.int32], limit: int, scope: object) -> Match:
-        best, length, longest, window = None, 0, 0, self._backend.window
+        best, length, longest = None, 0, 0
         for slot in self.slots:
             if slot.length <= length or slot.scope != scope:
                 continue
             shared = shared_length(slot.tokens, tokens[:limit])
             longest = max(longest, shared)
-            if shared <= length or (self._backend.recurrent and shared < slot.length):
-                continue
-            if not window or 0 <= self._backend.lowest_position(slot.number) <= max(0, shared - window):
+            if shared > length and self.strategy.can_serve(slot, shared):
                 best, length = slot, shared
         return Match(best, length, longest)
 
@@ -90,9 +64,9 @@ class Pool:
 
     def _worth(self, slot: Slot) -> int:
         """The size class of what only this slot holds, so that single-use tails do not push out documents."""
-        if not self.shares_freely:
+        if not self.strategy.shares_any_prefix:
             return 0  # Here a slot is a checkpoint, worth keeping even when it shares every cell.
-        return (int((self._users[slot.cells] == 1).sum()) // 64).bit_length()
+        return (int((self._references[slot.cells] == 1).sum()) // 64).bit_length()
 
     def release(self, slot: Slot) -> None:
         slot.busy, slot.used_at = False, next(self._clock)
@@ -118,16 +92,16 @@ class Pool:
     def extend(self, slot: Slot, tokens: Sequence[int] | NDArray[np.int32]) -> None:
         """Record tokens that the backend has just added."""
         cells = [self._free.pop() for _ in tokens]
-        self._users[cells] = 1
+        self._references[cells] = 1
         slot.append(tokens, cells)
 
     def truncate(self, slot: Slot, length: int) -> None:
         if length < slot.length:
             self._backend.truncate(slot.number, length)
             cells = slot.cells[length:]
-            self._users[cells] -= 1
-            self._free += cells[self._users[cells] == 0].tolist()
-            slot.length = length
+            self._references[cells] -= 1
+            self._free += cells[self._references[cells] == 0].tolist()
+            slot.length, slot.rolled_back = length, True
 
     def discard(self, slot: Slot) -> None:
         """Empty a slot that may hold more than was recorded."""
@@ -138,7 +112,7 @@ class Pool:
         """Make `target` the first tokens of `source`. No KV is copied."""
         self.truncate(target, 0)
         self._backend.copy(source.number, target.number, 0, length)
-        self._users[source.cells[:length]] += 1
+        self._references[source.cells[:length]] += 1
         target.append(source.tokens[:length], source.cells[:length])
         source.used_at = next(self._clock)
 

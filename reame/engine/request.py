@@ -40,14 +40,19 @@ class Request:
     kind: Kind = "generate"
     warm: bool = False
     prompt_logprobs: int | None = None  # Report each prompt token's logprob, with so many alternatives.
-    ignore_eos: bool = False  # Go on past the model's end tokens.
+    ignore_eos: bool = False  # Never choose an end token.
     min_tokens: int = 0  # No end token is chosen, and no stop string counts, until the answer has so many tokens.
     max_reasoning_tokens: int | None = None  # Close the model's reasoning once it has so many tokens.
+    owner: object = None  # Requests with one owner, such as the prompts of one call, take their turns as one.
     abandoned: Callable[[], bool] = lambda: False
 
     @property
     def generates(self) -> bool:
         return self.kind == "generate"
+
+    @property
+    def background(self) -> bool:
+        return self.kind == "warm"
 
     @property
     def deterministic(self) -> bool:

@@ -1,17 +1,20 @@
-"""Who runs and who waits."""
+"""The running and waiting queues, and the policy that moves sequences between them."""
 
-from collections import deque
+from collections import Counter, deque
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reame.arrays import shared_length
 from reame.engine.job import Job
 from reame.engine.pool import Pool
 from reame.engine.sequence import Sequence
 
-# Cells left free for each running sequence, so that a newcomer is not parked a step later.
+# Cells left free for each running sequence, so that a newcomer is not preempted a step later.
 HEADROOM = 16
+# A prompt this many times shorter than the first in line may go before it.
+MUCH_SHORTER = 4
+# After so many have gone before it, the line waits for it, so that a long prompt cannot starve.
+MAX_OVERTAKEN = 32
 
 
 class Roster:
@@ -25,41 +28,63 @@ class Roster:
         self.warming: deque[Sequence] = deque()
 
     def queue_of(self, sequence: Sequence) -> deque[Sequence]:
-        return self.warming if sequence.job.request.kind == "warm" else self.waiting
+        return self.warming if sequence.job.request.background else self.waiting
 
     def admit(self) -> Sequence | None:
-        """Give a slot to the next in line, if there is room."""
-        warm = next((sequence for sequence in self.running if sequence.job.request.kind == "warm"), None)
-        line = self.waiting if self.waiting or warm else self.warming
+        """Give a slot to the next in line, if there is room or if a running sequence must make way."""
+        background = next((sequence for sequence in self.running if sequence.job.request.background), None)
+        line = self.waiting if self.waiting or background else self.warming
         if not line:
             return None
-        tokens = np.array(line[0].tokens, np.int32) if len(self.running) < self.parallel else None
-        if tokens is None or not self._fits(line[0], tokens):
-            if not warm:
+        shares = Counter(sequence.job.owner for sequence in self.running)
+        first = min(line, key=lambda sequence: shares[sequence.job.owner])
+        sequence = self._choose(line, first) if len(self.running) < self.parallel else None
+        if not sequence:
+            victim = background or self._over_its_share(shares, shares[first.job.owner])
+            if not victim:
                 return None
-            self.park(warm)
+            self.preempt(victim)
             return self.admit()
-        sequence = line.popleft()
-        match = self._pool.longest_prefix(tokens, len(tokens), sequence.job.scope)
-        sequence.place(self._pool.acquire(sequence.job.scope, spare=match.slot))
+        first.overtaken += sequence is not first
+        line.remove(sequence)
+        tokens, scope = np.array(sequence.tokens, np.int32), sequence.job.scope
+        match = self._pool.longest_prefix(tokens, len(tokens), scope)
+        sequence.place(self._pool.acquire(scope, spare=match.slot), tokens)
         self.running.append(sequence)
         return sequence
 
-    def _fits(self, sequence: Sequence, tokens: NDArray[np.int32]) -> bool:
+    def _choose(self, line: deque[Sequence], first: Sequence) -> Sequence | None:
+        """The first in line, unless a much shorter prompt waits behind it, or it does not fit and another does."""
+        shortest = min(line, key=lambda sequence: len(sequence.tokens))
+        candidates = [first]
+        if first.overtaken < MAX_OVERTAKEN and shortest is not first:
+            candidates.insert(len(shortest.tokens) * MUCH_SHORTER > len(first.tokens), shortest)
+        return next(filter(self._fits, candidates), None)
+
+    def _over_its_share(self, shares: Counter[object], share: int) -> Sequence | None:
+        """With every slot taken, the youngest sequence of a request that would still hold more after giving one up."""
+        if len(self.running) < self.parallel:
+            return None
+        victim = max(reversed(self.running), key=lambda sequence: shares[sequence.job.owner])
+        return victim if shares[victim.job.owner] >= share + 2 else None
+
+    def _fits(self, sequence: Sequence) -> bool:
         if not self.running:
             return True
-        promised = sum(len(other.tokens) - other.computed + HEADROOM for other in self.running)
-        if promised + len(tokens) + HEADROOM <= self._pool.free:
+        pool, job = self._pool, sequence.job
+        needed = sum(len(each.tokens) - each.computed + HEADROOM for each in (*self.running, sequence))
+        if needed <= pool.free:
             return True
-        peers = [other.known for other in self.running if other.job.scope == sequence.job.scope]
-        shared = max((shared_length(known, tokens) for known in peers), default=0) if self._pool.shares_freely else 0
-        return self._pool.held_by_busy() + promised + len(tokens) - shared + HEADROOM <= self._pool.capacity
+        peers = [other.known for other in self.running if other.job.scope == job.scope]
+        if peers and pool.strategy.shares_any_prefix and not job.scoring_prompt:
+            needed -= max(shared_length(known, sequence.known) for known in peers)
+        return pool.held_by_busy() + needed <= pool.capacity
 
-    def park_youngest(self) -> None:
-        self.park(max(reversed(self.running), key=lambda sequence: sequence.job.request.kind == "warm"))
+    def preempt_youngest(self) -> None:
+        self.preempt(max(reversed(self.running), key=lambda sequence: sequence.job.request.background))
 
-    def park(self, sequence: Sequence) -> None:
-        """Give up its KV, but keep its tokens, sampler and grammar, and its place at the head of the line."""
+    def preempt(self, sequence: Sequence) -> None:
+        """Give up its slot, but keep its tokens, sampler and grammar, and its place at the head of the line."""
         self.remove(sequence)
         self.queue_of(sequence).appendleft(sequence)
 

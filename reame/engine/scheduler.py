@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 from reame.drafting.controller import Controller
 from reame.drafting.costs import StepCosts
-from reame.engine.block_traffic import BlockTraffic
+from reame.drafting.draft import Draft
+from reame.engine.block_traffic import KVConnector
 from reame.engine.job import Job
 from reame.engine.planner import Planner, Work, load_of
 from reame.engine.pool import Pool
@@ -22,11 +23,13 @@ from reame.engine.verifier import Verifier
 from reame.errors import BackendError, Cancelled, ReameError
 from reame.ffi.backend import Backend
 from reame.ffi.batch import Batch
-from reame.text.vocab import Vocab
+from reame.text.vocab import Vocab, end_tokens
 
 log = logging.getLogger(__name__)
 
 RING_CAPACITY = 4096
+# Requests beyond this many stay in the ring, where they cost a step nothing but cannot overtake.
+MAX_JOBS = 256
 DRAFT_CELLS = 32  # Idle slots make way for this many draft rows.
 
 
@@ -45,6 +48,7 @@ class Scheduler:
         assert backend.slots >= parallel + 2, "a checkpoint and the best prefix each need an idle slot"
         self._backend = backend
         self._vocab = vocab
+        self._end_tokens = end_tokens(vocab)
         self._costs = costs
         self._controller = controller
         self._stores = stores
@@ -53,8 +57,8 @@ class Scheduler:
         self.stats = Stats()
         self.pool = Pool(backend)
         self.roster = Roster(self.pool, parallel)
-        self.traffic = BlockTraffic(stores.blocks, backend, self.pool, wake) if stores.blocks else None
-        self._reuse = Reuse(self.pool, self.traffic, backend.recurrent, self.stats)
+        self.connector = KVConnector(stores.blocks, backend, self.pool, wake) if stores.blocks else None
+        self._reuse = Reuse(self.pool, self.connector, self.stats)
         self._planner = Planner(backend, costs, controller)
         self._verifier = Verifier(self.pool, controller, self.stats)
         self.jobs: list[Job] = []
@@ -67,39 +71,46 @@ class Scheduler:
         plan = self._plan()
         if plan:
             self._run(plan)
-        if self.traffic:
-            self.traffic.export()
+        if self.connector:
+            self.connector.export()
         settled = self._settle()
         self.stats.step_seconds += self._clock() - began
         return bool(plan) or settled
 
     def _admit(self) -> None:
-        # The backlog stays in the ring, which is bounded.
-        while len(self.roster.waiting) <= self.roster.parallel and (job := self.ring.pop()):
+        # Warming requests do not count: however many wait, the others must get past them.
+        while len(self.jobs) - len(self.roster.warming) < MAX_JOBS and (job := self.ring.pop()):
             self.jobs.append(job)
-            if not job.unwanted:
+            if job.unwanted:
+                self.end(job, Cancelled())
+            else:
                 self._start_sequences(job)
         for job in [job for job in self.jobs if job.unwanted]:
             self.end(job, Cancelled())
         while sequence := self.roster.admit():
             self._reuse.begin(sequence)
+            if self._controller and sequence.job.request.generates and not sequence.draft:
+                sequence.draft = self._begin_draft(self._controller, sequence)
+
+    def _begin_draft(self, controller: Controller, sequence: Sequence) -> Draft:
+        job = sequence.job
+        last_message = max(job.boundaries[-2:-1], default=0)
+        history = controller.history(job.request.prompt, last_message, job.scope)
+        for token in sequence.tokens[len(job.prompt) :]:
+            history.push(token)
+        return controller.begin(
+            history, job.request.prediction, job.request.use_cache, sequence.sampler, sequence.matcher
+        )
 
     def _start_sequences(self, job: Job) -> None:
-        request = job.request
-        wanted = job.conclave.wanted(job.choices) if job.conclave else request.n
-        with self._blaming(job):
+        wanted = job.conclave.wanted(job.choices) if job.conclave else job.request.n
+        with self._failing_alone(job):
             for index in range(job.started, wanted):
-                sequence = Sequence(job, index, self._vocab)
+                sequence = Sequence(job, index, self._vocab, self._end_tokens)
                 line = self.roster.queue_of(sequence)
                 # Further candidates do not queue again.
                 line.insert(0 if job.choices else len(line), sequence)
                 job.started += 1
-                if self._controller and request.max_tokens:
-                    last_message = max(job.boundaries[-2:-1], default=0)
-                    archive, sampler = request.use_cache, sequence.sampler
-                    sequence.draft = self._controller.begin(
-                        request.prompt, last_message, request.prediction, archive, sampler, sequence.matcher
-                    )
                 self._verifier.take_forced(sequence)
                 sequence.flush()
 
@@ -109,8 +120,8 @@ class Scheduler:
             rows = sum(work.rows for work in plan)
             if self.pool.make_room(rows):
                 break
-            self.roster.park_youngest()
-            self.stats.parked += 1
+            self.roster.preempt_youngest()
+            self.stats.preempted += 1
         if self._controller and plan:
             self.pool.make_room(rows + DRAFT_CELLS)
             self._planner.add_drafts(plan, self.pool.free)
@@ -119,18 +130,18 @@ class Scheduler:
     def _ready(self) -> tuple[list[Sequence], list[Sequence]]:
         """The sequences that decode in this step, and those with a prompt to read."""
         running = [sequence for sequence in self.roster.running if not sequence.finish_reason]
-        running = [sequence for sequence in running if sequence.job.request.kind != "warm"] or running
+        running = [sequence for sequence in running if not sequence.job.request.background] or running
         if suspect := next((sequence.job for sequence in running if sequence.job in self._suspects), None):
             running = [sequence for sequence in running if sequence.job is suspect]
         prefilling = [sequence for sequence in running if sequence.prefilling]
-        # Turn about: short prompts get past a long one, and the long one still moves.
+        # Steps alternate between oldest first and shortest first, so a long prompt neither blocks others nor starves.
         if self.stats.steps % 2:
             prefilling.sort(key=lambda sequence: len(sequence.known) - sequence.computed)
         prefilling = self._reuse.catch_up(prefilling)
         for sequence in running:
             if sequence.slot and sequence.computed == len(sequence.tokens) and sequence.tokens_left:
-                with self._blaming(sequence.job):
-                    self._verifier.start_from_opening(sequence)
+                with self._failing_alone(sequence.job):
+                    self._verifier.start_from_prompt_logits(sequence)
                     sequence.flush()
         active = [sequence for sequence in running if sequence.slot and sequence.tokens_left]
         decoding = [sequence for sequence in active if not sequence.prefilling and not sequence.finish_reason]
@@ -162,19 +173,19 @@ class Scheduler:
         row = 0
         for work in plan:
             own, row = logits[row : row + work.outputs], row + work.outputs
-            if work.samples and work.sequence.slot:
-                with self._blaming(work.sequence.job):
+            if work.outputs and work.sequence.slot:
+                with self._failing_alone(work.sequence.job):
                     self._verifier.apply(work, own)
                     work.sequence.flush()
             self._reuse.after_step(work.sequence)
 
     def _recover(self, plan: list[Work], error: BackendError) -> None:
-        """A failed step leaves its slots in doubt, and does not say whose fault it was."""
+        """A failed step may leave its slots half written, and does not say which request caused it."""
         jobs = {work.sequence.job for work in plan}
         for work in reversed(plan):
             assert work.sequence.slot
             self.pool.discard(work.sequence.slot)
-            self.roster.park(work.sequence)
+            self.roster.preempt(work.sequence)
         if len(jobs) == 1:
             self.end(jobs.pop(), error)
         self._suspects |= jobs
@@ -183,16 +194,16 @@ class Scheduler:
         """Retire what has finished, and say whether anything had."""
         roster = self.roster
         for sequence in roster.running:
-            read_only = not sequence.job.request.max_tokens and not sequence.prefilling
+            prompt_read = not sequence.job.request.generates and not sequence.prefilling
             stored = sequence.job.stored
-            if read_only and not (self.traffic and stored and self.traffic.unsaved(stored)):
+            if prompt_read and not (self.connector and stored and self.connector.unsaved(stored)):
                 sequence.finish("length")
         finished = [sequence for sequence in (*roster.running, *roster.waiting) if sequence.finish_reason]
         for sequence in finished:
             self._stores.keep_generation(sequence.job, sequence.tokens)
             self._retire(sequence)
         for job in {sequence.job for sequence in finished}:
-            with self._blaming(job):
+            with self._failing_alone(job):
                 if job.conclave.decided(job.choices) if job.conclave else len(job.choices) == job.request.n:
                     answer = job.answer()
                     self._stores.keep_answer(job, answer)
@@ -203,8 +214,8 @@ class Scheduler:
 
     def _retire(self, sequence: Sequence) -> None:
         self.roster.remove(sequence)
-        if self.traffic:
-            self.traffic.end(sequence)
+        if self.connector:
+            self.connector.end(sequence)
         if self._controller and sequence.draft:
             self._controller.end(sequence.draft)
 
@@ -212,7 +223,10 @@ class Scheduler:
         """Its slots turn idle, so prefill that was done is there for a retry."""
         for sequence in self.roster.of(job):
             self._retire(sequence)
-        self.pool.forget(job)
+        if not job.request.use_cache:
+            self.pool.forget(job.scope)
+            if self._controller:
+                self._controller.forget(job.scope)
         self.jobs.remove(job)
         self._suspects.discard(job)
         if isinstance(result, Answer):
@@ -221,7 +235,7 @@ class Scheduler:
             job.fail(result)
 
     @contextmanager
-    def _blaming(self, job: Job) -> Iterator[None]:
+    def _failing_alone(self, job: Job) -> Iterator[None]:
         """A failure in one sequence ends that request alone."""
         try:
             yield

@@ -1,12 +1,14 @@
 """One choice of a request: its tokens, and the text that they make."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reame.arrays import Logits
 from reame.drafting.draft import Draft
 from reame.engine.job import Job
-from reame.engine.pool import Slot
+from reame.engine.reasoning_budget import ReasoningBudget
 from reame.engine.request import Choice, Delta, FinishReason, TokenProbability
+from reame.engine.slot import Slot
 from reame.sampling.acceptance import accept_or_resample
 from reame.sampling.sampler import Logprob, Sampler, logprob_of, probability_of
 from reame.text.stream import TextStream
@@ -16,7 +18,7 @@ from reame.text.vocab import Vocab
 class Sequence:
     """Prefill, decode, a cache hit and a forced token all just change the gap between `tokens` and `computed`."""
 
-    def __init__(self, job: Job, index: int, vocab: Vocab) -> None:
+    def __init__(self, job: Job, index: int, vocab: Vocab, end_tokens: list[int]) -> None:
         request = job.request
         self.job = job
         self.index = index
@@ -29,7 +31,11 @@ class Sequence:
         self.slot: Slot | None = None
         self.known = job.prompt  # The tokens that it had when it was last admitted.
         self.checkpoints: set[int] = set()
+        self.overtaken = 0  # How many later sequences were admitted before it.
         self._vocab = vocab
+        self._end_tokens = end_tokens
+        bound = request.max_reasoning_tokens
+        self._reasoning = None if bound is None else ReasoningBudget(vocab, request.form, bound)
         self._stream = TextStream(vocab, request.stop)
         self._texts: list[str] = []
         self._logprobs: list[Logprob] = []
@@ -51,24 +57,49 @@ class Sequence:
     @property
     def reusable(self) -> int:
         """How much may come from a cache: the last token is computed for its logits, unless those are at hand."""
-        at_hand = self.job.opening is not None and not self.has_sampled
+        if self.job.scoring_prompt:
+            return len(self.job.prompt_logprobs)
+        at_hand = self.job.prompt_logits is not None and not self.has_sampled
         return len(self.known) - (self.tokens_left > 0 and not at_hand)
 
-    def place(self, slot: Slot) -> None:
-        self.slot, self.known = slot, np.array(self.tokens, np.int32)
+    def place(self, slot: Slot, tokens: NDArray[np.int32]) -> None:
+        self.slot, self.known = slot, tokens
 
     def forced(self) -> int | None:
         """The next token, if it needs no logits."""
-        return self.matcher.forced() if self.matcher and self.job.request.logprobs is None else None
+        if self.job.request.logprobs is not None or self.job.scoring_prompt:
+            return None
+        if (closing := self._closing_token()) is not None:
+            return closing
+        return self.matcher.forced() if self.matcher else None
+
+    def _closing_token(self) -> int | None:
+        token = self._reasoning.due() if self._reasoning else None
+        # A grammar refuses the marker in the middle of a character.
+        return token if token is None or not self.matcher or self.matcher.permits(token) else None
+
+    @property
+    def _long_enough(self) -> bool:
+        return len(self.tokens) - len(self.job.prompt) >= self.job.request.min_tokens
+
+    def _allowed(self, logits: Logits) -> Logits:
+        allowed = self.matcher.constrain(logits) if self.matcher else logits
+        if self._long_enough and not self.job.request.ignore_eos:
+            return allowed
+        endless = allowed.copy()
+        endless[self._end_tokens] = -np.inf
+        return endless if endless.max() > -np.inf else allowed  # A grammar may leave nothing but the end.
 
     def sample(self, logits: Logits) -> int:
         self.has_sampled = True
         sampler, position = self.sampler, len(self.tokens)
-        allowed = self.matcher.constrain(logits) if self.matcher else logits
+        allowed = self._allowed(logits)
         scores = sampler.scores(allowed, self.tokens)
-        link = self.draft.links[0] if self.draft and self.draft.links else None
-        if link and link.drawn_from is not None:
-            token = accept_or_resample(sampler, scores, position, link.token, link.drawn_from)
+        drafted = self.draft.proposed[0] if self.draft and self.draft.proposed else None
+        if (closing := self._closing_token()) is not None:
+            token = closing
+        elif drafted and drafted.drawn_from is not None:
+            token = accept_or_resample(sampler, scores, position, drafted.token, drafted.drawn_from)
         else:
             token = sampler.choose(scores, position)
         if self.job.request.confidence:
@@ -89,6 +120,8 @@ class Sequence:
             return
         self._byte_count += len(self._vocab.piece(token))
         self._texts.append(self._stream.push(token))
+        if self._reasoning:
+            self._reasoning.note(token)
         if self.matcher:
             self.matcher.consume(token)
         if self.matcher and self.matcher.finished:

@@ -12,12 +12,16 @@ class Stats:
     tokens_from_disk: int = 0
     tokens_generated: int = 0
     answers_replayed: int = 0
-    parked: int = 0
+    preempted: int = 0
     steps: int = 0
     model_seconds: float = 0.0  # Inside the model.
     step_seconds: float = 0.0  # Inside the model or around it.
     drafts_accepted: dict[str, int] = field(default_factory=lambda: dict.fromkeys(DRAFT_SOURCES, 0))
     drafts_rejected: dict[str, int] = field(default_factory=lambda: dict.fromkeys(DRAFT_SOURCES, 0))
+
+    @property
+    def parked(self) -> int:
+        return self.preempted
 
 
 @dataclass(frozen=True)

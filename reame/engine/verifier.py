@@ -15,17 +15,23 @@ class Verifier:
         self._stats = stats
 
     def apply(self, work: Work, logits: Logits) -> None:
+        if work.scores_prompt:
+            work.sequence.job.score_prompt(work.start, logits[: work.rows])
+        if work.samples:
+            self._verify(work, logits[work.own_outputs - 1 :])
+
+    def _verify(self, work: Work, logits: Logits) -> None:
         sequence, job, stats = work.sequence, work.sequence.job, self._stats
         assert sequence.slot
-        if job.request.n > 1 and job.opening is None and not sequence.has_sampled:
-            job.opening = logits[0].copy()
+        if job.request.n > 1 and job.prompt_logits is None and not sequence.has_sampled:
+            job.prompt_logits = logits[0].copy()
         known, accepted, rows = len(sequence.tokens), 0, iter(logits)
         try:
-            for row in range(len(work.links) + 1):
-                forced = sequence.forced() if row in work.silent else None
+            for row in range(len(work.proposed) + 1):
+                forced = sequence.forced() if row in work.without_logits else None
                 token = sequence.sample(next(rows)) if forced is None else forced
                 self._append(sequence, token)
-                if row == len(work.links) or token != work.links[row].token:
+                if row == len(work.proposed) or token != work.proposed[row].token:
                     break
                 accepted += 1
                 if sequence.finish_reason:
@@ -35,16 +41,16 @@ class Verifier:
         self.take_forced(sequence)
 
         job.accepted_drafts += accepted
-        job.rejected_drafts += len(work.links) - accepted
-        for row, link in enumerate(work.links):
-            (stats.drafts_accepted if row < accepted else stats.drafts_rejected)[link.source] += 1
+        job.rejected_drafts += len(work.proposed) - accepted
+        for row, drafted in enumerate(work.proposed):
+            (stats.drafts_accepted if row < accepted else stats.drafts_rejected)[drafted.source] += 1
         if self._controller and work.start >= len(sequence.known):
-            self._controller.note_yield(work.rows + len(work.links), len(sequence.tokens) - known)
+            self._controller.note_yield(work.rows + len(work.proposed), len(sequence.tokens) - known)
 
-    def start_from_opening(self, sequence: Sequence) -> None:
+    def start_from_prompt_logits(self, sequence: Sequence) -> None:
         """A sibling has computed the whole prompt, its logits too."""
-        assert sequence.job.opening is not None
-        self._append(sequence, sequence.sample(sequence.job.opening))
+        assert sequence.job.prompt_logits is not None
+        self._append(sequence, sequence.sample(sequence.job.prompt_logits))
         self.take_forced(sequence)
 
     def take_forced(self, sequence: Sequence) -> None:

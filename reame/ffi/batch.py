@@ -14,7 +14,9 @@ class Run(NamedTuple):
     start: int
     tokens: Sequence[int]
     outputs: int = 0
-    silent: Collection[int] = ()  # Which of those rows can do without, since a grammar forces what follows.
+    without_logits: Collection[
+        int
+    ] = ()  # Which of those rows need none after all, since a grammar forces what follows.
 
 
 class Batch(NamedTuple):
@@ -26,7 +28,7 @@ class Batch(NamedTuple):
     @classmethod
     def of(cls, runs: Iterable[Run]) -> "Batch":
         rows = [
-            (token, run.start + offset, run.slot, output >= 0 and output not in run.silent)
+            (token, run.start + offset, run.slot, output >= 0 and output not in run.without_logits)
             for run in runs
             for output, (offset, token) in enumerate(enumerate(run.tokens), run.outputs - len(run.tokens))
         ]

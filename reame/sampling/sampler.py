@@ -70,7 +70,7 @@ class Sampler:
         self._bias = np.array([bias for _, bias in settings.logit_bias], np.float32)
 
     def draw(self, position: int, purpose: str = "token") -> float:
-        """Uniform in [0, 1). Keyed by position, so batching, parking and drafts cannot change it."""
+        """Uniform in [0, 1). Keyed by position, so batching, preemption and drafts cannot change it."""
         digest = hashlib.blake2b(f"{self._key} {position} {purpose}".encode(), digest_size=6).digest()
         return int.from_bytes(digest, "little") / 2**48
 

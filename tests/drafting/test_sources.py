@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from reame.drafting.calibration import Calibration
-from reame.drafting.guess import Folding, Guess, History
+from reame.drafting.guess import Guess, History, Normalizer
 from reame.drafting.lookup import PromptLookup
 from reame.drafting.prediction import Prediction
 from reame.drafting.structure import Structure
@@ -12,9 +12,9 @@ from tests.fakes import ASSISTANT, VOCAB, FakeBackend, replying
 from tests.harness import make_config, make_engine, run_all
 
 
-def continuation(source, prompt, answer, length, vocab=VOCAB, folding=None):
+def continuation(source, prompt, answer, length, vocab=VOCAB, normalizer=None):
     """What a source proposes if it is right each time, up to `length` tokens."""
-    history = History(vocab, folding or Folding(vocab), vocab.tokenize(prompt), 0)
+    history = History(vocab, normalizer or Normalizer(vocab), vocab.tokenize(prompt), 0)
     for token in vocab.tokenize(answer):
         history.push(token)
     start = len(history.text)
@@ -38,10 +38,10 @@ def test_lookup_sees_through_case_and_a_leading_space(model):
 
 
 def test_a_prediction_is_followed_from_the_start_and_after_an_edit():
-    folding = Folding(VOCAB)
-    source = Prediction(folding, [*b"fix:"], [*b"x = 1; print(x)"])
-    assert continuation(source, "fix:", "", 5, folding=folding) == "x = 1"
-    assert continuation(source, "fix:", "x = 22; p", 30, folding=folding) == "rint(x)"
+    normalizer = Normalizer(VOCAB)
+    source = Prediction(normalizer, [*b"fix:"], [*b"x = 1; print(x)"])
+    assert continuation(source, "fix:", "", 5, normalizer=normalizer) == "x = 1"
+    assert continuation(source, "fix:", "x = 22; p", 30, normalizer=normalizer) == "rint(x)"
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def test_parked_sequences_agree_with_a_plain_run(model, model_path, distance):
     with start(model_path, "model.context_length=160") as runtime:
         jobs = [runtime.engine.submit(Request(prompt, 60, endless, logprobs=5)) for prompt in prompts]
         outcomes = [job.result() for job in jobs]
-        assert runtime.engine.scheduler.stats.parked
+        assert runtime.engine.scheduler.stats.preempted
     for prompt, outcome in zip(prompts, outcomes, strict=True):
         assert distance(prompt, outcome.answer.choices[0]) < ROUNDING
 

@@ -122,11 +122,11 @@ def test_without_the_cache_a_request_reuses_nothing_and_leaves_nothing(tmp_path)
         assert [outcome.cached_tokens for outcome in (*private, *run_all(engine, Request(secret, 5)))] == [0, 0, 0]
 
 
-def test_a_full_pool_parks_and_every_request_finishes():
+def test_a_full_pool_preempts_and_every_request_finishes():
     engine, prompts = make_engine(FakeBackend(cells=200)), [letters(20, seed) for seed in range(5)]
     outcomes = run_all(engine, *(Request(prompt) for prompt in prompts))
     assert list(map(text, outcomes)) == [plain_run(prompt, 180) for prompt in prompts]
-    assert engine.scheduler.stats.parked
+    assert engine.scheduler.stats.preempted
 
 
 @pytest.mark.parametrize("steps", [0, 2, 12], ids=["queued", "in prefill", "in decode"])

@@ -125,7 +125,7 @@ def test_parked_sequences_go_on_where_they_were(family):
     with family.engine("model.context_length=256") as engine:
         for job in [submit(engine, text(seed, 50), 90) for seed in (1, 2, 3)]:
             assert family.check(job).answer.completion_tokens == 90
-        assert engine.scheduler.stats.parked
+        assert engine.scheduler.stats.preempted
 
 
 def test_a_pool_that_is_used_over_and_over_stays_right(family):

@@ -64,7 +64,7 @@ def test_copies_share_cells_and_a_full_pool_changes_nothing(context):
 
 def test_logits_come_in_row_order_for_just_the_rows_that_want_them(context):
     alone = run(context, Run(0, 0, [504, 3575, 282, 4649], 4))
-    mixed = run(context, Run(2, 0, [504, 3575, 282, 4649], 3, silent=(1,)), Run(1, 0, [504], 1))
+    mixed = run(context, Run(2, 0, [504, 3575, 282, 4649], 3, without_logits=(1,)), Run(1, 0, [504], 1))
     assert np.abs(mixed[:, None] - alone).mean(axis=2).argmin(axis=1).tolist() == [1, 3, 0]
 
 
