@@ -126,6 +126,8 @@ def load(file: Path | None = None, overrides: Sequence[str] = ()) -> Config:
         if value is not None:
             setattr(getattr(config, section), name, value)
     _check_keys(config.server)
+    # As browsers send them.
+    config.server.cors_origins = [origin.strip().rstrip("/").lower() for origin in config.server.cors_origins]
     if config.arca.autosave and not config.arca.remote:
         raise ReameError("arca.autosave is set, but would not be used. Set arca.remote to the fleet's Redis.")
     speculative = config.speculative

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 
 from reame.cache import frame
-from reame.cache.database import Database
+from reame.cache.database import Database, used_bytes
 from reame.cache.folder import CacheFolder
 from reame.cache.keys import digest
 from reame.cache.worker import Worker
@@ -64,10 +64,8 @@ class AnswerStore:
                 db.execute(
                     "REPLACE INTO answers VALUES (?, ?, ?)", (name, frame.seal(name, VERSION, answer), time.time())
                 )
-                used = """SELECT (page_count - freelist_count) * page_size
-                    FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
                 oldest = "DELETE FROM answers WHERE name = (SELECT name FROM answers ORDER BY used LIMIT 1)"
-                while db.execute(used).fetchone()[0] > self._budget and db.execute(oldest).rowcount:
+                while used_bytes(db) > self._budget and db.execute(oldest).rowcount:
                     pass
         finally:
             self._unwritten.pop(name, None)

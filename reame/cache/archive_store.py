@@ -1,5 +1,9 @@
-"""Where the archive of past answers lives: a journal of recent ones, and sorted tables of the rest."""
+"""Where the archive of past answers lives: a journal of recent ones, and sorted tables of the rest.
 
+Each scope has its own rows and tables, filed under a hash of the vocabulary and the scope. All share one budget.
+"""
+
+import functools
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from reame.cache import frame, ngrams
-from reame.cache.database import Database
+from reame.cache.database import Database, used_bytes
 from reame.cache.folder import CacheFolder
-from reame.cache.keys import TOKEN
-from reame.cache.ngrams import Table
+from reame.cache.keys import TOKEN, scoped
+from reame.cache.ngrams import NgramTable
 from reame.cache.worker import Worker
 
 VERSION = 1
@@ -20,6 +24,9 @@ JOURNAL_TOKENS = 1 << 15
 # A table absorbs the newer ones once they reach this share of it, which keeps their number logarithmic.
 MERGE_RATIO = 1 / 8
 REFRESH_SECONDS = 1.0
+MAX_JOURNAL_BYTES = 8 << 20
+OPEN_SCOPES = 64
+NAME_BYTES = 8
 
 
 def files_folder(folder: CacheFolder) -> Path:
@@ -36,28 +43,44 @@ def journal_text(prompt: Sequence[int], answer: Sequence[int]) -> bytes:
 
 
 class ArchiveStore:
-    def __init__(self, folder: CacheFolder, worker: Worker, vocabulary: bytes) -> None:
+    """The unnamed scope's archive. `of_scope` gives the others, which use its connection to the journal."""
+
+    def __init__(self, folder: CacheFolder, worker: Worker, vocabulary: bytes, journal: Database | None = None) -> None:
         self._folder = folder
         self._worker = worker
-        self._vocabulary = vocabulary.hex()[:16]
+        self._name = vocabulary[:NAME_BYTES]
+        self._vocabulary = self._name.hex()
         self._files = files_folder(folder)
         self._budget = folder.budget("archive")
-        self._journal = open_journal(folder)
-        self._mapped: dict[Path, Table] = {}
-        self._recent = Table.of([])
+        self._journal = journal or open_journal(folder)
+        self._open_scope = functools.lru_cache(OPEN_SCOPES)(
+            lambda name: ArchiveStore(folder, worker, name, self._journal)
+        )
+        self._mapped: dict[Path, NgramTable] = {}
+        self._recent = NgramTable.of([])
         self._first_row: object = None
         self._last_row = 0
         self._refreshed_at = 0.0
         # Replaced whole, so the scheduler thread reads it without a lock.
-        self.tables: tuple[Table, ...] = ()
+        self.tables: tuple[NgramTable, ...] = ()
         with folder.tolerant():
             self._refresh()
 
-    def add(self, prompt: Sequence[int], answer: Sequence[int]) -> None:
-        text = journal_text(prompt, answer)
-        self._worker.submit(lambda: self._append(text), len(text))
+    def of_scope(self, scope: str) -> "ArchiveStore":
+        """May read the disk."""
+        return self._named(self._name_of(scope))
 
-    def look_for_news(self) -> None:
+    def _name_of(self, scope: str) -> bytes:
+        return scoped(self._name, scope)[:NAME_BYTES]
+
+    def _named(self, name: bytes) -> "ArchiveStore":
+        return self if name == self._name else self._open_scope(name)
+
+    def add(self, prompt: Sequence[int], answer: Sequence[int], scope: str = "") -> None:
+        text = journal_text(prompt, answer)
+        self._worker.submit(lambda: self.of_scope(scope)._append(text), len(text))
+
+    def refresh_soon(self) -> None:
         """Pick up, in the background, what other processes have added or cleared."""
         if time.monotonic() - self._refreshed_at > REFRESH_SECONDS:
             self._refreshed_at = time.monotonic()
@@ -77,6 +100,14 @@ class ArchiveStore:
                 self._refresh()
                 self._move_journal_to_tables()
             self._refresh()
+        self._trim_journal()
+
+    def _trim_journal(self) -> None:
+        """Many small scopes would fill the journal, since none of them ever has enough rows for a table."""
+        with self._journal.transaction() as db:
+            if used_bytes(db) > min(MAX_JOURNAL_BYTES, self._budget // 2):
+                oldest_quarter = "SELECT id FROM journal ORDER BY id LIMIT (SELECT count(*) / 4 + 1 FROM journal)"
+                db.execute(f"DELETE FROM journal WHERE id IN ({oldest_quarter})")
 
     def _refresh(self) -> None:
         self._refreshed_at = time.monotonic()
@@ -84,7 +115,7 @@ class ArchiveStore:
             # Ids start again in a journal that was deleted, so the oldest row is known by its checksum too.
             oldest = "SELECT id, substr(sealed, 1, 40) FROM journal WHERE vocabulary = ? LIMIT 1"
             if (first := db.execute(oldest, (self._vocabulary,)).fetchone()) != self._first_row:
-                self._recent, self._first_row, self._last_row = Table.of([]), first, 0
+                self._recent, self._first_row, self._last_row = NgramTable.of([]), first, 0
             newer = "SELECT id, sealed FROM journal WHERE id > ? AND vocabulary = ?"
             rows = db.execute(newer, (self._last_row, self._vocabulary)).fetchall()
         texts = []
@@ -92,7 +123,7 @@ class ArchiveStore:
             with suppress(frame.Damaged, frame.LaterVersion):
                 texts.append(np.frombuffer(frame.unseal(self._vocabulary.encode(), VERSION, sealed), TOKEN))
         if texts:
-            self._recent = self._recent.merged(Table.of(texts))
+            self._recent = self._recent.merged(NgramTable.of(texts))
         paths = sorted(self._files.glob(f"*-{self._vocabulary}"))
         self._mapped = {path: table for path in paths if (table := self._mapped.get(path) or _open(path))}
         self.tables = (*self._mapped.values(), self._recent)
@@ -117,7 +148,7 @@ class ArchiveStore:
             db.execute("DELETE FROM journal WHERE id <= ? AND vocabulary = ?", (self._last_row, self._vocabulary))
 
     def _evict(self, room: int) -> None:
-        """Drop the oldest tables, of any vocabulary."""
+        """Drop the oldest tables, of any vocabulary and scope."""
         left = self._budget - room - self._journal.path.stat().st_size
         for path in sorted(self._files.iterdir(), reverse=True):
             left -= path.stat().st_size
@@ -128,9 +159,9 @@ class ArchiveStore:
         self._journal.close()
 
 
-def _open(path: Path) -> Table | None:
+def _open(path: Path) -> NgramTable | None:
     try:
-        return Table.open(path)
+        return NgramTable.open(path)
     except frame.LaterVersion:
         return None
     except (frame.Damaged, FileNotFoundError):

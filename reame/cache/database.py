@@ -5,24 +5,43 @@ import re
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from reame.cache.folder import CacheFolder
 
 BUSY_SECONDS = 5
-_SIGNS_OF_DAMAGE = re.compile("no such|no column|already exists|Could not decode|unsupported file|values were supplied")
+_DISK_TROUBLE = re.compile("locked|locking protocol|readonly|unable to open|disk I/O|disk is full|permission")
 
 
 class DamagedDatabase(sqlite3.DatabaseError):
     """The file is not as it was written. If it is disposable, it has been removed."""
 
 
-def _is_damage(error: Exception) -> bool:
-    """SQLite keeps no checksums, so a flipped bit also shows as a renamed column or a value of the wrong type."""
-    if isinstance(error, sqlite3.OperationalError):
-        return bool(_SIGNS_OF_DAMAGE.search(str(error)))
-    return not isinstance(error, sqlite3.NotSupportedError)
+def used_bytes(db: sqlite3.Connection) -> int:
+    query = """SELECT (page_count - freelist_count) * page_size
+        FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+    return int(db.execute(query).fetchone()[0])
+
+
+def _is_sound(db: sqlite3.Connection, version: int, schema: str) -> bool:
+    """SQLite keeps no checksums, so a flipped bit may show only as a renamed column or a value of the wrong type."""
+    definitions = "SELECT type, name, sql FROM sqlite_master ORDER BY name"
+    with closing(sqlite3.connect(":memory:")) as new:
+        new.executescript(schema)
+        if db.execute(definitions).fetchall() != new.execute(definitions).fetchall():
+            return False
+        for [table] in new.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"):
+            # A table that the schema fills holds one row of counters.
+            count = f"SELECT count(*) FROM {table}"
+            if new.execute(count).fetchone() not in ((0,), db.execute(count).fetchone()):
+                return False
+            for _, column, declared, *_ in new.execute(f"PRAGMA table_info({table})"):
+                types = (declared.lower(),) * 2 if declared else ("integer", "real")
+                if db.execute(f"SELECT 1 FROM {table} WHERE typeof({column}) NOT IN (?, ?)", types).fetchone():
+                    return False
+    checks = [db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("user_version", "integrity_check")]
+    return checks == [version, "ok"]
 
 
 class Database:
@@ -46,12 +65,24 @@ class Database:
                     yield connection
             except (sqlite3.Error, TypeError, ValueError, AttributeError) as error:
                 self._disconnect()
-                if not _is_damage(error):
+                if not self._is_damaged(error):
                     raise
                 if not self._durable:
                     for suffix in ("", "-wal", "-shm"):
                         Path(f"{self.path}{suffix}").unlink(missing_ok=True)
                 raise DamagedDatabase(f"{self.path.name} is damaged ({error})") from error
+
+    def _is_damaged(self, error: Exception) -> bool:
+        """An error may as well be a bug of ours, which must not cost the data, so the file itself is examined."""
+        if type(error) is sqlite3.DatabaseError:  # Python raises the base class only for a malformed file.
+            return True
+        if isinstance(error, sqlite3.NotSupportedError) or _DISK_TROUBLE.search(str(error)):
+            return False
+        try:
+            with closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=rw", BUSY_SECONDS, uri=True)) as db:
+                return not _is_sound(db, self._version, self._schema)
+        except (sqlite3.Error, UnicodeError) as failure:
+            return not _DISK_TROUBLE.search(str(failure))
 
     def _open(self) -> sqlite3.Connection:
         with suppress(FileNotFoundError):

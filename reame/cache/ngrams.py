@@ -49,12 +49,12 @@ def bounds(context: Sequence[int]) -> NDArray[np.uint64]:
     return np.array(starts + [(key >> shift) + 1 << shift for shift in reversed(_SHIFTS)], np.uint64)
 
 
-class Table(NamedTuple):
+class NgramTable(NamedTuple):
     keys: NDArray[np.uint64]
     tokens: NDArray[np.uint32]
 
     @classmethod
-    def of(cls, texts: Sequence[NDArray[np.uint32]]) -> "Table":
+    def of(cls, texts: Sequence[NDArray[np.uint32]]) -> "NgramTable":
         """Each text begins with CONTEXT tokens that are context only."""
         joined = np.concatenate([np.zeros(0, np.uint64), *texts])
         offsets = np.concatenate([np.zeros(0, np.intp), *(np.arange(len(text)) for text in texts)])
@@ -63,12 +63,12 @@ class Table(NamedTuple):
         order = np.argsort(keys)
         return cls(keys[order], joined[positions][order].astype(np.uint32))
 
-    def merged(self, other: "Table") -> "Table":
+    def merged(self, other: "NgramTable") -> "NgramTable":
         places = self.keys.searchsorted(other.keys)
-        return Table(np.insert(self.keys, places, other.keys), np.insert(self.tokens, places, other.tokens))
+        return NgramTable(np.insert(self.keys, places, other.keys), np.insert(self.tokens, places, other.tokens))
 
     @classmethod
-    def open(cls, path: Path) -> "Table":
+    def open(cls, path: Path) -> "NgramTable":
         """Map a file. Its entries are not checksummed: they are only ever guesses, which the model verifies."""
         with path.open("rb") as file:
             magic, version, count = HEADER.unpack(file.read(HEADER.size).ljust(HEADER.size))
@@ -82,7 +82,7 @@ class Table(NamedTuple):
         return cls(keys, np.frombuffer(mapped, np.uint32, count, HEADER.size + keys.nbytes))
 
 
-def merged_file(tables: Sequence[Table]) -> Iterator[bytes]:
+def merged_file(tables: Sequence[NgramTable]) -> Iterator[bytes]:
     """The bytes of one file that holds all the tables, made a slice at a time so that memory stays flat."""
     yield HEADER.pack(frame.MAGIC, VERSION, sum(len(table.keys) for table in tables))
     pivots = np.sort(np.concatenate([table.keys[_MERGE_CHUNK::_MERGE_CHUNK] for table in tables]))

@@ -100,7 +100,8 @@ class Stores:
             )
             self.blocks.note_use(job.stored)
         if self.archive:
-            self.archive.look_for_news()
+            job.archive = self.archive.of_scope(request.scope)
+            job.archive.refresh_soon()
         return None
 
     def keep_answer(self, job: Job, answer: Answer) -> None:
@@ -110,7 +111,7 @@ class Stores:
     def keep_generation(self, job: Job, tokens: Sequence[int]) -> None:
         prompt = job.request.prompt
         if self.archive and job.request.use_cache and len(tokens) > len(prompt):
-            self.archive.add(prompt, tokens[len(prompt) :])
+            self.archive.add(prompt, tokens[len(prompt) :], job.request.scope)
 
     def calibration(self) -> bytes | None:
         return keys.read_note(self.folder, self.calibration_name) if self.folder and self.calibration_name else None

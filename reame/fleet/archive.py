@@ -10,13 +10,15 @@ from functools import partial
 import numpy as np
 
 from reame.cache import frame, keys, ngrams
-from reame.cache.archive_store import VERSION, ArchiveStore, journal_text
+from reame.cache.archive_store import NAME_BYTES, VERSION, ArchiveStore, journal_text
 from reame.cache.folder import CacheFolder
 from reame.cache.keys import TOKEN
 from reame.cache.worker import Worker
 from reame.fleet.link import Client, Unreachable
 from reame.fleet.remote import ModelFacts, Remote
 
+# An answer of a named scope comes after that scope's name. Nodes that know only version 1 pass over it.
+SCOPED_VERSION = 2
 STREAM_ANSWERS = 20_000
 MAX_TEXT_BYTES = 8192 * TOKEN.itemsize
 PAGE = 256
@@ -39,20 +41,21 @@ class SharedArchive(ArchiveStore):
         self._vocab_size = model.vocab_size
         self._stream = remote.key("archive", VERSION, vocabulary)
         # Who this folder is and how far it has read, so that a restart takes no answer twice.
-        self._bookmark = keys.digest("arca bookmark", remote.link.name, self._stream)
-        self._node, _, self._read_up_to = (keys.read_note(folder, self._bookmark) or b"").partition(b" ")
+        self._cursor_note = keys.digest("arca bookmark", remote.link.name, self._stream)
+        self._node, _, self._read_up_to = (keys.read_note(folder, self._cursor_note) or b"").partition(b" ")
         if not self._node:
             self._node, self._read_up_to = secrets.token_hex(8).encode(), b"0-0"
             worker.submit(partial(self._absorb, [], self._read_up_to))
         threading.Thread(target=self._follow, name="reame-arca-archive", daemon=True).start()
 
-    def add(self, prompt: Sequence[int], answer: Sequence[int]) -> None:
-        super().add(prompt, answer)
+    def add(self, prompt: Sequence[int], answer: Sequence[int], scope: str = "") -> None:
+        super().add(prompt, answer, scope)
         text = journal_text(prompt, answer)[:MAX_TEXT_BYTES]
-        self._remote.send(partial(self._publish, text), len(text))
+        self._remote.send(partial(self._publish, text, scope), len(text))
 
-    def _publish(self, text: bytes) -> None:
-        remote, sealed = self._remote, frame.seal(self._vocabulary.encode(), VERSION, text)
+    def _publish(self, text: bytes, scope: str) -> None:
+        version, payload = (SCOPED_VERSION, self._name_of(scope) + text) if scope else (VERSION, text)
+        remote, sealed = self._remote, frame.seal(self._vocabulary.encode(), version, payload)
         remote.link.call(
             lambda client: client.eval(_ADD, 1, self._stream, STREAM_ANSWERS, remote.expiry, self._node, sealed)
         )
@@ -67,9 +70,10 @@ class SharedArchive(ArchiveStore):
             if entries:
                 self._read_up_to = entries[-1][0]
                 theirs = [fields.get(b"text") for _, fields in entries if fields.get(b"node") != self._node]
-                texts = [text for sealed in theirs if (text := self._checked(sealed))]
-                self._remote.link.count("archive_answers_fetched", len(texts))
-                self._worker.submit(partial(self._absorb, texts, self._read_up_to), sum(map(len, texts)))
+                answers = [answer for sealed in theirs if (answer := self._checked(sealed))]
+                self._remote.link.count("archive_answers_fetched", len(answers))
+                size = sum(len(text) for _, text in answers)
+                self._worker.submit(partial(self._absorb, answers, self._read_up_to), size)
             # A backlog comes a page at a time, so that the disk's queue stays short for blocks.
             time.sleep(POLL_SECONDS if len(entries) < PAGE else POLL_SECONDS / 10)
 
@@ -78,21 +82,28 @@ class SharedArchive(ArchiveStore):
         [page] = pipeline.execute(raise_on_error=False)
         return page if isinstance(page, list) else []
 
-    def _checked(self, sealed: bytes | None) -> bytes | None:
+    def _unsealed(self, sealed: bytes | None) -> tuple[bytes, bytes]:
+        """The name of the answer's scope, and its tokens."""
+        with suppress(frame.LaterVersion):
+            return self._name, bytes(frame.unseal(self._vocabulary.encode(), VERSION, sealed))
+        payload = bytes(frame.unseal(self._vocabulary.encode(), SCOPED_VERSION, sealed))
+        return payload[:NAME_BYTES], payload[NAME_BYTES:]
+
+    def _checked(self, sealed: bytes | None) -> tuple[bytes, bytes] | None:
         self._remote.link.count("bytes_received", len(sealed or b""))
         try:
-            text = bytes(frame.unseal(self._vocabulary.encode(), VERSION, sealed))
+            name, text = self._unsealed(sealed)
             whole = ngrams.CONTEXT * TOKEN.itemsize < len(text) <= MAX_TEXT_BYTES and not len(text) % TOKEN.itemsize
             if not whole or np.frombuffer(text, TOKEN).max() >= self._vocab_size:
                 raise frame.Damaged
-            return text
+            return name, text
         except frame.Damaged:
             self._remote.link.count("values_damaged")
         except frame.LaterVersion:
             pass
         return None
 
-    def _absorb(self, texts: list[bytes], read_up_to: bytes) -> None:
-        if texts:
-            self._append(*texts)
-        keys.write_note(self._folder, self._bookmark, self._node + b" " + read_up_to)
+    def _absorb(self, answers: list[tuple[bytes, bytes]], read_up_to: bytes) -> None:
+        for name in dict(answers):
+            self._named(name)._append(*(text for scope_name, text in answers if scope_name == name))
+        keys.write_note(self._folder, self._cursor_note, self._node + b" " + read_up_to)

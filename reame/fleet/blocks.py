@@ -15,15 +15,15 @@ from reame.cache.folder import CacheFolder
 from reame.cache.keys import TOKEN, Chain
 from reame.cache.worker import Worker
 from reame.fleet.block_index import CheckpointIndex, TreeIndex
-from reame.fleet.haul import Haul, Tariff
+from reame.fleet.download import Download, TransferCost
 from reame.fleet.link import Unreachable
 from reame.fleet.remote import ModelFacts, Remote
 
 
 class RemoteRef(BlockRef):
-    """A block that is not on this disk, and its place in the haul that brings it."""
+    """A block that is not on this disk, and its place in the download that brings it."""
 
-    haul: Haul
+    download: Download
     number: int
 
     @property
@@ -31,19 +31,19 @@ class RemoteRef(BlockRef):
         return True
 
 
-class Label(NamedTuple):
+class BlockHeader(NamedTuple):
     start: int
     tokens: bytes
     state_bytes: int
 
 
-def label(sealed: bytes) -> Label:
+def read_header(sealed: bytes) -> BlockHeader:
     """What a block says of itself, before anything is decompressed."""
     payload, header = memoryview(sealed)[frame._HEADER.size :], block_format._HEADER
     try:
         _, start, count = header.unpack_from(payload)
         end = header.size + count * TOKEN.itemsize
-        return Label(start, bytes(payload[header.size : end]), zstandard.frame_content_size(payload[end:]))
+        return BlockHeader(start, bytes(payload[header.size : end]), zstandard.frame_content_size(payload[end:]))
     except (struct.error, zstandard.ZstdError) as error:
         raise frame.Damaged from error
 
@@ -63,7 +63,7 @@ class SharedBlocks(BlockStore):
         self._remote = remote
         self._model = model
         self._shared = CheckpointIndex(remote) if checkpoints else TreeIndex(remote)
-        self._tariff = Tariff(remote, model)
+        self._cost = TransferCost(remote, model)
 
     def locate(self, tokens: list[int], limit: int | None = None, scope: str = "") -> StoredPrefix:
         """`length` stays what the disk holds, so what is fetched beyond it is written there like anything new."""
@@ -79,20 +79,20 @@ class SharedBlocks(BlockStore):
         found = [block for block in self._shared.find(chain, have, stop) if block.ref.stop > have]
         while found and found[-1].ref.stop < stop and found[-1].ref.stop - max(have, found[-1].ref.start) < MIN_TOKENS:
             found.pop()
-        if found and self._tariff.saving(found, have) <= 0:
+        if found and self._cost.saving(found, have) <= 0:
             self._remote.link.count("fetches_declined")
             return []
-        haul, refs = Haul(self._remote, self._model, self._tariff, found, have), list[BlockRef]()
+        download, refs = Download(self._remote, self._model, self._cost, found, have), list[BlockRef]()
         for number, block in enumerate(found):
             ref = RemoteRef(*block.ref)
-            ref.haul, ref.number = haul, number
+            ref.download, ref.number = download, number
             refs.append(ref)
         return refs
 
     def read(self, chain: Chain, ref: BlockRef) -> bytes | None:
         if not isinstance(ref, RemoteRef):
             return super().read(chain, ref)
-        if (sealed := ref.haul.take(ref.number)) is None or (state := self._unpack(chain, ref, sealed)) is None:
+        if (sealed := ref.download.take(ref.number)) is None or (state := self._unpack(chain, ref, sealed)) is None:
             return None
         self._remote.link.count("blocks_fetched")
         self._remote.link.count("tokens_fetched", ref.stop - ref.start)
@@ -103,7 +103,7 @@ class SharedBlocks(BlockStore):
 
     def _unpack(self, chain: Chain, ref: RemoteRef, sealed: bytes) -> bytes | None:
         try:
-            start, _, size = label(sealed)
+            start, _, size = read_header(sealed)
             most = self._model.largest_state(ref.stop if self._checkpoints else chain.block)
             if not 0 < size <= most or not (self._checkpoints or chain.block_start(ref.start) <= start <= ref.start):
                 raise frame.Damaged
@@ -111,7 +111,7 @@ class SharedBlocks(BlockStore):
         except frame.Damaged:
             self._remote.link.count("values_damaged")
             # One bad block seldom comes alone, and this node is about to compute and send the rest anyway.
-            keys = ref.haul.keys[ref.number :]
+            keys = ref.download.keys[ref.number :]
             self._remote.send(lambda: self._remote.link.call(lambda client: client.unlink(*keys)))
         except frame.LaterVersion:
             pass
@@ -165,6 +165,6 @@ class SharedBlocks(BlockStore):
             else:
                 sealed = (self._files / ref.name.hex()).read_bytes()
                 frame.unseal(ref.name, block_format.VERSION, sealed)
-            first, tokens, _ = label(sealed)
+            first, tokens, _ = read_header(sealed)
             if first <= reach:
                 self._shared.add(chain, ref.name, sealed, reach, chain.tokens(chain.block_start(reach), first) + tokens)

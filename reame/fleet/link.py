@@ -53,7 +53,7 @@ class Link:
         self.changed = threading.Condition()
         self._round_trips: deque[float] = deque([0.0], maxlen=3)
         self._refused_until = 0.0
-        self._complaint: str | None = None
+        self._last_problem: str | None = None
         self._closed = False
         self._tried, self._ping_now = threading.Event(), threading.Event()
         threading.Thread(target=self._watch, name="reame-arca-watch", daemon=True).start()
@@ -81,12 +81,12 @@ class Link:
     def call(self, action: Callable[[Client], T], extra_seconds: float = 0.0) -> T:
         return self.start(action, extra_seconds).result()
 
-    def start(self, action: Callable[[Client], T], extra_seconds: float = 0.0) -> "Call[T]":
+    def start(self, action: Callable[[Client], T], extra_seconds: float = 0.0) -> "PendingCall[T]":
         """`extra_seconds` is what the action may take beyond the timeout, for its bulk."""
         if not self.up:
             raise Unreachable
         self.count("calls")
-        return Call(self, lambda: action(self._client), self.timeout + extra_seconds)
+        return PendingCall(self, lambda: action(self._client), self.timeout + extra_seconds)
 
     def check_soon(self) -> None:
         self._ping_now.set()
@@ -95,16 +95,16 @@ class Link:
         with self.changed:
             self.counts["failures"] += 1
             if self.up and isinstance(error, self._refusal):
-                self._refused_until, complaint = time.monotonic() + REFUSAL_SECONDS, "refuses commands"
+                self._refused_until, problem = time.monotonic() + REFUSAL_SECONDS, "refuses commands"
             else:
-                self.up, complaint = False, "is out of reach"
+                self.up, problem = False, "is out of reach"
             self.changed.notify_all()
-            is_news, self._complaint = complaint != self._complaint, complaint
+            is_news, self._last_problem = problem != self._last_problem, problem
         if is_news and not self._closed:
             # The arguments that an error goes on to quote may be users' text or the password.
             reason = str(error).partition("with args")[0]
             reason = reason.replace(self._password, "***") if self._password else reason
-            log.warning("Redis at %s %s, and serving goes on: %s", self.name, complaint, reason)
+            log.warning("Redis at %s %s, and serving goes on: %s", self.name, problem, reason)
 
     def _watch(self) -> None:
         back_off = FIRST_BACK_OFF_SECONDS
@@ -127,16 +127,16 @@ class Link:
         if returning:
             # Connections from before an outage may be dead without knowing it. A new one takes a few round trips.
             self._client.connection_pool.disconnect(inuse_connections=False)
-            Call(self, self._client.ping, 4 * self.timeout).result(while_up=False)
-        ping = Call(self, self._client.ping, self.timeout)
+            PendingCall(self, self._client.ping, 4 * self.timeout).result(while_up=False)
+        ping = PendingCall(self, self._client.ping, self.timeout)
         ping.result(while_up=False)
         with self.changed:
             if returning:
                 self._round_trips = deque([ping.seconds], maxlen=3)
                 self.up = not self._closed
-                if self._complaint:
+                if self._last_problem:
                     log.info("Redis at %s is back", self.name)
-                self._complaint = None
+                self._last_problem = None
             else:
                 self._round_trips.append(ping.seconds)
 
@@ -147,13 +147,13 @@ class Link:
         self._ping_now.set()
 
 
-class Call(Generic[T]):
+class PendingCall(Generic[T]):
     """Runs on a thread of its own, since a socket's timeout bounds neither a name lookup nor a reply that trickles."""
 
-    def __init__(self, link: Link, action: Callable[[], T], patience: float) -> None:
+    def __init__(self, link: Link, action: Callable[[], T], timeout: float) -> None:
         self.seconds = 0.0
         self._link = link
-        self._patience = patience
+        self._timeout = timeout
         self._began = time.monotonic()
         self._results: list[T] = []
         self._error: Exception | None = None
@@ -177,7 +177,7 @@ class Call(Generic[T]):
             return bool(self._results or self._error or (while_up and not link.up))
 
         with link.changed:
-            while not over() and (left := self._began + self._patience - time.monotonic()) > 0:
+            while not over() and (left := self._began + self._timeout - time.monotonic()) > 0:
                 # A ping tells a long transfer from a frozen server.
                 if not link.changed.wait_for(over, min(left, link.timeout)):
                     link.check_soon()
@@ -185,5 +185,5 @@ class Call(Generic[T]):
             return self._results[0]
         self.seconds = time.monotonic() - self._began
         if link.up or not while_up:
-            link.failed(self._error or TimeoutError(f"no answer within {self._patience * 1000:.0f} ms"))
+            link.failed(self._error or TimeoutError(f"no answer within {self._timeout * 1000:.0f} ms"))
         raise Unreachable

@@ -1,36 +1,83 @@
-"""The API key, which guards every route but /health."""
+"""Who may call the server: the API keys, and the web origins. /health is open to all."""
 
 import base64
 import binascii
 import hmac
+import ipaddress
+from contextlib import suppress
 from hashlib import sha256
+from urllib.parse import urlsplit
 
 import falcon
 
+from reame.config import ServerConfig
 from reame.protocols.failures import Unauthorized
 
+PAGE_NEEDS_KEY = """Reame's status page needs the server's API key.
+Reload, and give the key as the password. The user name can be anything.
+"""
 
-class KeyCheck:
-    def __init__(self, key: str) -> None:
-        # Hashes have one length, so not even the key's length shows in the time taken.
-        self._digest = sha256(key.encode()).digest()
+
+class AccessCheck:
+    """Leaves the name of the key's scope in `req.context.scope`."""
+
+    def __init__(self, settings: ServerConfig) -> None:
+        # Hashes have one length, so not even a key's length shows in the time taken.
+        self._digests = {scope: sha256(key.encode()).digest() for scope, key in settings.keys_by_scope.items()}
+        self._origins = settings.cors_origins
 
     def process_request(self, req: falcon.Request, resp: falcon.Response) -> None:
+        req.context.scope = ""
         # A browser sends no credentials with a CORS preflight.
         if req.path == "/health" or req.method == "OPTIONS":
             return
+        if self._digests:
+            self._check_key(req, resp)
+        else:
+            self._check_origin(req)
+
+    def _check_key(self, req: falcon.Request, resp: falcon.Response) -> None:
         is_page = req.path == "/"
-        if not hmac.compare_digest(sha256(_offered(req.auth or "", is_page)).digest(), self._digest):
-            resp.set_header("WWW-Authenticate", 'Basic realm="Reame"' if is_page else "Bearer")
-            raise Unauthorized("Send the server's key as `Authorization: Bearer KEY`.", code="invalid_api_key")
+        for key in _offered_keys(req, allow_basic=is_page):
+            offered = sha256(key).digest()
+            if scopes := [scope for scope, digest in self._digests.items() if hmac.compare_digest(offered, digest)]:
+                req.context.scope = scopes[0]
+                return
+        resp.set_header("WWW-Authenticate", 'Basic realm="Reame"' if is_page else "Bearer")
+        if not is_page:
+            raise Unauthorized(
+                "Send the server's key as `Authorization: Bearer KEY` or `x-api-key: KEY`.", code="invalid_api_key"
+            )
+        resp.status, resp.content_type, resp.text, resp.complete = 401, falcon.MEDIA_TEXT, PAGE_NEEDS_KEY, True
+
+    def _check_origin(self, req: falcon.Request) -> None:
+        """CORS only hides the reply: any web page can still send a plain POST, and have it run."""
+        origin = req.get_header("Origin")
+        if origin is not None and not ({origin, "*"} & set(self._origins) or _is_own(origin, req)):
+            raise falcon.HTTPForbidden(description="This web origin is not listed in server.cors_origins")
 
 
-def _offered(header: str, allow_basic: bool) -> bytes:
+def _is_own(origin: str, req: falcon.Request) -> bool:
+    """A domain name does not count, since its owner can point it at this machine (DNS rebinding)."""
+    with suppress(ValueError):
+        url = urlsplit(origin)
+        if url.netloc == req.get_header("Host"):
+            return url.hostname == "localhost" or bool(ipaddress.ip_address(url.hostname or ""))
+    return False
+
+
+def _offered_keys(req: falcon.Request, allow_basic: bool) -> list[bytes]:
     """Browsers cannot send a bearer token for a page, so there the key may come as a Basic password."""
-    scheme, _, value = header.encode("latin-1").partition(b" ")
+    scheme, _, value = (req.auth or "").encode("latin-1").partition(b" ")
+    keys = [value.strip()] if scheme.lower() == b"bearer" else []
     if scheme.lower() == b"basic" and allow_basic:
-        try:
-            return base64.b64decode(value).partition(b":")[2]
-        except binascii.Error:
-            return b""
-    return value.strip() if scheme.lower() == b"bearer" else b""
+        with suppress(binascii.Error):
+            keys.append(base64.b64decode(value).partition(b":")[2])
+    if header := req.get_header("x-api-key"):  # Anthropic's SDK sends this one.
+        keys.append(header.encode("latin-1").strip())
+    return keys
+
+
+class KeyCheck(AccessCheck):
+    def __init__(self, key: str) -> None:
+        super().__init__(ServerConfig(api_key=key))

@@ -50,9 +50,9 @@ def test_tables_merge_and_all_survives_a_restart(tmp_path):
 def test_a_merge_in_slices_keeps_every_entry_in_order(tmp_path, monkeypatch):
     monkeypatch.setattr(ngrams, "_MERGE_CHUNK", 64)
     rng = np.random.default_rng(0)
-    tables = [ngrams.Table.of([rng.integers(4, size=length, dtype=np.uint32)]) for length in (12, 13, 300, 1000)]
+    tables = [ngrams.NgramTable.of([rng.integers(4, size=length, dtype=np.uint32)]) for length in (12, 13, 300, 1000)]
     (tmp_path / "table").write_bytes(b"".join(ngrams.merged_file(tables)))
-    merged = ngrams.Table.open(tmp_path / "table")
+    merged = ngrams.NgramTable.open(tmp_path / "table")
     assert merged.keys.tolist() == sorted(merged.keys.tolist())
     assert sorted(zip(*merged, strict=True)) == sorted(pair for table in tables for pair in zip(*table, strict=True))
 
@@ -87,7 +87,7 @@ def test_two_processes_add_at_once_and_a_third_sees_it(tmp_path, monkeypatch):
     with archive_store(tmp_path, MEGABYTES) as (store, worker):
         with process(WRITER, tmp_path, 0, 0, 50) as one, process(WRITER, tmp_path, 0, 50, 100) as two:
             assert (one.wait(60), two.wait(60)) == (0, 0)
-        store.look_for_news()
+        store.refresh_soon()
         worker.flush()
         assert size(store) == 100 * 100
         assert all(knows(store, seed) for seed in range(100))

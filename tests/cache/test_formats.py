@@ -63,4 +63,10 @@ def test_saved_sessions(folder):
 
 def test_notes_and_totals(folder):
     assert keys.read_note(folder, keys.digest("note")) == b"a fact"
-    assert [part.entries for part in upkeep.usage(folder)] == ["2 blocks", "1 answers", "620 tokens", "1 sessions"]
+    assert [part.entries for part in upkeep.usage(folder)] == [
+        "2 blocks",
+        "1 answers",
+        "620 tokens",
+        "0 entries",
+        "1 sessions",
+    ]

@@ -66,6 +66,7 @@ def test_the_report_shows_sizes_and_hit_rates(tmp_path, capsys):
         ["prefixes", "2 blocks", "0.0 MB", "50% of 256 prompt tokens"],
         ["answers", "1 answers", "0.0 MB", "75% of 4 requests"],
         ["archive", "7 tokens", "0.0 MB", "-"],
+        ["learnt jobs", "0 entries", "0.0 MB", "-"],
         ["saved sessions", "1 sessions", "0.0 MB", "-"],
     ]
 

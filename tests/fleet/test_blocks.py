@@ -8,9 +8,9 @@ import redis
 from reame.arrays import shared_length
 from reame.cache import block_format
 from reame.cache.keys import Chain
-from reame.fleet import haul
+from reame.fleet import download
 from reame.fleet.block_index import block_key
-from reame.fleet.link import Call
+from reame.fleet.link import PendingCall
 from reame.protocols import prompts
 from tests.fakes import FakeBackend
 from tests.fleet.nodes import LARGEST_STATE, BulkyBackend, document
@@ -39,7 +39,7 @@ def test_redis_holds_the_same_bytes_under_the_same_names_as_the_disk(node, store
 
 
 def test_a_long_chain_takes_one_round_trip_to_find_and_few_to_fetch(node, monkeypatch):
-    monkeypatch.setattr(haul, "FIRST_BATCH_BYTES", 1)
+    monkeypatch.setattr(download, "FIRST_BATCH_BYTES", 1)
     text = document(2000)
     node().reused(text)
     second = node()
@@ -213,7 +213,7 @@ def test_a_node_that_computes_faster_than_it_could_fetch_does_not_fetch(node):
 
 
 def test_a_link_measured_to_be_slow_is_not_fetched_over_until_the_figure_lapses(node, slow_way, monkeypatch):
-    monkeypatch.setattr(haul, "FIRST_BATCH_BYTES", 1)
+    monkeypatch.setattr(download, "FIRST_BATCH_BYTES", 1)
     monkeypatch.setattr("reame.fleet.remote.LOOKUP_SHARE", 100)
     first, texts = node(backend=BulkyBackend()), [document(320, seed) for seed in range(3)]
     for text in texts:
@@ -225,7 +225,7 @@ def test_a_link_measured_to_be_slow_is_not_fetched_over_until_the_figure_lapses(
     assert second.reused(texts[1]) == 0
     assert second.counts["fetches_declined"] == 1
     slow_way.pause, second.row_seconds = 0, 1.0
-    monkeypatch.setattr(haul, "SAMPLE_SECONDS", 0)
+    monkeypatch.setattr(download, "SAMPLE_SECONDS", 0)
     assert second.reused(texts[2]) == 319
 
 
@@ -241,7 +241,7 @@ def test_no_engine_thread_touches_the_network_or_waits_for_it(node, monkeypatch)
 
         monkeypatch.setattr(owner, name, spy)
 
-    spy_on(Call, "result")
+    spy_on(PendingCall, "result")
     spy_on(redis.connection.AbstractConnection, "send_packed_command")
     nodes = [node("cache.answers=true", "cache.archive=true") for _ in range(2)]
     assert [each.reused(TEXT + document(9, seed)) for seed, each in enumerate(nodes, 1)] == [0, 300]

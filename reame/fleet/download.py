@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from reame.fleet.block_index import Found, block_key
-from reame.fleet.link import Call, Unreachable
+from reame.fleet.link import PendingCall, Unreachable
 from reame.fleet.remote import ModelFacts, Remote
 
 # The first batch is small: it measures the link, and lets unpacking begin.
@@ -19,7 +19,7 @@ SMALLEST_SAMPLE_BYTES = 64 << 10
 SAMPLE_SECONDS = 60.0
 
 
-class Tariff:
+class TransferCost:
     """What fetching costs, as measured by the latest fetches."""
 
     def __init__(self, remote: Remote, model: ModelFacts) -> None:
@@ -46,19 +46,19 @@ class Tariff:
         return self._model.seconds_to_compute(max(have, blocks[0].ref.start), blocks[-1].ref.stop) - fetching
 
 
-class Haul:
+class Download:
     """The reader threads take one block each. The next batch travels while they unpack this one."""
 
-    def __init__(self, remote: Remote, model: ModelFacts, tariff: Tariff, blocks: list[Found], have: int) -> None:
+    def __init__(self, remote: Remote, model: ModelFacts, cost: TransferCost, blocks: list[Found], have: int) -> None:
         self._remote = remote
         self._model = model
-        self._tariff = tariff
+        self._cost = cost
         self._blocks = blocks
         self.keys = [block_key(remote, block.ref.name) for block in blocks]
         self._have = have
         self._batches = _batches(blocks)
         self._lock = threading.Lock()
-        self._travelling: dict[range, Call[list[bytes | None]]] = {}
+        self._in_flight: dict[range, PendingCall[list[bytes | None]]] = {}
         self._arrived: dict[int, bytes | None] = {}
 
     def take(self, number: int) -> bytes | None:
@@ -67,28 +67,28 @@ class Haul:
                 at = next(at for at, batch in enumerate(self._batches) if number in batch)
                 self._receive(self._batches[at])
                 with suppress(Unreachable):
-                    self._travelling = {batch: self._ask(batch) for batch in self._batches[at + 1 : at + 2]}
+                    self._in_flight = {batch: self._ask(batch) for batch in self._batches[at + 1 : at + 2]}
             return self._arrived.pop(number)
         return None
 
-    def _ask(self, batch: range) -> Call[list[bytes | None]]:
-        if self._tariff.saving(self._blocks[batch.start :], self._have) <= 0:
+    def _ask(self, batch: range) -> PendingCall[list[bytes | None]]:
+        if self._cost.saving(self._blocks[batch.start :], self._have) <= 0:
             raise Unreachable
         first, last, keys = self._blocks[batch[0]].ref, self._blocks[batch[-1]].ref, self.keys[batch.start : batch.stop]
         # Any later than this, and computing would have been quicker.
-        patience = self._model.seconds_to_compute(max(self._have, first.start), last.stop)
-        return self._remote.link.start(lambda client: client.mget(keys), patience)
+        timeout = self._model.seconds_to_compute(max(self._have, first.start), last.stop)
+        return self._remote.link.start(lambda client: client.mget(keys), timeout)
 
     def _receive(self, batch: range) -> None:
-        call = self._travelling.pop(batch, None) or self._ask(batch)
+        call = self._in_flight.pop(batch, None) or self._ask(batch)
         expected = sum(self._blocks[number].size for number in batch)
         try:
             values = call.result()
         except Unreachable:
-            self._tariff.observe(expected, max(call.seconds, expected * self._tariff.seconds_per_byte))
+            self._cost.observe(expected, max(call.seconds, expected * self._cost.seconds_per_byte))
             raise
         size = sum(len(value) for value in values if value)
-        self._tariff.observe(size, call.seconds)
+        self._cost.observe(size, call.seconds)
         self._remote.link.count("bytes_received", size)
         self._arrived.update(zip(batch, values, strict=True))
 
