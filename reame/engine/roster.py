@@ -38,9 +38,9 @@ class Roster:
             return None
         shares = Counter(sequence.job.owner for sequence in self.running)
         first = min(line, key=lambda sequence: shares[sequence.job.owner])
-        sequence = self._choose(line, first) if len(self.running) < self.parallel else None
+        sequence = self._choose(line, first, shares) if len(self.running) < self.parallel else None
         if not sequence:
-            victim = background or self._over_its_share(shares, shares[first.job.owner])
+            victim = background or self._makes_way_for(first, shares)
             if not victim:
                 return None
             self.preempt(victim)
@@ -53,20 +53,20 @@ class Roster:
         self.running.append(sequence)
         return sequence
 
-    def _choose(self, line: deque[Sequence], first: Sequence) -> Sequence | None:
+    def _choose(self, line: deque[Sequence], first: Sequence, shares: Counter[object]) -> Sequence | None:
         """The first in line, unless a much shorter prompt waits behind it, or it does not fit and another does."""
-        shortest = min(line, key=lambda sequence: len(sequence.tokens))
+        shortest = min(line, key=lambda sequence: (shares[sequence.job.owner], len(sequence.tokens)))
         candidates = [first]
         if first.overtaken < MAX_OVERTAKEN and shortest is not first:
             candidates.insert(len(shortest.tokens) * MUCH_SHORTER > len(first.tokens), shortest)
         return next(filter(self._fits, candidates), None)
 
-    def _over_its_share(self, shares: Counter[object], share: int) -> Sequence | None:
+    def _makes_way_for(self, first: Sequence, shares: Counter[object]) -> Sequence | None:
         """With every slot taken, the youngest sequence of a request that would still hold more after giving one up."""
-        if len(self.running) < self.parallel:
+        if len(self.running) < self.parallel or first.job.request.background:
             return None
         victim = max(reversed(self.running), key=lambda sequence: shares[sequence.job.owner])
-        return victim if shares[victim.job.owner] >= share + 2 else None
+        return victim if shares[victim.job.owner] >= shares[first.job.owner] + 2 and self._fits(first) else None
 
     def _fits(self, sequence: Sequence) -> bool:
         if not self.running:
