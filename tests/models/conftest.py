@@ -33,13 +33,17 @@ def hub(tmp_path, monkeypatch):
     mock.close()
 
 
-@pytest.fixture(scope="session")
-def checkpoint(llama):
-    """The folder of SmolLM2-135M's published files, in huggingface_hub's own cache."""
+def published_files(repository, names):
+    """Their folder, in huggingface_hub's own cache."""
     try:
-        paths = [hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name) for name in SOURCE_FILES]
+        paths = [hf_hub_download(repository, name) for name in names]
     except LocalEntryNotFoundError as error:
         if os.environ.get("CI"):
             raise
         pytest.skip(str(error))
     return Path(paths[0]).parent
+
+
+@pytest.fixture(scope="session")
+def checkpoint(llama):
+    return published_files("HuggingFaceTB/SmolLM2-135M-Instruct", SOURCE_FILES)
