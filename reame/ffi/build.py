@@ -1,6 +1,5 @@
-"""Find the libllama that was built for this pin and this CPU, and build it if there is none."""
+"""Find libllama: the wheel's own, or one built for this pin and this CPU. Build it if there is none."""
 
-import contextlib
 import fcntl
 import hashlib
 import json
@@ -9,37 +8,44 @@ import platform
 import shutil
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from reame import host
 from reame.errors import ReameError
+from reame.ffi import instruction_sets
+from reame.ffi.instruction_sets import InstructionSet
 from reame.ffi.pin import PIN
 
-CMAKE_OPTIONS = (
-    "-DCMAKE_BUILD_TYPE=Release",
-    "-DBUILD_SHARED_LIBS=ON",
-    "-DCMAKE_BUILD_WITH_INSTALL_RPATH=ON",
-    "-DCMAKE_INSTALL_RPATH=$ORIGIN",
-    "-DGGML_NATIVE=ON",
-    "-DGGML_CCACHE=OFF",
-    "-DLLAMA_BUILD_COMMON=OFF",
-    "-DLLAMA_BUILD_APP=OFF",
-    "-DLLAMA_USE_PREBUILT_UI=OFF",
-    "-DLLAMA_OPENSSL=OFF",
-)
+RECIPE = Path(__file__).with_name("CMakeLists.txt")
+# Only a platform wheel has this folder.
+BUNDLED = Path(__file__).with_name("bundled")
 # Only instruction sets count: other CPU flags change with a kernel or microcode update.
-INSTRUCTION_SETS = (
+FEATURE_PREFIXES = (
     *("sse", "ssse", "avx", "amx", "fma", "f16c", "bmi", "abm", "popcnt", "movbe", "adx", "gfni", "vaes", "vpclmul"),
     *("sha", "apx", "asimd", "fphp", "sve", "sme", "i8mm", "bf16", "atomics", "lrcpc", "ilrcpc", "crc32"),
 )
-LIBRARIES = ("libllama.so", "libggml.so", "libggml-base.so", "libggml-cpu.so")
+# Each needs only those before it.
+LIBRARIES = ("ggml-base", "ggml-cpu", "ggml", "llama")
+
+# What a compiler says when the fault is the host's, not the code's or the flags'.
+TRANSIENT_ERRORS = ("Killed", "Terminated", "Interrupt", "out of memory", "memory exhausted", "No space", "Disk quota")
+
+_building = threading.Lock()
+# The error of a build that start() began, by its stamp, until somebody needs the library.
+_unreported: dict[str, Exception] = {}
 
 
-def stamp() -> str:
+class CompileError(ReameError):
+    """The compiler rejects the code with these flags, and would again."""
+
+
+def stamp(**target: object) -> str:
     """All that a build depends on. libllama cannot tell its own revision, so this is written beside it."""
-    features = sorted(name for name in host.cpu_features() if name.startswith(INSTRUCTION_SETS))
-    facts = {"source": PIN.sha256, "revision": PIN.revision, "options": CMAKE_OPTIONS, "features": features}
-    return json.dumps({"version": 1, "machine": platform.machine(), "libc": platform.libc_ver(), **facts})
+    features = sorted(name for name in host.cpu_features() if name.startswith(FEATURE_PREFIXES))
+    recipe = hashlib.sha256(RECIPE.read_bytes()).hexdigest()
+    facts = {"source": PIN.sha256, "revision": PIN.revision, "recipe": recipe, "libc": platform.libc_ver()}
+    return json.dumps({"version": 2, **facts, **(target or {"machine": host.machine(), "features": features})})
 
 
 def compiler() -> str:
@@ -49,48 +55,84 @@ def compiler() -> str:
         return found
     raise ReameError(
         f"Reame builds its library for this CPU, and found no C++ compiler (tried {', '.join(names)}). Install one: "
-        "`sudo apt install build-essential` on Debian or Ubuntu, `sudo dnf install gcc-c++` on Fedora or RHEL."
+        "`sudo apt install build-essential` on Debian or Ubuntu, `sudo dnf install gcc-c++` on Fedora or RHEL, "
+        "`xcode-select --install` on macOS."
     )
 
 
 def start() -> None:
     """Begin any build that is due, and return at once, so that a model can download meanwhile."""
 
-    def build_quietly() -> None:
-        with contextlib.suppress(ReameError, OSError):  # Whoever needs the library meets the error, and reports it.
-            ensure_built()
+    def build_and_keep_error() -> None:
+        try:
+            if not BUNDLED.exists():
+                _native()
+        except (ReameError, OSError) as error:
+            _unreported[stamp()] = error
+        finally:
+            _building.release()
 
-    threading.Thread(target=build_quietly, name="reame-build", daemon=True).start()
-
-
-def library_path(name: str) -> Path:
-    """One of llama.cpp's libraries, such as "ggml-base"."""
-    return ensure_built() / "lib" / host.library_name(name)
+    if _building.acquire(blocking=False):
+        threading.Thread(target=build_and_keep_error, name="reame-build", daemon=True).start()
 
 
 def ensure_built() -> Path:
-    """The folder with lib/ and include/ for this host."""
-    wanted = stamp()
+    """The folder that holds lib/ for this host, and include/ too unless it is a wheel's."""
+    if BUNDLED.exists():
+        return BUNDLED
+    with _building:
+        if error := _unreported.pop(stamp(), None):
+            raise error
+        return _native()
+
+
+def library_path(name: str) -> Path:
+    """One of LIBRARIES, or our bundled kernels. A wheel has some of them for each instruction set."""
+    folder = ensure_built()
+    if folder == BUNDLED and name not in ("ggml-base", "ggml", "llama"):
+        return set_folder(folder, instruction_sets.supported()[0], host.machine()) / host.library_name(name)
+    return folder / "lib" / host.library_name(name)
+
+
+def set_folder(folder: Path, instructions: InstructionSet, machine: str) -> Path:
+    """The set that runs anywhere lies beside libllama, so that the libraries' own search paths are complete."""
+    everywhere = instructions == instruction_sets.of_machine(machine)[-1]
+    return folder / "lib" if everywhere else folder / "lib" / instructions.name
+
+
+def stamped(wanted: str, fill: Callable[[Path], None]) -> Path:
+    """The folder in Reame's home that has this stamp. If there is none, one process calls `fill` to make it."""
     folder = host.home() / "lib" / f"llama-{PIN.revision}-{hashlib.sha256(wanted.encode()).hexdigest()[:12]}"
     if _is_current(folder, wanted):
         return folder
-    from reame.ffi.compile import compile_llama
-
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with (folder.parent / "build.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            print("reame: waiting for another process that is building libllama", file=sys.stderr)
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        if not _is_current(folder, wanted):
-            shutil.rmtree(folder, ignore_errors=True)
-            compile_llama(folder, compiler(), CMAKE_OPTIONS)
-            os.sync()  # The stamp must never outlive the files that it vouches for.
-            (folder / "stamp.json").write_text(wanted)
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with (folder.parent / "build.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                print("reame: waiting for another process that is building libllama", file=sys.stderr)
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            if not _is_current(folder, wanted):
+                shutil.rmtree(folder, ignore_errors=True)
+                fill(folder)
+                os.sync()  # The stamp must never outlive the files that it vouches for.
+                (folder / "stamp.json").write_text(wanted)
+    except OSError as error:
+        message = f"Cannot build libllama in {folder.parent}: {error}. REAME_HOME chooses another place."
+        raise ReameError(message) from error
     return folder
 
 
+def _native() -> Path:
+    def fill(folder: Path) -> None:
+        from reame.ffi.compile import compile_native
+
+        compile_native(folder, compiler())
+
+    return stamped(stamp(), fill)
+
+
 def _is_current(folder: Path, wanted: str) -> bool:
-    files = [folder / "stamp.json", *(folder / "lib" / name for name in LIBRARIES)]
+    files = [folder / "stamp.json", *(folder / "lib" / host.library_name(name) for name in LIBRARIES)]
     return all(file.exists() for file in files) and files[0].read_bytes() == wanted.encode()

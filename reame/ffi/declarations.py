@@ -95,7 +95,7 @@ SLOW_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "llama_tokenize": (c_int32, c_void_p, c_char_p, c_int32, c_void_p, c_int32, c_bool, c_bool),
 }
 
-# These keep the GIL: winning it back from a busy thread would cost far more than the call.
+# These keep the GIL: taking it back from a busy thread would cost far more than the call.
 QUICK_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "llama_backend_init": (None,),
     "llama_log_set": (None, LogCallback, c_void_p),

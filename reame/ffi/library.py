@@ -1,14 +1,14 @@
-"""Load libllama, once, and keep its chatter off the terminal."""
+"""Load libllama, once, and keep its log off the terminal."""
 
 import ctypes
 import functools
 import os
-import platform
 from collections import deque
 from types import SimpleNamespace
 
-from reame.ffi import declarations
-from reame.ffi.build import ensure_built
+from reame import host
+from reame.errors import ReameError
+from reame.ffi import build, declarations
 
 _errors: deque[str] = deque(maxlen=3)
 
@@ -29,15 +29,20 @@ def last_errors() -> str:
 @functools.cache
 def load() -> SimpleNamespace:
     """The declared functions, by their C names."""
-    if platform.machine() == "x86_64":
+    if host.machine() == "x86_64":
         # By default OpenMP spins for milliseconds at each barrier, on the core that the awaited thread needs if
         # anything else is running. The count is in `pause` instructions, so it does not carry over to ARM.
         os.environ.setdefault("GOMP_SPINCOUNT", "1500")
-    path = str(ensure_built() / "lib/libllama.so")
+    # One by one, so that libllama takes the CPU back end that we chose, and no other llama.cpp's on the search path.
+    for path in map(build.library_path, build.LIBRARIES):
+        try:
+            ctypes.CDLL(str(path))
+        except OSError as error:
+            raise ReameError(f"Cannot load {path}: {error}") from error
     library = SimpleNamespace()
     for dll, table in (
-        (ctypes.CDLL(path), declarations.SLOW_FUNCTIONS),
-        (ctypes.PyDLL(path), declarations.QUICK_FUNCTIONS),
+        (ctypes.CDLL(str(path)), declarations.SLOW_FUNCTIONS),
+        (ctypes.PyDLL(str(path)), declarations.QUICK_FUNCTIONS),
     ):
         for name, (result, *arguments) in table.items():
             function = getattr(dll, name)

@@ -13,6 +13,6 @@ def quantize(source: Path, target: Path, kind: str, threads: int) -> None:
     params = llama.llama_model_quantize_default_params()
     params.ftype = getattr(declarations, f"LLAMA_FTYPE_MOSTLY_{kind}")
     params.nthread = threads
-    params.max_buf_size = 256 << 20  # Small boxes import models too.
+    params.max_buf_size = 256 << 20  # So that an import needs little memory.
     if llama.llama_model_quantize(os.fsencode(source), os.fsencode(target), params):
         raise ReameError(f"Could not quantise {source}: {library.last_errors()}")
