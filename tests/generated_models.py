@@ -19,6 +19,7 @@ SCALES = {
     Type.Q4_K: {0: 0.004, 2: 0.03},
     Type.Q5_K: {0: 0.002, 2: 0.03},
     Type.Q6_K: {208: 0.0007},
+    Type.IQ4_XS: {0: 0.0008},  # Not one of ours.
 }
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from reame.arrays import Logits
 from reame.errors import BackendError, ReameError
-from reame.ffi import declarations, library
+from reame.ffi import declarations, kernels, library
 from reame.ffi.batch import Batch
 from reame.ffi.model import Model
 
@@ -37,7 +37,7 @@ class Context:
         params.type_k = params.type_v = KV_TYPES[kv_type]
         params.flash_attn_type = declarations.LLAMA_FLASH_ATTN_TYPE_ENABLED
         params.kv_unified = params.swa_full = params.no_perf = True
-        self._handle: int | None = llama.llama_init_from_model(model.handle, params)
+        self._handle = kernels.new_context(model.handle, params, model.choice)
         if not self._handle:
             raise ReameError(f"Could not make a context of {cells} tokens ({kv_type}): {library.last_errors()}")
         self._memory = llama.llama_get_memory(self._handle)

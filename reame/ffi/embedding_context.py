@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.errors import BackendError, ReameError
-from reame.ffi import declarations, library
+from reame.ffi import declarations, kernels, library
 from reame.ffi.model import Model
 
 # A text is computed in one step, which holds up every other request. So longer contexts are not used in full.
@@ -34,7 +34,7 @@ class EmbeddingContext:
         params.pooling_type = _pooling_type(model)
         params.flash_attn_type = declarations.LLAMA_FLASH_ATTN_TYPE_ENABLED
         params.embeddings = params.kv_unified = params.no_perf = True
-        self._handle: int | None = llama.llama_init_from_model(model.handle, params)
+        self._handle = kernels.new_context(model.handle, params, model.choice)
         if not self._handle:
             raise ReameError(f"Could not make an embedding context for {model.path}: {library.last_errors()}")
         self._memory = llama.llama_get_memory(self._handle)  # Only an embedder made from a decoder has one.

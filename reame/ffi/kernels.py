@@ -3,48 +3,86 @@
 import contextlib
 import ctypes
 import functools
-import glob
+import hashlib
+import json
 import logging
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from reame import host
 from reame.errors import ReameError
-from reame.ffi import declarations, kernels_build, library
+from reame.ffi import declarations, kernels_build, library, split_files
 
 log = logging.getLogger(__name__)
 
-# On these we have measured ours to be faster. Any other variant must first win a short race on its host.
+# These beat stock on every CPU that would use them. Any other variant must first win a short race on its host.
 MEASURED_VARIANTS = frozenset({"avx2"})
-# Packed weights cannot be paged back in from the file, so they must leave room for a context and the rest.
+RACE_VERSION = 1
+DECODE_ROWS, PREFILL_ROWS = (1, 8), 128
+# A tie in prefill must not cost the gain in decoding, and timings are noisy.
+PREFILL_TOLERANCE = 0.9
+# Packed weights cannot be paged back in from the file. With less than this left over, no pool could fit beside them.
 SPARE_MEMORY = 384 << 20
+# Norms and position tables are never packed, so a share above this counts as all the weights.
+WHOLE_SHARE = 0.95
+
+
+class Speedup(NamedTuple):
+    """How many times as fast as stock one of our kernels is."""
+
+    decode: float
+    prefill: float
+
+    @classmethod
+    def measure(cls, race: Callable[[int], float]) -> "Speedup":
+        one, several = map(race, DECODE_ROWS)
+        return cls((one * several) ** 0.5, race(PREFILL_ROWS))
+
+    @property
+    def wins(self) -> bool:
+        return self.prefill >= PREFILL_TOLERANCE and self.decode * self.prefill >= 1
+
+
+class Choice(NamedTuple):
+    """Which of a model's operations run on our kernels."""
+
+    description: str
+    packed: bool = False
+    attention: bool = False
 
 
 class Kernels:
-    """The library, attached. It only touches models that are loaded through `pack`."""
+    """The library, attached. It computes nothing for a model or a context that was not made through it."""
 
     def __init__(self, path: Path) -> None:
-        self._verdict = path.with_suffix(".speedup")
+        key = hashlib.sha256(f"{RACE_VERSION} {path} {host.cpu_name()}".encode()).hexdigest()[:12]
+        self.race_file = host.home() / "lib" / f"race-{key}.json"
         self._library = dll = ctypes.CDLL(str(path))
         dll.reame_attach.restype = ctypes.c_char_p
         dll.reame_begin_packing.argtypes = [ctypes.c_int]
         dll.reame_end_packing.restype = ctypes.c_size_t
-        dll.reame_speedup_over_stock.restype = ctypes.c_double
+        dll.reame_set_coverage.argtypes = [ctypes.c_bool, ctypes.c_bool]
+        dll.reame_product_speedup.restype = dll.reame_attention_speedup.restype = ctypes.c_double
         self.variant: str = dll.reame_attach().decode()
 
+    def is_faster(self, kernel: str) -> bool:
+        """Whether our "products" or our "attention" beat stock on this host."""
+        return self.variant in MEASURED_VARIANTS or self.speedups[kernel].wins
+
     @functools.cached_property
-    def speedup(self) -> float:
-        """How many times as fast as stock our products are here. Timed once, and kept beside the library."""
-        try:
-            return float(self._verdict.read_text())
-        except (OSError, ValueError):
-            speedup: float = self._library.reame_speedup_over_stock()
+    def speedups(self) -> dict[str, Speedup]:
+        """Timed once for each build and CPU, and kept in a file."""
+        races = {"products": self._library.reame_product_speedup, "attention": self._library.reame_attention_speedup}
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            stored = json.loads(self.race_file.read_text())
+            return {name: Speedup(*(float(stored[name][step]) for step in Speedup._fields)) for name in races}
+        speedups = {name: Speedup.measure(race) for name, race in races.items()}
         with contextlib.suppress(OSError):
-            self._verdict.write_text(f"{speedup:.3f}")
-        return speedup
+            self.race_file.parent.mkdir(parents=True, exist_ok=True)
+            self.race_file.write_text(json.dumps({name: each._asdict() for name, each in speedups.items()}))
+        return speedups
 
     def pack(self, load: Callable[[], int | None], threads: int) -> tuple[int | None, int]:
         """The handle that `load` gives, and how many bytes of its weights were packed."""
@@ -55,6 +93,14 @@ class Kernels:
             packed_bytes = self._library.reame_end_packing()
         return handle, packed_bytes
 
+    def cover(self, make_context: Callable[[], int | None], attention: bool) -> int | None:
+        """The handle that `make_context` gives, with our norms and RoPE, and perhaps our attention."""
+        self._library.reame_set_coverage(True, attention)
+        try:
+            return make_context()
+        finally:
+            self._library.reame_set_coverage(False, False)
+
 
 @functools.cache
 def attached() -> Kernels | None:
@@ -62,34 +108,51 @@ def attached() -> Kernels | None:
     try:
         return Kernels(kernels_build.ensure_built())
     except (ReameError, OSError) as error:
-        log.warning("Reame's kernels did not compile, so it runs on the slower stock ones: %s", error)
+        log.warning("Reame's kernels are not available, so it runs on the slower stock ones: %s", error)
         return None
 
 
-def load_model(path: Path, params: Any, *, threads: int, use_kernels: bool) -> tuple[int | None, str]:
-    """libllama's handle, and a few words on which kernels the model runs on. May change `params`."""
+def load_model(
+    path: Path, params: Any, *, threads: int, use_kernels: bool, pageable: bool
+) -> tuple[int | None, Choice]:
+    """libllama's handle, and the kernels that the model runs on. May change `params`.
+
+    The weights stay a mapped file if `pageable` is set, or if a copy of them would not fit in memory.
+    """
+    llama = library.load()
 
     def load() -> int | None:
-        handle: int | None = library.load().llama_model_load_from_file(os.fsencode(path), params)
+        handle: int | None = llama.llama_model_load_from_file(os.fsencode(path), params)
         return handle
 
-    if not use_kernels or params.vocab_only:
-        return load(), "stock: turned off"
-    if _size(path) + SPARE_MEMORY > host.available_memory():
+    if pageable := pageable or split_files.total_size(path) + SPARE_MEMORY > host.available_memory():
         params.use_extra_bufts = False  # The stock kernels' own repacking would make a copy too.
-        return load(), "stock: model too large to pack"
+    if not use_kernels or params.vocab_only:
+        return load(), Choice("stock: turned off")
     if not (kernels := attached()):
-        return load(), "stock: did not compile"
-    if kernels.variant not in MEASURED_VARIANTS and kernels.speedup < 1:
-        return load(), "stock: faster on this host"
+        return load(), Choice("stock: did not compile")
+    attention = kernels.is_faster("attention")
+
+    def stock_products(reason: str) -> Choice:
+        suffix = f", with {kernels.variant} attention" if attention else ""
+        return Choice(f"stock: {reason}{suffix}", attention=attention)
+
+    if pageable:
+        return load(), stock_products("model too large to pack")
+    if not kernels.is_faster("products"):
+        return load(), stock_products("faster on this host")
     # Packing drops the source's pages as it goes, which is harmless only to a mapped file.
     params.load_mode = declarations.LLAMA_LOAD_MODE_MMAP
     handle, packed_bytes = kernels.pack(load, threads)
-    return handle, kernels.variant if packed_bytes else "stock: weight types not covered"
+    if not (handle and packed_bytes):
+        return handle, stock_products("weight types not covered")
+    share = packed_bytes / llama.llama_model_size(handle)
+    description = kernels.variant if share >= WHOLE_SHARE else f"{kernels.variant} for {share:.0%} of the weights"
+    return handle, Choice(description if attention else f"{description}, with stock attention", True, attention)
 
 
-def _size(path: Path) -> int:
-    """Of all the files of a split model. A missing file counts as nothing, and libllama reports it."""
-    split = re.fullmatch(r"(.*)-\d{5}(-of-\d{5}\.gguf)", path.name)
-    files = path.parent.glob(f"{glob.escape(split[1])}-?????{split[2]}") if split else [path]
-    return sum(file.stat().st_size for file in files if file.is_file())
+def new_context(model: int | None, params: Any, choice: Choice) -> int | None:
+    """libllama's handle of a context that runs on the kernels that were chosen for its model."""
+    make = functools.partial(library.load().llama_init_from_model, model, params)
+    kernels = attached() if choice.packed or choice.attention else None
+    return kernels.cover(make, choice.attention) if kernels else make()

@@ -9,13 +9,25 @@ from reame.ffi.vocabulary import Vocabulary
 
 
 class Model:
-    def __init__(self, path: Path, *, threads: int = 1, use_kernels: bool = True, vocab_only: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        *,
+        threads: int = 1,
+        use_kernels: bool = True,
+        pageable: bool = False,
+        vocab_only: bool = False,
+    ) -> None:
+        """`pageable` keeps the weights a mapped file, which the system can drop from memory and read again."""
         self._llama = llama = library.load()
         self.path = path
         params = llama.llama_model_default_params()
         params.n_gpu_layers = 0
         params.vocab_only = vocab_only
-        self.handle, self.kernels = kernels.load_model(path, params, threads=threads, use_kernels=use_kernels)
+        self.handle, self.choice = kernels.load_model(
+            path, params, threads=threads, use_kernels=use_kernels, pageable=pageable
+        )
+        self.kernels = self.choice.description
         if not self.handle:
             raise ReameError(f"Could not load {path} as a GGUF model: {library.last_errors()}")
         self.vocab = Vocabulary(llama.llama_model_get_vocab(self.handle))

@@ -13,13 +13,13 @@
 namespace reame {
 namespace {
 
-constexpr float kLog2E = 1.44269504f;
 constexpr uint16_t kHidden = 0xfc00;  // -inf in f16
 // This many queries share each conversion of keys and values.
 constexpr int64_t kTaskQueries = 96;
 // A task's queries and outputs should stay in the L2 cache, with two tiles of its keys and values.
 constexpr int64_t kTaskBytes = 256 << 10;
 constexpr int64_t kJobsPerThread = 8;
+constexpr int kTileWords = kTileCells / kPerWord;
 
 struct Plan {
     int64_t group;  // query heads for each KV head
@@ -28,7 +28,7 @@ struct Plan {
     Plan(const Attention& a, int threads) : group(a.heads / a.kv_heads) {
         token_runs = ceil_div(a.tokens, std::max<int64_t>(1, kTaskQueries / group));
         task_tokens = ceil_div(a.tokens, token_runs);
-        const int64_t head_bytes = (task_tokens * group + kTileCells) * a.head_size * 2 * sizeof(float);
+        const int64_t head_bytes = (task_tokens * group + kTileCells) * a.head_size * 6;
         task_heads = std::clamp<int64_t>(kTaskBytes / head_bytes, 1, a.kv_heads);
         while (a.kv_heads % task_heads) task_heads--;
         task_queries = task_heads * task_tokens * group;
@@ -52,19 +52,21 @@ struct Task {
         queries = plan.task_heads * tokens * group;
     }
 
-    int64_t token_of(int query) const { return first_token + query / group % tokens; }
-    int64_t head_of(int query) const { return (first_head + query / group / tokens) * group + query % group; }
+    // Calls body(query, token, head) for each query.
+    template <class Body>
+    REAME_INLINE void for_each_query(Body body) const {
+        for (int64_t query = 0, head = first_head * group; query < queries; head += group) {
+            for (int64_t token = first_token; token < first_token + tokens; token++) {
+                for (int64_t i = 0; i < group; i++) body(query++, token, head + i);
+            }
+        }
+    }
 };
 
 // A query that sees some of the current tile.
-struct Viewer {
+struct ActiveQuery {
     int32_t query, token;  // within the task's first KV head
-};
-
-// Rows of kSpan vectors.
-struct Converted {
-    const Floats* rows;
-    Floats operator()(int64_t row, int v) const { return rows[row * kSpan + v]; }
+    float weight_step;
 };
 
 template <class Cache>
@@ -78,11 +80,12 @@ class Worker {
           states_(plan_.parts > 1 ? plan_.tasks * plan_.parts : team.threads),
           all_softmaxes_(arena.take<Softmax>(states_ * plan_.task_queries)),
           all_outputs_(arena.take<float>(states_ * plan_.task_queries * dims_)),
-          queries_(arena.take_own<float>(plan_.task_queries * dims_, team)),
-          converted_(arena.take_own<Floats>(dims_ * kSpan, team)),
-          weights_(arena.take_own<Floats>(plan_.task_tokens * plan_.group * kSpan, team)),
+          queries_(arena.take_own<int32_t>(plan_.task_queries * dims_ / kPerWord, team)),
+          query_steps_(arena.take_own<float>(plan_.task_queries, team)),
+          converted_(arena.take_own<Ints>(std::max<int64_t>(dims_, kTileCells) / kPerWord * kSpan, team)),
+          weights_(arena.take_own<int32_t>(plan_.task_tokens * plan_.group * kTileWords, team)),
           biases_(arena.take_own<Floats>(plan_.task_tokens * kSpan, team)),
-          viewers_(arena.take_own<Viewer>(plan_.task_tokens * plan_.group, team)),
+          active_(arena.take_own<ActiveQuery>(plan_.task_tokens * plan_.group, team)),
           queues_(arena.take<WorkQueue>(team.threads)) {}
 
     void run() {
@@ -108,36 +111,37 @@ class Worker {
     void start(const Task& task, int64_t state) {
         softmaxes_ = all_softmaxes_ + state * plan_.task_queries;
         outputs_ = all_outputs_ + state * plan_.task_queries * dims_;
-        std::fill_n(softmaxes_, task.queries, Softmax{Floats{}, Softmax::kNothingSeen});
+        std::fill_n(softmaxes_, task.queries, Softmax{});
         std::memset(outputs_, 0, task.queries * dims_ * sizeof(float));
-        for (int query = 0; query < task.queries; query++) {
-            const uint8_t* from = a_.queries.at(task.token_of(query), task.head_of(query), task.slice);
-            for (int dim = 0; dim < dims_; dim += kLanes) {
-                store(queries_ + query * dims_ + dim, load<Floats>(from + dim * sizeof(float)) * (a_.scale * kLog2E));
-            }
-        }
+        task.for_each_query([&](int64_t query, int64_t token, int64_t head) {
+            const auto* from = (const float*)a_.queries.at(token, head, task.slice);
+            query_steps_[query] = convert_query(from, dims_, queries_ + query * dims_ / kPerWord) * a_.scale * kLog2E;
+        });
     }
 
     // Merges the parts of some queries, from `first_state` on, into the outputs. A query that saw nothing gets zeros.
     void finish(const Task& task, int64_t first_state, Range queries) const {
-        for (int query = queries.begin; query < queries.end; query++) {
+        const int64_t parts = plan_.parts, dims = dims_;
+        task.for_each_query([&](int64_t query, int64_t token, int64_t head) {
+            if (query < queries.begin || query >= queries.end) return;
             const auto at = [&](int part) { return (first_state + part) * plan_.task_queries + query; };
             float reference = Softmax::kNothingSeen, total = 0;
-            for (int part = 0; part < plan_.parts; part++)
+            for (int part = 0; part < parts; part++)
                 reference = std::max(reference, all_softmaxes_[at(part)].reference);
-            const auto factor = [&](int part) { return exp2(splat(all_softmaxes_[at(part)].reference - reference)); };
-            for (int part = 0; part < plan_.parts; part++)
-                total += sum_lanes(all_softmaxes_[at(part)].total * factor(part));
-            float* out =
-                a_.outputs + ((task.slice * a_.tokens + task.token_of(query)) * a_.heads + task.head_of(query)) * dims_;
-            for (int part = 0; part < plan_.parts; part++) {
-                const Floats weight = factor(part) * (total == 0 ? 0 : 1 / total);
-                for (int dim = 0; dim < dims_; dim += kLanes) {
+            const auto factor = [&](int part) {
+                return parts == 1 ? 1 : exp2(splat(all_softmaxes_[at(part)].reference - reference))[0];
+            };
+            for (int part = 0; part < parts; part++) total += all_softmaxes_[at(part)].total * factor(part);
+            float* out = a_.outputs + ((task.slice * a_.tokens + token) * a_.heads + head) * dims;
+            for (int part = 0; part < parts; part++) {
+                const Floats weight = splat(total == 0 ? 0 : factor(part) / total);
+                const float* sums = all_outputs_ + at(part) * dims;
+                for (int dim = 0; dim < dims; dim += kLanes) {
                     const Floats before = part == 0 ? Floats{} : load<Floats>(out + dim);
-                    store(out + dim, fma(load<Floats>(all_outputs_ + at(part) * dims_ + dim), weight, before));
+                    store(out + dim, fma(load<Floats>(sums + dim), weight, before));
                 }
             }
-        }
+        });
     }
 
     void walk(const Task& task, int64_t part) {
@@ -145,14 +149,14 @@ class Worker {
         for (int64_t column = part * kTileCells, fetched = -1; column < a_.columns; column += stride) {
             if (!read_mask(task, column)) continue;
             if (column != fetched) {
-                for (CacheLookahead now = look_ahead(task, column); now.cell != now.end;) now.fetch();
+                for (CachePrefetcher now = prefetcher_for(task, column); now.cell != now.end;) now.fetch();
             }
-            CacheLookahead ahead = look_ahead(task, fetched = column + stride);
+            CachePrefetcher ahead = prefetcher_for(task, fetched = column + stride);
             for (int64_t head = 0; head < plan_.task_heads; head++) {
                 const int64_t kv_head = task.first_head + head;
                 const int64_t first_query = head * task.tokens * task.group;
-                score(a_.keys.at(0, kv_head, task.slice), first_query, ahead);
-                gather(a_.values.at(0, kv_head, task.slice), first_query, ahead);
+                score({a_.keys.at(0, kv_head, task.slice), offsets_}, first_query, ahead);
+                gather({a_.values.at(0, kv_head, task.slice), offsets_}, first_query, ahead);
             }
         }
     }
@@ -161,7 +165,7 @@ class Worker {
         return a_.cells.data ? load<int32_t>(a_.cells.at(column, 0, task.slice)) : column;
     }
 
-    CacheLookahead look_ahead(const Task& task, int64_t first) {
+    CachePrefetcher prefetcher_for(const Task& task, int64_t first) {
         int64_t* end = next_offsets_;
         for (int64_t column = first; column < std::min(first + kTileCells, a_.columns); column++) {
             if (const int64_t cell = cell_of(task, column); cell >= 0) *end++ = cell * a_.keys.row;
@@ -170,14 +174,14 @@ class Worker {
                 end, Cache::bytes(dims_) * plan_.task_heads};
     }
 
-    // Finds who sees the tile from column `first` on, and where its cells are. False if nobody does.
+    // Finds which queries see the tile from column `first` on, and where its cells are. False if none does.
     bool read_mask(const Task& task, int64_t first) {
         const int64_t width = std::min<int64_t>(kTileCells, a_.columns - first);
         const Floats hidden = splat(-INFINITY);
         Floats seen[kSpan] = {hidden, hidden, hidden, hidden};
         uint16_t padded[kTileCells];
         if (width < kTileCells) std::fill_n(padded, kTileCells, kHidden);
-        viewer_count_ = 0;
+        active_count_ = 0;
         for (int token = 0; token < task.tokens; token++) {
             const uint8_t* row = a_.mask.at(task.first_token + token, 0, task.slice) + 2 * first;
             if (width < kTileCells) row = (const uint8_t*)std::memcpy(padded, row, 2 * width);
@@ -189,92 +193,89 @@ class Worker {
             }
             if (!any_greater(top, hidden)) continue;
             for (int head = 0; head < task.group; head++)
-                viewers_[viewer_count_++] = {int32_t(token * task.group + head), token};
+                active_[active_count_++] = {int32_t(token * task.group + head), token, 0};
         }
-        if (viewer_count_ == 0) return false;
-        // A column that nobody sees may be padding or hold anything, so it reads a visible cell in its place.
+        if (active_count_ == 0) return false;
+        // A column that no query sees may be padding or hold anything, so it reads a visible cell in its place.
         const auto visible = [&](int i) { return seen[i / kLanes][i % kLanes] > -INFINITY; };
-        int stand_in = 0;
-        while (!visible(stand_in)) stand_in++;
+        int substitute = 0;
+        while (!visible(substitute)) substitute++;
         for (int i = 0; i < kTileCells; i++)
-            offsets_[i] = cell_of(task, first + (visible(i) ? i : stand_in)) * a_.keys.row;
+            offsets_[i] = cell_of(task, first + (visible(i) ? i : substitute)) * a_.keys.row;
         return true;
     }
 
-    // Calls body(rows, first) for equal bundles of viewers that fit in the registers.
+    // Calls body(rows, first) for equal bundles of active queries that fit in the registers.
     template <class Body>
     REAME_INLINE void in_bundles(Body body) const {
-        for (int first = 0; first < viewer_count_;) {
-            const int rows = next_bundle_size(viewer_count_ - first, kAttentionRows);
+        for (int first = 0; first < active_count_;) {
+            const int rows = next_bundle_size(active_count_ - first, kAttentionRows);
             with_constant<kAttentionRows>(rows, [&](auto constant) { body(constant, first); });
             first += rows;
         }
     }
 
-    // Fills weights_ for every viewer.
-    void score(const uint8_t* keys, int64_t first_query, CacheLookahead& shared_ahead) {
-        CacheLookahead ahead = shared_ahead;  // a local copy stays in registers
+    // With many queries, the products are long enough to spread all the prefetches over.
+    CachePrefetcher& while_converting(CachePrefetcher& ahead) {
+        return active_count_ <= 3 * kAttentionRows ? ahead : no_prefetches_;
+    }
+
+    // Fills weights_ for every active query.
+    void score(TileRows keys, int64_t first_query, CachePrefetcher& ahead) {
         const int dims = dims_;
-        Floats* const converted = converted_;
-        for (int v = 0; v < kSpan; v++) {
-            const uint8_t* rows[kLanes];
-            UNROLLED_FOR (int lane = 0; lane < kLanes; lane++) rows[lane] = keys + offsets_[v * kLanes + lane];
-            for (int dim = 0; dim < dims; dim += Cache::kColumnDims) {
-                UNROLLED_FOR (int i = 0; i < kLanes * Cache::kColumnDims; i += 64) ahead.fetch();
-                Cache::transpose(rows, dim, converted + dim * kSpan + v);
-            }
-        }
-        shared_ahead = ahead;
+        const float key_step = convert_keys<Cache>(keys, dims, converted_, while_converting(ahead));
         in_bundles([&](auto rows, int first) {
             constexpr int Rows = decltype(rows)::value;
-            Floats* out[Rows];
-            const Floats* in[Rows];
-            const float* left[Rows];
+            const int32_t* left[Rows];
             for (int row = 0; row < Rows; row++) {
-                const Viewer viewer = viewers_[first + row];
-                out[row] = weights_ + (first + row) * kSpan;
-                in[row] = biases_ + viewer.token * kSpan;
-                left[row] = queries_ + (first_query + viewer.query) * dims;
+                left[row] = queries_ + (first_query + active_[first + row].query) * (dims / kPerWord);
             }
-            accumulate<Rows>(out, in, left, dims, Converted{converted}, shared_ahead);
+            multiply_words<Rows, kSpan>(left, converted_, dims / kPerWord, sums_, ahead);
+            weigh(first, Rows, first_query, key_step);
         });
-        for (int i = 0; i < viewer_count_; i++) {
-            const int64_t query = first_query + viewers_[i].query;
-            softmaxes_[query].weigh(weights_ + i * kSpan, outputs_ + query * dims, dims);
+    }
+
+    __attribute__((noinline)) void weigh(int first, int rows, int64_t first_query, float key_step) {
+        const int dims = dims_;
+        for (int row = 0; row < rows; row++) {
+            ActiveQuery& active = active_[first + row];
+            const int64_t query = first_query + active.query;
+            const Floats step = splat(query_steps_[query] * key_step), *bias = biases_ + active.token * kSpan;
+            Floats scores[kSpan];
+            UNROLLED_FOR (int v = 0; v < kSpan; v++)
+                scores[v] = fma(sum_to_floats(sums_[row * kSpan + v]), step, bias[v]);
+            active.weight_step =
+                softmaxes_[query].weigh(scores, weights_ + (first + row) * kTileWords, outputs_ + query * dims, dims);
         }
     }
 
-    // Adds the weighted values to every viewer's output.
-    void gather(const uint8_t* values, int64_t first_query, CacheLookahead& ahead) {
-        Floats* const converted = converted_;
-        for (int dim = 0; dim < dims_; dim += kSpan * kLanes) {
-            const auto cached = [values, dim, offsets = offsets_](int64_t cell, int v) {
-                return Cache::values(values + offsets[cell], dim + v * kLanes);
-            };
-            const auto add = [&](auto right) {
-                in_bundles([&](auto rows, int first) {
-                    constexpr int Rows = decltype(rows)::value;
-                    Floats* out[Rows];
-                    const Floats* in[Rows];
-                    const float* left[Rows];
-                    for (int row = 0; row < Rows; row++) {
-                        in[row] = out[row] =
-                            (Floats*)(outputs_ + (first_query + viewers_[first + row].query) * dims_ + dim);
-                        left[row] = (const float*)(weights_ + (first + row) * kSpan);
-                    }
-                    accumulate<Rows>(out, in, left, kTileCells, right, ahead);
-                });
-            };
-            // A single bundle reads each value once, so it gains nothing from a converted copy.
-            if (viewer_count_ <= kAttentionRows) {
-                add(cached);
-                continue;
-            }
-            for (int cell = 0; cell < kTileCells; cell++) {
-                UNROLLED_FOR (int v = 0; v < kSpan; v++) converted[cell * kSpan + v] = cached(cell, v);
-            }
-            add(Converted{converted});
+    // Adds the weighted values to every active query's output.
+    void gather(TileRows values, int64_t first_query, CachePrefetcher& ahead) {
+        const float step = kFastShorts ? step_for(Cache::largest(values, dims_), kLargestValue) : 1;
+        int dim = 0;
+        for (; dim + kSpan * kLanes <= dims_; dim += kSpan * kLanes)
+            gather<kSpan>(values, dim, step, first_query, ahead);
+        if constexpr (kSpan * kLanes > 32) {
+            if (dim < dims_) gather<32 / kLanes>(values, dim, step, first_query, ahead);
         }
+    }
+
+    template <int Width>
+    void gather(TileRows values, int dim, float value_step, int64_t first_query, CachePrefetcher& ahead) {
+        convert_values<Cache, Width>(values, dim, value_step, converted_, while_converting(ahead));
+        in_bundles([&](auto rows, int first) {
+            constexpr int Rows = decltype(rows)::value;
+            const int32_t* left[Rows];
+            for (int row = 0; row < Rows; row++) left[row] = weights_ + (first + row) * kTileWords;
+            multiply_words<Rows, Width>(left, converted_, kTileWords, sums_, ahead);
+            for (int row = 0; row < Rows; row++) {
+                const ActiveQuery active = active_[first + row];
+                const Floats step = splat(active.weight_step * value_step);
+                Floats* out = (Floats*)(outputs_ + (first_query + active.query) * dims_ + dim);
+                UNROLLED_FOR (int v = 0; v < Width; v++)
+                    out[v] = fma(sum_to_floats(sums_[row * Width + v]), step, out[v]);
+            }
+        });
     }
 
     const Attention& a_;
@@ -283,25 +284,31 @@ class Worker {
     const int64_t dims_, states_;
     Softmax* const all_softmaxes_;
     float* const all_outputs_;
-    float* const queries_;     // scaled, so that scores are powers of two
-    Floats* const converted_;  // the tile's keys, transposed; later its values
-    Floats* const weights_;    // by viewer
-    Floats* const biases_;     // the tile's mask, by token
-    Viewer* const viewers_;
+    int32_t* const queries_;
+    float* const query_steps_;  // scaled, so that scores are powers of two
+    Ints* const converted_;     // the tile's keys, transposed; later its values
+    int32_t* const weights_;    // by active query
+    Floats* const biases_;      // the tile's mask, by token
+    ActiveQuery* const active_;
     WorkQueue* const queues_;
 
     Softmax* softmaxes_ = nullptr;  // the current job's
     float* outputs_ = nullptr;
-    int viewer_count_ = 0;
+    int active_count_ = 0;
+    Ints sums_[kAttentionRows * kSpan];
+    CachePrefetcher no_prefetches_{};
     int64_t offsets_[kTileCells] = {}, next_offsets_[kTileCells] = {};  // of this tile's cells, and the next one's
 };
 
 template <class Body>
 void with_worker(const Attention& attention, const Team& team, Arena& arena, Body body) {
-    if (attention.cache_type == CacheType::f16) {
-        body(Worker<F16Cache>(attention, team, arena));
-    } else {
-        body(Worker<Q8Cache>(attention, team, arena));
+    switch (attention.cache_type) {
+        case CacheType::f16:
+            return body(Worker<F16Cache>(attention, team, arena));
+        case CacheType::q8_0:
+            return body(Worker<Q8Cache>(attention, team, arena));
+        case CacheType::f32:
+            return body(Worker<F32Cache>(attention, team, arena));
     }
 }
 
@@ -309,11 +316,11 @@ void with_worker(const Attention& attention, const Team& team, Arena& arena, Bod
 
 size_t scratch_bytes(const Attention& attention, int threads) {
     Arena arena(nullptr);
-    with_worker(attention, {0, threads, nullptr, nullptr, nullptr}, arena, [](auto&&) {});
+    with_worker(attention, {0, threads, nullptr, nullptr}, arena, [](auto&&) {});
     return arena.measured();
 }
 
-void attend(const Attention& attention, const Team& team) {
+void compute(const Attention& attention, const Team& team) {
     Arena arena(team.scratch);
     with_worker(attention, team, arena, [](auto&& worker) { worker.run(); });
 }

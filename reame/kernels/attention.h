@@ -5,7 +5,7 @@
 
 namespace reame {
 
-enum class CacheType { f16, q8_0 };
+enum class CacheType { f16, q8_0, f32 };
 
 // An array of rows. Strides are in bytes; a `slice` stride of 0 shares the array between slices.
 struct Strided {
@@ -18,7 +18,7 @@ struct Strided {
 // A batch has `slices` runs of `tokens` tokens. Each slice has its own mask, and its own list of cells.
 struct Attention {
     CacheType cache_type;
-    int64_t head_size;  // a multiple of 64
+    int64_t head_size;  // a multiple of 32
     int64_t heads, kv_heads, tokens, slices, columns;
     float scale;
     Strided queries;       // f32, a row for each token
@@ -29,6 +29,6 @@ struct Attention {
 };
 
 size_t scratch_bytes(const Attention& attention, int threads);
-void attend(const Attention& attention, const Team& team);
+void compute(const Attention& attention, const Team& team);
 
 }  // namespace reame

@@ -1,143 +1,161 @@
 // Attention's inner loops, over one tile of cells for one KV head.
 //
-// Both halves are small matrix products in f32, with one query's number broadcast against a few vectors:
+// Both halves are small matrix products, with one word of a query broadcast against a few vectors:
 //
 //   scores[query][cells]   = queries[query][dim]  x keys[dim][cells]      cells in the lanes
 //   outputs[query][dims]  += weights[query][cell] x values[cell][dims]    dims in the lanes
 //
 // Queries never lie across lanes, so any number of them fills the vectors. The price is to transpose the keys.
+//
+// A word is a pair of scaled int16 where the CPU multiplies those faster than floats, and otherwise one f32.
+// A pair is the same lane of two neighbouring vectors: dimensions or cells i and i + kLanes.
 #pragma once
 
-#include <initializer_list>
-
-#include "attention.h"
-#include "vector.h"
+#include "kv_cache.h"
 
 namespace reame {
 
-constexpr int kSpan = 4;
 constexpr int kAttentionRows = 6;
-constexpr int kTileCells = kSpan * kLanes;
+constexpr int kPerWord = kFastShorts ? 2 : 1;
+constexpr int kPerVector = kPerWord * kLanes;
 
-// Fetches the next tile's keys and values in address order, a line of each at a time. All at once would stall.
-struct CacheLookahead {
-    const uint8_t *keys, *values;
-    const int64_t *cell, *end;  // offsets of the cells that are left
-    int64_t bytes;              // wanted from each
-    int64_t at = 0;
+// No int32 sum can overflow: one side's largest magnitude, times the other side's total, is under 2 ** 31.
+constexpr float kLargestKey = 16383, kQueryTotal = 130000, kLargestQuery = 32767;
+constexpr float kLargestValue = 32767, kWeightTotal = 32700;
 
-    REAME_INLINE void fetch() {
-        if (cell == end) return;
-        __builtin_prefetch(keys + *cell + at, 0, 2);
-        __builtin_prefetch(values + *cell + at, 0, 2);
-        at += kCacheLine;
-        if (at < bytes) return;
-        at = 0;
-        cell++;
+// What one step of an int16 is worth, if `magnitude` is to become `limit`. The floor keeps its inverse finite.
+REAME_INLINE float step_for(float magnitude, float limit) {
+    return kFastShorts ? std::max(magnitude, 1e-25f) * (1 / limit) : 1;
+}
+
+// Makes a vector of words from numbers(0) and, for pairs, numbers(1).
+template <class Numbers>
+REAME_INLINE Ints to_words(Numbers numbers, Floats inverse_step) {
+    if constexpr (!kFastShorts) return (Ints)numbers(0);
+    const auto rounded = [&](int i) { return (Ints)fma(numbers(i), inverse_step, splat(kRounder)); };
+    return (rounded(0) & 0xffff) | shift_left(rounded(1), 16);
+}
+
+REAME_INLINE Ints multiply_add(Ints sum, Ints a, Ints b) {
+    return kFastShorts ? dot_shorts(sum, a, b) : (Ints)fma((Floats)a, (Floats)b, (Floats)sum);
+}
+
+REAME_INLINE Floats sum_to_floats(Ints sum) { return kFastShorts ? to_floats(sum) : (Floats)sum; }
+
+// Writes a query's words, and returns their step.
+REAME_INLINE float convert_query(const float* query, int dims, int32_t* out) {
+    Floats total{}, largest{};
+    for (int dim = 0; dim < dims; dim += kLanes) {
+        const Floats magnitude = abs(load<Floats>(query + dim));
+        total += magnitude;
+        largest = max(largest, magnitude);
     }
-};
-
-struct F16Cache {
-    static constexpr int kColumnDims = 8;
-    static int64_t bytes(int64_t dims) { return 2 * dims; }
-    static REAME_INLINE Floats values(const uint8_t* row, int dim) { return load_halves(row + 2 * dim); }
-
-    // out[i * kSpan] gets dimension dim + i of all rows, for kColumnDims dimensions.
-    static REAME_INLINE void transpose(const uint8_t* const* rows, int dim, Floats* out) {
-        Ints pairs[4];
-        load_columns(rows, 2 * dim, pairs);
-        UNROLLED_FOR (int i = 0; i < 4; i++) split_halves(pairs[i], out[2 * i * kSpan], out[(2 * i + 1) * kSpan]);
+    const float step = std::max(step_for(sum_lanes(total), kQueryTotal), step_for(max_lane(largest), kLargestQuery));
+    for (int dim = 0; dim < dims; dim += kPerVector) {
+        const auto numbers = [&](int i) { return load<Floats>(query + dim + i * kLanes); };
+        store(out + dim / kPerWord, to_words(numbers, splat(1 / step)));
     }
-};
+    return step;
+}
 
-// Blocks of an f16 scale and 32 int8.
-struct Q8Cache {
-    static constexpr int kColumnDims = 32, kBlockBytes = 34;
-    static int64_t bytes(int64_t dims) { return dims / 32 * kBlockBytes; }
-
-    static REAME_INLINE Floats values(const uint8_t* row, unsigned dim) {
-        const uint8_t* block = row + dim / 32 * kBlockBytes;
-        Floats scale, unused;
-        split_halves(splat(load<int32_t>(block)), scale, unused);
-        return load_int8s(block + 2 + dim % 32) * scale;
-    }
-
-    static REAME_INLINE void transpose(const uint8_t* const* rows, int dim, Floats* out) {
-        const size_t block = dim / 32 * kBlockBytes;
-        Ints words[4];
-        Floats scale, unused;
-        load_columns(rows, block, words);
-        split_halves(words[0], scale, unused);
-        UNROLLED_FOR (int half = 0; half < 2; half++) {
-            load_columns(rows, block + 2 + 16 * half, words);
-            UNROLLED_FOR (int i = 0; i < 16; i++)
-                out[(16 * half + i) * kSpan] = to_floats(signed_byte(words[i / 4], i % 4)) * scale;
+// Writes kSpan vectors of cells for each word of the keys, and returns their step.
+template <class Cache>
+float convert_keys(TileRows keys, int dims, Ints* out, CachePrefetcher& shared_prefetcher) {
+    CachePrefetcher prefetcher = shared_prefetcher;  // a local copy stays in registers
+    const float step = kFastShorts ? step_for(Cache::largest(keys, dims), kLargestKey) : 1;
+    const Floats inverse = splat(1 / step);
+    for (int v = 0; v < kSpan; v++) {
+        for (int dim = 0; dim < dims; dim += kPerVector) {
+            Ints words[kLanes];
+            UNROLLED_FOR (int lane = 0; lane < kLanes; lane++) {
+                if (lane * kPerVector % 64 == 0) prefetcher.fetch();
+                const uint8_t* row = keys[v * kLanes + lane];
+                words[lane] = to_words([&](int i) { return Cache::values(row, dim + i * kLanes); }, inverse);
+            }
+            transpose(words);
+            UNROLLED_FOR (int i = 0; i < kLanes; i++) out[(dim / kPerWord + i) * kSpan + v] = words[i];
         }
     }
-};
+    shared_prefetcher = prefetcher;
+    return step;
+}
 
-// out[row][v] = in[row][v] + the sum over k of left[row][k] * right(k, v), for kSpan vectors.
-template <int Rows, class Right>
-__attribute__((noinline)) void accumulate(Floats* const (&out)[Rows], const Floats* const (&in)[Rows],
-                                          const float* const (&left)[Rows], int depth, Right right,
-                                          CacheLookahead& shared_ahead) {
+// Writes `Width` vectors of dimensions, from `dim` on, for each word of cells.
+template <class Cache, int Width>
+void convert_values(TileRows values, int dim, float step, Ints* out, CachePrefetcher& shared_prefetcher) {
+    CachePrefetcher prefetcher = shared_prefetcher;
+    const Floats inverse = splat(1 / step);
+    for (int word = 0; word < kTileCells / kPerWord; word++) {
+        const int cell = word / kLanes * kPerVector + word % kLanes;
+        const uint8_t* rows[2] = {values[cell], values[cell + kPerVector - kLanes]};
+        UNROLLED_FOR (int v = 0; v < Width; v++) {
+            if (v * kPerVector % 64 == 0) prefetcher.fetch();
+            *out++ = to_words([&](int i) { return Cache::values(rows[i], dim + v * kLanes); }, inverse);
+        }
+    }
+    shared_prefetcher = prefetcher;
+}
+
+// out[row * Width + v] = the sum over k of left[row][k] * right[k * Width + v].
+template <int Rows, int Width>
+__attribute__((noinline)) void multiply_words(const int32_t* const (&left)[Rows], const Ints* right, int64_t depth,
+                                              Ints* out, CachePrefetcher& shared_prefetcher) {
     // As many vectors at a time as the registers hold.
-    constexpr int kWidth = (Rows + 1) * kSpan < kRegisters ? kSpan : kSpan / 2;
-    CacheLookahead ahead = shared_ahead;  // a local copy stays in registers
-    for (int base = 0; base < kSpan; base += kWidth) {
-        Floats sums[Rows * kWidth];
-        UNROLLED_FOR (int i = 0; i < Rows * kWidth; i++) sums[i] = in[i / kWidth][base + i % kWidth];
-        for (int64_t first = 0; first < depth; first += 4) {
-            ahead.fetch();
-            UNROLLED_FOR (int k = 0; k < 4; k++) {
-                Floats columns[kWidth];
-                UNROLLED_FOR (int v = 0; v < kWidth; v++) columns[v] = right(first + k, base + v);
-                UNROLLED_FOR (int i = 0; i < Rows * kWidth; i++) {
-                    sums[i] = fma(splat(left[i / kWidth][first + k]), columns[i % kWidth], sums[i]);
+    constexpr int kHeld = (Rows + 1) * Width + 1 < kRegisters ? Width : Width / 2;
+    CachePrefetcher prefetcher = shared_prefetcher;
+    for (int base = 0; base < Width; base += kHeld) {
+        Ints sums[Rows * kHeld];
+        UNROLLED_FOR (int i = 0; i < Rows * kHeld; i++) sums[i] = Ints{};
+        for (int64_t first = 0; first < depth; first += 2) {
+            prefetcher.fetch();
+            UNROLLED_FOR (int64_t k = first; k < first + 2; k++) {
+                Ints columns[kHeld];
+                UNROLLED_FOR (int v = 0; v < kHeld; v++) columns[v] = right[k * Width + base + v];
+                UNROLLED_FOR (int row = 0; row < Rows; row++) {
+                    const Ints word = broadcast(left[row][k]);
+                    UNROLLED_FOR (int v = 0; v < kHeld; v++) {
+                        sums[row * kHeld + v] = multiply_add(sums[row * kHeld + v], word, columns[v]);
+                    }
                 }
             }
         }
-        UNROLLED_FOR (int i = 0; i < Rows * kWidth; i++) out[i / kWidth][base + i % kWidth] = sums[i];
+        UNROLLED_FOR (int i = 0; i < Rows * kHeld; i++) out[i / kHeld * Width + base + i % kHeld] = sums[i];
     }
-    shared_ahead.cell = ahead.cell;
-    shared_ahead.at = ahead.at;
+    shared_prefetcher.cell = prefetcher.cell;
+    shared_prefetcher.at = prefetcher.at;
 }
 
-// 2 to the power x, within 3 parts in a million, for x up to 100. Tiny results become 0, which keeps
-// hidden cells out of the sums, and slow subnormal numbers out of the products.
-REAME_INLINE Floats exp2(Floats x) {
-    const Floats floor = splat(-64.0f), clamped = max(x, floor);
-    const Ints whole = nearest(clamped);
-    const Floats f = clamped - to_floats(whole);
-    Floats power = splat(9.570102e-3f);
-    UNROLLED_FOR (float coefficient : {5.591786e-2f, 2.4024745e-1f, 6.9312181e-1f, 9.9999926e-1f})
-        power = fma(power, f, splat(coefficient));
-    return (Floats)(((Ints)power + shift_left(whole, 23)) & (x > floor));
-}
-
-// One query's softmax so far. Its weights are 2 ** (score - reference).
+// One query's online softmax. Its weights are 2 ** (score - reference).
 struct Softmax {
     static constexpr float kNothingSeen = -1e30f;
     // The reference need only be near the largest score. Moving it rarely saves a maximum across lanes.
     static constexpr float kHeadroom = 8;
 
-    Floats total;
-    float reference;
+    float reference = kNothingSeen, total = 0;
 
-    // Turns a tile's scores into weights. `output` is rescaled if the reference has to move.
-    REAME_INLINE void weigh(Floats* scores, float* output, int dims) {
+    // Writes the words of a tile's weights, and returns their step. `output` is rescaled if the reference moves.
+    REAME_INLINE float weigh(Floats (&scores)[kSpan], int32_t* out, float* output, int dims) {
         const Floats top = max(max(scores[0], scores[1]), max(scores[2], scores[3]));
-        if (__builtin_expect(any_greater(top, splat(reference + kHeadroom)), 0))
+        if (__builtin_expect(any_greater(top, splat(reference + kHeadroom)), 0)) {
             move_reference(max_lane(top), output, dims);
+        }
         const Floats base = splat(reference);
         UNROLLED_FOR (int v = 0; v < kSpan; v++) scores[v] = exp2(scores[v] - base);
-        total += (scores[0] + scores[1]) + (scores[2] + scores[3]);
+        const float sum = sum_lanes((scores[0] + scores[1]) + (scores[2] + scores[3]));
+        total += sum;
+        const float step = step_for(sum, kWeightTotal);
+        UNROLLED_FOR (int v = 0; v < kSpan; v += kPerWord) {
+            store(out + v / kPerWord * kLanes, to_words([&](int i) { return scores[v + i]; }, splat(1 / step)));
+        }
+        return step;
     }
 
-    void move_reference(float to, float* output, int dims) {
-        const Floats factor = exp2(splat(reference - to));
-        for (int dim = 0; dim < dims; dim += kLanes) store(output + dim, load<Floats>(output + dim) * factor);
-        total *= factor;
+    REAME_INLINE void move_reference(float to, float* output, int dims) {
+        if (total != 0) {
+            const Floats factor = exp2(splat(reference - to));
+            for (int dim = 0; dim < dims; dim += kLanes) store(output + dim, load<Floats>(output + dim) * factor);
+            total *= factor[0];
+        }
         reference = to;
     }
 };

@@ -4,9 +4,11 @@
 #include <vector>
 
 #include "ggml-cpu.h"
+#include "ggml_backend.h"
 #include "ggml_buffer.h"
 #include "ggml_ops.h"
 #include "ggml_timing.h"
+#include "traits.h"
 #include "vector.h"
 
 #define REAME_EXPORT extern "C" __attribute__((visibility("default")))
@@ -19,6 +21,21 @@ constexpr char kBufferTypesFunction[] = "ggml_backend_dev_get_extra_bufts";
 // Ours, then ggml's own, then null.
 std::vector<ggml_backend_buffer_type_t> buffer_types;
 decltype(ggml_backend_reg_i::get_proc_address) stock_lookup;
+decltype(ggml_backend_device_i::init_backend) stock_init_backend;
+// For the next context that this thread makes.
+thread_local Coverage coverage;
+
+// Tells libllama which weights it may put in our buffers.
+struct PackedWeightUses : ggml::cpu::extra_buffer_type {
+    bool supports_op(ggml_backend_dev_t, const ggml_tensor* node) override {
+        return as_product(node) || as_lookup(node);
+    }
+    ggml::cpu::tensor_traits* get_tensor_traits(const ggml_tensor*) override { return nullptr; }
+};
+
+ggml_backend_t init_backend(ggml_backend_dev_t device, const char* params) {
+    return wrap_backend(stock_init_backend(device, params), coverage);
+}
 
 ggml_backend_buffer_type_t* offered_buffer_types(ggml_backend_dev_t) {
     return buffer_types.data() + (loading().threads ? 0 : 1);
@@ -34,7 +51,7 @@ void* lookup(ggml_backend_reg_t registry, const char* name) {
 REAME_EXPORT const char* reame_attach() {
     ggml_backend_reg_t registry = ggml_backend_cpu_reg();
     ggml_backend_buffer_type_t ours = packed_buffer_type();
-    ours->context = &node_selector();
+    ours->context = new PackedWeightUses;  // never freed: a model may still be running while the process exits
 
     // libllama gives each weight to the first buffer type that takes it. ggml fixes that list when it is first
     // asked, so we answer in its place, and can then choose for each model.
@@ -45,9 +62,11 @@ REAME_EXPORT const char* reame_attach() {
     buffer_types.push_back(nullptr);
     stock_lookup = std::exchange(registry->iface.get_proc_address, lookup);
 
-    // This second list is asked about every node.
-    auto& computing = ggml_backend_cpu_get_extra_buffer_types();
-    computing.insert(computing.begin(), ours);
+    // The CPU device accepts only the buffer types in this second list.
+    ggml_backend_cpu_get_extra_buffer_types().push_back(ours);
+
+    stock_init_backend = std::exchange(ours->device->iface.init_backend, init_backend);
+    ggml_backend_cpu_buffer_type()->iface.alloc_buffer = allocate_lazily;
     return kVariant;
 }
 
@@ -57,6 +76,10 @@ REAME_EXPORT void reame_begin_packing(int threads) { loading() = {threads, true,
 // Returns how many bytes of weights were packed.
 REAME_EXPORT size_t reame_end_packing() { return std::exchange(loading(), {}).packed_bytes; }
 
-REAME_EXPORT double reame_speedup_over_stock() { return speedup_over_stock(buffer_types.data() + 1); }
+// Chooses what we compute, besides products over packed weights, in the contexts that this thread makes next.
+REAME_EXPORT void reame_set_coverage(bool row_operations, bool attention) { coverage = {row_operations, attention}; }
+
+REAME_EXPORT double reame_product_speedup(int rows) { return product_speedup(buffer_types.data() + 1, rows); }
+REAME_EXPORT double reame_attention_speedup(int rows) { return attention_speedup(rows); }
 
 }  // namespace reame

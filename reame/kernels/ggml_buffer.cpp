@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <thread>
 #include <vector>
 
@@ -71,14 +72,21 @@ void set_tensor(ggml_backend_buffer_t, ggml_tensor* tensor, const void* data, si
     loading().packed_bytes += size;
 }
 
+// Fresh pages, which take no memory until they are written. They replace any that are `at` that address.
+void* map_zeros(void* at, size_t size) {
+    return mmap(at, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | (at ? MAP_FIXED : 0), -1, 0);
+}
+
 // The mapping is a huge page longer than the buffer, which starts at the first boundary.
 void* base_of(ggml_backend_buffer_t buffer) { return (void*)GGML_PAD(uintptr_t(buffer->context), kHugePage); }
 
 ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, size_t size) {
-    void* memory = mmap(nullptr, size + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* memory = map_zeros(nullptr, size + kHugePage);
     if (memory == MAP_FAILED) return nullptr;
+#ifdef MADV_HUGEPAGE
     // Every step reads all the weights, and with small pages much of that time goes to TLB misses.
     madvise(memory, size + kHugePage, MADV_HUGEPAGE);
+#endif
     ggml_backend_buffer_i methods{};
     methods.free_buffer = [](ggml_backend_buffer_t buffer) { munmap(buffer->context, buffer->size + kHugePage); };
     methods.get_base = base_of;
@@ -87,6 +95,20 @@ ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, size_t size) {
 }
 
 }  // namespace
+
+ggml_backend_buffer_t allocate_lazily(ggml_backend_buffer_type_t type, size_t size) {
+    void* memory = map_zeros(nullptr, size);
+    if (memory == MAP_FAILED) return nullptr;
+    ggml_backend_buffer_t buffer = ggml_backend_cpu_buffer_from_ptr(memory, size);
+    buffer->buft = type;
+    buffer->iface.free_buffer = [](ggml_backend_buffer_t self) { munmap(self->context, self->size); };
+    buffer->iface.clear = [](ggml_backend_buffer_t self, uint8_t value) {
+        if (value != 0 || map_zeros(self->context, self->size) == MAP_FAILED) {
+            std::memset(self->context, value, self->size);
+        }
+    };
+    return buffer;
+}
 
 Loading& loading() {
     static thread_local Loading current;

@@ -1,4 +1,4 @@
-// A ggml buffer type that packs weights as the model loads, so that memory holds one copy of them.
+// Our ggml buffers. One type packs weights as the model loads, so that memory holds one copy of them.
 #pragma once
 
 #include <optional>
@@ -21,6 +21,9 @@ Loading& loading();
 
 ggml_backend_buffer_type_t packed_buffer_type();
 bool is_packed(const ggml_tensor* tensor);
+
+// An ordinary CPU buffer, except that clearing it touches no page. libllama clears the whole KV cache at the start.
+ggml_backend_buffer_t allocate_lazily(ggml_backend_buffer_type_t type, size_t size);
 
 // Nothing if we have no kernels for this type or shape.
 std::optional<Weights> as_weights(const ggml_tensor* tensor);

@@ -1,11 +1,24 @@
 // Which nodes of a ggml graph we compute, and their translation into our kernels' terms.
+// Each function gives nothing for a node that we leave to ggml.
 #pragma once
 
-#include "traits.h"
+#include <optional>
+
+#include "attention.h"
+#include "ggml.h"
+#include "product.h"
+#include "rows.h"
 
 namespace reame {
 
-// ggml asks this about every weight as it loads, and about every node as it runs.
-ggml::cpu::extra_buffer_type& node_selector();
+// A dense product with a fourth dimension takes one call for each `batch`.
+std::optional<Product> as_product(const ggml_tensor* node, int64_t batch = 0);
+std::optional<EmbeddingLookup> as_lookup(const ggml_tensor* node);
+std::optional<Attention> as_attention(const ggml_tensor* node);
+std::optional<Norm> as_norm(const ggml_tensor* node);
+std::optional<Rope> as_rope(const ggml_tensor* node);  // without its table
+std::optional<CacheWrite> as_cache_write(const ggml_tensor* node);
+
+bool is_contiguous_floats(const ggml_tensor* tensor);
 
 }  // namespace reame

@@ -1,12 +1,13 @@
-// A short race between our matrix products and the stock ones, for CPUs on which nobody has measured them.
+// Short races between our kernels and the stock ones, for CPUs on which they have not been measured.
+// Each gives how many times as fast ours are on one thread, in a step of so many rows.
 #pragma once
 
 #include "ggml-backend.h"
 
 namespace reame {
 
-// How many times as fast ours are: the geometric mean over common formats and row counts.
-// `stock` lists ggml's own repacking buffer types, and ends with null.
-double speedup_over_stock(const ggml_backend_buffer_type_t* stock);
+// The geometric mean over common formats. `stock` lists ggml's own repacking buffer types, and ends with null.
+double product_speedup(const ggml_backend_buffer_type_t* stock, int rows);
+double attention_speedup(int rows);
 
 }  // namespace reame

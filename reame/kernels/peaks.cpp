@@ -32,7 +32,9 @@ extern "C" __attribute__((visibility("default"))) int64_t reame_multiply_bytes(i
     constexpr int kSums = kRegisters - 4;
     // GCC copies each sum once a round, which a long round makes negligible.
     constexpr int kDots = 64;
-    const Ints codes = splat(*sink), inputs = splat(*sink + 1);
+    const Ints codes = splat(*sink);
+    const int32_t words[4] = {*sink + 1};
+    const auto inputs = input_word(words, 0);
     Ints sums[kSums];
     UNROLLED_FOR (int i = 0; i < kSums; i++) sums[i] = splat(i);
     for (int64_t round = 0; round < rounds; round++) {

@@ -8,7 +8,7 @@ namespace {
 // Inputs that are multiplied by every tile in turn should stay in the L2 cache.
 constexpr int64_t kPanelBytes = 256 << 10;
 // Far enough ahead to cover the memory's latency.
-constexpr int64_t kLookaheadBytes = 4096;
+constexpr int64_t kPrefetchDistance = 4096;
 // A panel's sums, and a run of expanded codes, should stay in the L1 cache.
 constexpr int64_t kPanelBundles = 32;
 constexpr int64_t kExpandedBytes = 16 << 10;
@@ -23,12 +23,48 @@ struct Panel {
     const Bundle *first, *end;
 };
 
+// A tile of one projection's outputs.
+struct Tile {
+    const Projection* projection;
+    int64_t index;
+};
+
+int64_t tiles_of(const Projection& projection) { return ceil_div(projection.weights.rows, kTileRows); }
+
+// Tiles are numbered through all projections. In SwiGLU, a tile of the gate stands for the same tile of up too.
+int64_t count_tiles(const Product& product) {
+    int64_t tiles = 0;
+    for (int i = 0; i < product.count; i++) tiles += tiles_of(product.projections[i]);
+    return product.activation == Activation::swiglu ? tiles / 2 : tiles;
+}
+
+// x / (1 + 2 ** exponent)
+REAME_INLINE Floats gated(Floats x, Floats exponent) { return x / (1.0f + exp2(min(exponent, splat(100.0f)))); }
+REAME_INLINE Floats silu(Floats x) { return gated(x, x * -kLog2E); }
+// By the tanh formula, as in ggml.
+REAME_INLINE Floats gelu(Floats x) { return gated(x, x * fma(x * x, splat(-0.10294324f), splat(-2.3022082f))); }
+
+// A matrix's last tile may be narrower than the others.
+REAME_INLINE void add_row(TileRow<Floats>& sums, const float* from, int64_t width) {
+    TileRow<Floats> padded;
+    if (width < kTileRows) from = (const float*)std::memcpy(std::memset(padded, 0, sizeof padded), from, 4 * width);
+    UNROLLED_FOR (int v = 0; v < kTileVectors; v++) sums[v] += load<Floats>(from + v * kLanes);
+}
+
+REAME_INLINE void store_row(float* to, const TileRow<Floats>& sums, int64_t width) {
+    if (width == kTileRows) {
+        UNROLLED_FOR (int v = 0; v < kTileVectors; v++) store(to + v * kLanes, sums[v]);
+    } else {
+        std::memcpy(to, sums, width * sizeof(float));
+    }
+}
+
 template <class F>
 class Multiplication {
   public:
     Multiplication(const Product& product, const Team& team, Arena& arena)
         : product_(product),
-          weights_(product.weights),
+          weights_(product.projections[0].weights),
           team_(team),
           rows_(product.tokens * product.slots),
           blocks_(weights_.columns / F::kColumns),
@@ -36,7 +72,7 @@ class Multiplication {
           expert_ends_(arena.take_own<int32_t>(weights_.experts + 1, team)),
           bundles_(arena.take_own<Bundle>(rows_, team)),
           panels_(arena.take_own<Panel>(rows_, team)),
-          tiles_(ceil_div(weights_.rows, kTileRows)),
+          tiles_(count_tiles(product)),
           inputs_(arena.take<InputBlock<F>>(rows_ * blocks_)),
           queues_(arena.take<WorkQueue>(team.threads)) {}
 
@@ -45,12 +81,13 @@ class Multiplication {
         const Bundle* const end = make_bundles();
         const Range mine = team_.my_share(tiles_);
         queues_[team_.thread].reset(make_panels(end) * (mine.end - mine.begin));
-        Lookahead{tile_at(bundles_->expert, mine.begin), kLookaheadBytes / kCacheLine}.fetch();
+        Prefetcher{address_of(locate(mine.begin), bundles_->expert), kPrefetchDistance / kCacheLine}.fetch();
         quantise(end);
         team_.wait();
         WorkQueue::drain(queues_, team_, [&](int owner, int64_t item) {
             const Range tiles = share(tiles_, owner, team_.threads);
-            multiply_panel(panels_[item / (tiles.end - tiles.begin)], tiles.begin + item % (tiles.end - tiles.begin));
+            const int64_t count = tiles.end - tiles.begin;
+            multiply_panel(panels_[item / count], locate(tiles.begin + item % count));
         });
     }
 
@@ -91,42 +128,69 @@ class Multiplication {
         return count;
     }
 
-    const uint8_t* tile_at(int64_t expert, int64_t index) const {
-        return weights_.packed + (expert * tiles_ + index) * tile_bytes<F>(weights_.columns);
+    Tile locate(int64_t index) const {
+        const Projection* projection = product_.projections;
+        while (index >= tiles_of(*projection)) index -= tiles_of(*projection++);
+        return {projection, index};
     }
 
+    const uint8_t* address_of(Tile tile, int64_t expert) const {
+        const int64_t index = expert * tiles_of(*tile.projection) + tile.index;
+        return tile.projection->weights.packed + index * tile_bytes<F>(weights_.columns);
+    }
+
+    // Each thread takes the inputs that it is likely to have written. A norm divides its work by rows. Inputs that
+    // outnumber the outputs come from another product, which divides its work by columns.
     void quantise(const Bundle* end) {
-        // Threads divide the columns, as they divided the outputs of the product that came before.
-        const Range mine = team_.my_share(blocks_);
+        const bool by_rows = rows_ >= team_.threads && weights_.columns <= tiles_ * kTileRows;
+        const Range rows = by_rows ? team_.my_share(rows_) : Range{0, rows_};
+        const Range blocks = by_rows ? Range{0, blocks_} : team_.my_share(blocks_);
         for (const Bundle* bundle = bundles_; bundle != end; bundle++) {
             for (int i = 0; i < bundle->rows; i++) {
+                if (bundle->first + i < rows.begin || bundle->first + i >= rows.end) continue;
                 const int64_t row = order_[bundle->first + i];
                 const float* input = product_.inputs + row / product_.slots * product_.input_token_stride +
                                      row % product_.slots * product_.input_slot_stride;
-                quantise_row<F>(input + mine.begin * F::kColumns, (mine.end - mine.begin) * F::kColumns,
-                                inputs_ + bundle->first * blocks_ + mine.begin * bundle->rows + i, bundle->rows);
+                quantise_row<F>(input + blocks.begin * F::kColumns, (blocks.end - blocks.begin) * F::kColumns,
+                                inputs_ + bundle->first * blocks_ + blocks.begin * bundle->rows + i, bundle->rows);
             }
         }
     }
 
-    void multiply_panel(Panel panel, int64_t tile) const {
+    void multiply_panel(Panel panel, Tile tile) const {
         const int rows = panel.end[-1].first + panel.end[-1].rows - panel.first->first;
-        const int64_t stride = weights_.rows, width = std::min<int64_t>(kTileRows, stride - tile * kTileRows);
+        const int64_t stride = tile.projection->weights.rows, column = tile.index * kTileRows;
+        const int64_t width = std::min<int64_t>(kTileRows, stride - column);
         const int32_t* const order = order_ + panel.first->first;
-        float* const outputs = product_.outputs + tile * kTileRows;
-        TileRow<Floats> sums[kPanelBundles * kProductRows];
-        for (int row = 0; row < rows; row++) {
-            __builtin_prefetch(outputs + order[row] * stride + width - 1, 1);
-            UNROLLED_FOR (int v = 0; v < kTileVectors; v++) sums[row][v] = (Floats)in_order(Ints{});
-        }
-        multiply_tile(tile_at(panel.first->expert, tile), panel.first, panel.end, sums);
-        for (int row = 0; row < rows; row++) {
-            float* out = outputs + order[row] * stride;
-            if (width == kTileRows) {
-                UNROLLED_FOR (int v = 0; v < kTileVectors; v++) store(out + v * kLanes, sums[row][v]);
-            } else {
-                std::memcpy(out, sums[row], width * sizeof(float));
+        const auto project = [&](TileRow<Floats>* sums) {
+            const Projection& projection = *tile.projection;
+            TileRow<Floats> bias = {};
+            if (projection.bias) add_row(bias, projection.bias + column, width);
+            for (int row = 0; row < rows; row++) {
+                UNROLLED_FOR (int v = 0; v < kTileVectors; v++) sums[row][v] = bias[v];
             }
+            multiply_tile(address_of(tile, panel.first->expert), panel.first, panel.end, sums);
+        };
+        TileRow<Floats> gates[kPanelBundles * kProductRows], sums[kPanelBundles * kProductRows];
+        if (product_.activation == Activation::swiglu) {
+            project(gates);
+            tile.projection++;
+        }
+        float* const outputs = tile.projection->outputs + column;
+        for (int row = 0; row < rows; row++) {
+            __builtin_prefetch(outputs + order[row] * stride, 1);
+            __builtin_prefetch(outputs + order[row] * stride + width - 1, 1);
+        }
+        project(sums);
+        const float* const residual = tile.projection->residual;
+        const Activation activation = product_.activation;
+        for (int row = 0; row < rows; row++) {
+            if (residual) add_row(sums[row], residual + order[row] * stride + column, width);
+            UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
+                if (activation == Activation::swiglu) sums[row][v] *= silu(gates[row][v]);
+                if (activation == Activation::gelu) sums[row][v] = gelu(sums[row][v]);
+            }
+            store_row(outputs + order[row] * stride, sums[row], width);
         }
     }
 
@@ -144,8 +208,8 @@ class Multiplication {
             int64_t fetched = 0;
             for (const Bundle* bundle = first; bundle != last;
                  bundle++, fetched += blocks * kFetches * lines * kCacheLine) {
-                const Lookahead ahead{
-                    run + kLookaheadBytes + (bundles > 1 ? kRunBlocks * kTileBlockBytes<F> : 0) + fetched,
+                const Prefetcher ahead{
+                    run + kPrefetchDistance + (bundles > 1 ? kRunBlocks * kTileBlockBytes<F> : 0) + fetched,
                     fetched < bytes ? lines : 0};
                 const InputBlock<F>* inputs = inputs_ + bundle->first * blocks_ + block * bundle->rows;
                 kernel_for(bundle->rows, expand)(run, expanded, inputs, blocks, ahead,
@@ -165,7 +229,7 @@ class Multiplication {
     static constexpr bool kExpandable = F::kLargest < 128;
 
     const Product& product_;
-    const Weights& weights_;
+    const Weights& weights_;  // the first projection's; all have the same columns and experts
     const Team& team_;
     const int64_t rows_, blocks_;
     int32_t* const order_;
@@ -181,14 +245,16 @@ class Multiplication {
 
 size_t scratch_bytes(const Product& product, int threads) {
     Arena arena(nullptr);
-    const Team team{0, threads, nullptr, nullptr, nullptr};
-    with_format(product.weights.format, [&](auto f) { Multiplication<decltype(f)>{product, team, arena}; });
+    const Team team{0, threads, nullptr, nullptr};
+    with_format(product.projections[0].weights.format,
+                [&](auto f) { Multiplication<decltype(f)>{product, team, arena}; });
     return arena.measured();
 }
 
-void multiply(const Product& product, const Team& team) {
+void compute(const Product& product, const Team& team) {
     Arena arena(team.scratch);
-    with_format(product.weights.format, [&](auto f) { Multiplication<decltype(f)>{product, team, arena}.run(); });
+    with_format(product.projections[0].weights.format,
+                [&](auto f) { Multiplication<decltype(f)>{product, team, arena}.run(); });
 }
 
 }  // namespace reame

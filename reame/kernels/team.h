@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "barrier.h"
+
 namespace reame {
 
 struct Range {
@@ -27,10 +29,9 @@ constexpr int next_bundle_size(int left, int most) { return left <= most ? left 
 struct Team {
     int thread, threads;
     void* scratch;  // shared by all threads
-    void (*barrier)(void* pool);
-    void* pool;
+    Barrier* barrier;
 
-    void wait() const { barrier(pool); }
+    void wait() const { barrier->wait(threads); }
     Range my_share(int64_t total) const { return share(total, thread, threads); }
 };
 

@@ -9,7 +9,7 @@
 namespace reame {
 
 // Weights to fetch from memory meanwhile: `lines` cache lines for each 32 columns.
-struct Lookahead {
+struct Prefetcher {
     const uint8_t* next;
     int lines;
 
@@ -20,7 +20,7 @@ struct Lookahead {
 
 // Hides from the compiler what a pointer leads to, so that it reads memory again instead of holding registers.
 template <class T>
-REAME_INLINE void forget(T*& pointer) {
+REAME_INLINE void make_opaque(T*& pointer) {
     asm volatile("" : "+r"(pointer));
 }
 
@@ -33,7 +33,7 @@ void expand_codes(const uint8_t* block, int64_t blocks, Ints* out) {
     for (; blocks > 0; blocks--, block += kTileBlockBytes<F>) {
         for (int pass = 0; pass < InputBlock<F>::kSteps / F::kPassSteps; pass++) {
             UNROLLED_FOR (int step = 0; step < F::kPassSteps; step++) {
-                if (step % 8 == 0) forget(block);
+                if (step % 8 == 0) make_opaque(block);
                 UNROLLED_FOR (int v = 0; v < kTileVectors; v++) *out++ = F::codes({block, v}, pass, step);
             }
         }
@@ -51,7 +51,7 @@ REAME_INLINE void sum_chain(const uint8_t* block, const TileRow<Ints>* expanded,
     constexpr int kChainSteps = InputBlock<F>::kChainSteps;
     // A short chain is finished row by row, so that its partial sums need no registers beside the totals.
     constexpr int kHeld = kChainSteps == 2 ? 2 : 1;
-    forget(block);
+    make_opaque(block);
     TileRow<Ints> partials[Rows] = {};
     UNROLLED_FOR (int step = first; step < first + kChainSteps; step += kHeld) {
         TileRow<Ints> codes[kHeld];
@@ -62,17 +62,18 @@ REAME_INLINE void sum_chain(const uint8_t* block, const TileRow<Ints>* expanded,
             }
         }
         UNROLLED_FOR (int row = 0; row < Rows; row++) {
-            const int32_t* input = inputs[row].codes + pass * F::kPassSteps + step;
+            const int32_t* words = inputs[row].codes + pass * F::kPassSteps;
             const int32_t* start = inputs[row].starts + pass * (F::kPassSteps / kChainSteps) + first / kChainSteps;
             UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
                 Ints& partial = partials[row][v];
                 UNROLLED_FOR (int i = 0; i < kHeld; i++) {
+                    const auto input = input_word(words, step + i);
                     if (step + i != first) {
-                        partial = dot(partial, codes[i][v], broadcast(input[i]));
+                        partial = dot(partial, codes[i][v], input);
                     } else if constexpr (F::kOffset != 0) {
-                        partial = dot(broadcast(*start), codes[i][v], broadcast(input[i]));
+                        partial = dot(broadcast(*start), codes[i][v], input);
                     } else {
-                        partial = dot(codes[i][v], broadcast(input[i]));
+                        partial = dot(codes[i][v], input);
                     }
                 }
                 if (step + kHeld == first + kChainSteps) finish(row, v, partial);
@@ -84,7 +85,7 @@ REAME_INLINE void sum_chain(const uint8_t* block, const TileRow<Ints>* expanded,
 // A block of 32 columns: its totals stay in registers.
 template <class F, int Rows, Codes From>
 REAME_INLINE void add_small_block(const uint8_t* block, const TileRow<Ints>* expanded, const InputBlock<F>* inputs,
-                                  Lookahead& ahead, TileRow<Floats>* sums) {
+                                  Prefetcher& ahead, TileRow<Floats>* sums) {
     ahead.fetch();
     TileRow<Ints> totals[Rows] = {};
     UNROLLED_FOR (int step = 0; step < F::kPassSteps; step += InputBlock<F>::kChainSteps) {
@@ -92,7 +93,7 @@ REAME_INLINE void add_small_block(const uint8_t* block, const TileRow<Ints>* exp
             totals[row][v] = in_order(totals[row][v] + widen(partial));
         });
     }
-    forget(sums);
+    make_opaque(sums);
     UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
         const Floats scale = F::scale({block, v});
         UNROLLED_FOR (int row = 0; row < Rows; row++) {
@@ -114,7 +115,7 @@ REAME_INLINE void add_totals(Strip strip, const InputBlock<F>* inputs, const Til
         UNROLLED_FOR (int row = 0; row < Rows; row++) {
             const auto* input_sums = reinterpret_cast<const int32_t*>(inputs[row].sums);
             Ints excess{};
-            UNROLLED_FOR (int i = 0; i < 4; i++) excess += dot_shorts(mins[i], broadcast(input_sums[i]));
+            UNROLLED_FOR (int i = 0; i < 4; i++) excess = dot_shorts(excess, mins[i], broadcast(input_sums[i]));
             const Floats value = fma(to_floats(excess), -min_scale, to_floats(totals[row][v]) * scale);
             sums[row][v] = fma(value, splat(inputs[row].scale), sums[row][v]);
         }
@@ -129,7 +130,7 @@ REAME_INLINE void add_totals(Strip strip, const InputBlock<F>* inputs, const Til
 // A block of 256 columns: the partial sums need the registers, so multipliers and totals wait in memory.
 template <class F, int Rows, Codes From>
 REAME_INLINE void add_large_block(const uint8_t* block, const TileRow<Ints>* expanded, const InputBlock<F>* inputs,
-                                  Lookahead& ahead, TileRow<Floats>* sums) {
+                                  Prefetcher& ahead, TileRow<Floats>* sums) {
     constexpr int kSteps = InputBlock<F>::kSteps, kGroups = kSteps / F::kGroupSteps;
     TileRow<Ints> multipliers[kGroups], stored_totals[Rows], *totals = stored_totals;
     UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
@@ -142,22 +143,22 @@ REAME_INLINE void add_large_block(const uint8_t* block, const TileRow<Ints>* exp
     for (int64_t pass = 0; pass < kSteps / F::kPassSteps; pass++) {
         UNROLLED_FOR (int step = 0; step < F::kPassSteps; step += InputBlock<F>::kChainSteps) {
             if (step % 8 == 0) ahead.fetch();
-            forget(totals);
+            if constexpr (2 * Rows * kTileVectors > kRegisters - 8) make_opaque(totals);
             const Ints* multiplier = multipliers[pass * (F::kPassSteps / F::kGroupSteps) + step / F::kGroupSteps];
             sum_chain<F, Rows, From>(
                 block, expanded + pass * F::kPassSteps, inputs, pass, step,
                 [&](int row, int v, Ints partial) { totals[row][v] += widen(partial, multiplier[v]); });
         }
     }
-    forget(block);
-    forget(sums);
+    make_opaque(block);
+    make_opaque(sums);
     UNROLLED_FOR (int v = 0; v < kTileVectors; v++) add_totals<F, Rows>({block, v}, inputs, totals, sums);
 }
 
 // `inputs` holds the rows' first blocks, then their second blocks, and so on.
 template <class F, int Rows, Codes From>
 __attribute__((noinline)) void multiply_blocks(const uint8_t* block, const TileRow<Ints>* expanded,
-                                               const InputBlock<F>* inputs, int64_t blocks, Lookahead ahead,
+                                               const InputBlock<F>* inputs, int64_t blocks, Prefetcher ahead,
                                                TileRow<Floats>* sums) {
     for (; blocks > 0; blocks--, block += kTileBlockBytes<F>, inputs += Rows) {
         if constexpr (F::kHasMultipliers) {

@@ -3,23 +3,33 @@
 // Arithmetic uses the compiler's vector types. Each instruction set adds the same few primitives:
 //
 //   load_halves(p), load_int8s(p)   kLanes f16 or int8 values, as floats
+//   store_halves(p, v)              floats, as f16
 //   split_halves(v, low, high)      the two f16 values in each lane, as floats
 //   load_columns(rows, at, out)     16 bytes from each of kLanes rows; out[i] holds word i of every row
+//   transpose(v)                    kLanes vectors of words, in place
+//   input_word(words, i)            word i, in the form in which `dot` takes its inputs
 //   dot(partial, codes, inputs)     adds the products of each lane's four bytes to a partial sum
 //   dot(codes, inputs)              the same, to start one
 //   widen(partial)                  a partial sum as int32
 //   widen(partial, multiplier)      the same, times a value from byte_multiplier(v, i): signed byte i of each lane
-//   dot_shorts(a, b)                the sum of the products of each lane's two int16
+//   dot_shorts(sum, a, b)           adds the products of each lane's two int16 to an int32
 //   in_order(v)                     v, computed before any sum that uses it
 //   broadcast(word)                 a word from memory, in every lane
-//   fma, max, nearest, any_greater
+//   fma, max, nearest, any_greater, sum_lanes, max_lane
 //
-// and says how large a tile its registers hold.
+// and these constants:
+//
+//   kLanes, kRegisters              32-bit lanes in a vector, and vector registers
+//   kTileVectors, kProductRows      the vectors of outputs and rows of inputs that a product keeps in registers
+//   kSignedCodes                    whether `dot` takes signed codes; its inputs are always signed
+//   kShortPartials                  whether a partial sum is a pair of int16, which can overflow
+//   kFastShorts                     whether `dot_shorts` multiplies more numbers in a cycle than `fma`
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <initializer_list>
 #include <type_traits>
 
 #define REAME_INLINE inline __attribute__((always_inline))
@@ -28,6 +38,8 @@
 
 #if defined(__AVX512VNNI__) && defined(__AVX512BW__)
 #include "vector_avx512.h"
+#elif defined(__AVXVNNI__) && defined(__FMA__) && defined(__F16C__)
+#include "vector_avxvnni.h"
 #elif defined(__AVX2__) && defined(__FMA__) && defined(__F16C__)
 #include "vector_avx2.h"
 #elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
@@ -40,6 +52,9 @@ namespace reame {
 
 constexpr int kVectorBytes = 4 * kLanes;
 constexpr int kCacheLine = 64;
+constexpr float kLog2E = 1.44269504f;
+// Adding this to a small float rounds it, and leaves the whole number in the low bits.
+constexpr float kRounder = 0x1.8p23f;
 using Words = uint32_t __attribute__((vector_size(kVectorBytes)));
 
 template <class T>
@@ -59,6 +74,7 @@ REAME_INLINE Floats splat(float value) { return value - Floats{}; }
 REAME_INLINE Ints splat(int32_t value) { return value - Ints{}; }
 REAME_INLINE Floats to_floats(Ints v) { return __builtin_convertvector(v, Floats); }
 REAME_INLINE Floats abs(Floats v) { return (Floats)((Ints)v & 0x7fffffff); }
+REAME_INLINE Floats min(Floats a, Floats b) { return a < b ? a : b; }
 REAME_INLINE Ints shift_left(Ints v, int bits) { return (Ints)((Words)v << bits); }
 REAME_INLINE Ints signed_byte(Ints v, int index) { return shift_left(v, 24 - 8 * index) >> 24; }
 
@@ -68,16 +84,15 @@ REAME_INLINE Ints bit_field(Ints v, int from, int count, int to = 0) {
     return (Ints)(moved & (((1u << count) - 1) << to) * 0x01010101u);
 }
 
-REAME_INLINE float max_lane(Floats v) {
-    float result = v[0];
-    for (int lane = 1; lane < kLanes; lane++) result = v[lane] > result ? v[lane] : result;
-    return result;
-}
-
-REAME_INLINE float sum_lanes(Floats v) {
-    float result = 0;
-    for (int lane = 0; lane < kLanes; lane++) result += v[lane];
-    return result;
+// 2 to the power x, within 3 parts in a million, for x up to 100. Tiny results become 0, which keeps
+// masked cells out of attention's sums, and slow subnormal numbers out of products.
+REAME_INLINE Floats exp2(Floats x) {
+    const Floats floor = splat(-64.0f), clamped = max(x, floor);
+    const Floats rounded = clamped + kRounder, f = clamped - (rounded - kRounder);
+    Floats power = splat(9.570102e-3f);
+    UNROLLED_FOR (float coefficient : {5.591786e-2f, 2.4024745e-1f, 6.9312181e-1f, 9.9999926e-1f})
+        power = fma(power, f, splat(coefficient));
+    return (Floats)(((Ints)power + shift_left((Ints)rounded, 23)) & (x > floor));
 }
 
 // Calls body(count) with a constant, for a count from 1 to Max.

@@ -178,4 +178,3 @@ class Service:
         echoes = [self._text(prompt) if body.echo else "" for prompt in prompts_of(body) for _ in range(body.n)]
         shape = TextShape(self.engine.vocab, echoes, body.logprobs is not None)
         return Call(body, self.runtime.name, shape, jobs, cleanup)
-

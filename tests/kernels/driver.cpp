@@ -1,16 +1,16 @@
 // Runs one kernel on arrays from standard input and writes its floats to standard output. It needs no ggml,
 // so it also runs cross-compiled. Each array has its own allocation, so AddressSanitizer sees any overrun.
-#include <pthread.h>
-
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "attention.h"
 #include "product.h"
+#include "rows.h"
 
 using namespace reame;
 using Bytes = std::vector<uint8_t>;
@@ -28,16 +28,18 @@ Bytes read_array() {
 }
 
 template <class Operation>
-void run_team(const Operation& operation, int threads, void (*kernel)(const Operation&, const Team&)) {
-    Bytes scratch(scratch_bytes(operation, threads), 0xff);  // NaN, wherever it is read before it is written
-    pthread_barrier_t barrier;
-    pthread_barrier_init(&barrier, nullptr, threads);
-    const auto wait = [](void* pool) { pthread_barrier_wait(static_cast<pthread_barrier_t*>(pool)); };
+void run_team(const Operation& operation, int threads, size_t scratch_size = 0) {
+    Bytes scratch(scratch_size, 0xff);  // NaN, wherever it is read before it is written
+    Barrier barrier;
     std::vector<std::thread> team;
-    for (int i = 0; i < threads; i++)
-        team.emplace_back(kernel, operation, Team{i, threads, scratch.data(), wait, &barrier});
+    for (int i = 0; i < threads; i++) {
+        team.emplace_back([&, i] { compute(operation, Team{i, threads, scratch.data(), &barrier}); });
+    }
     for (std::thread& thread : team) thread.join();
 }
+
+const float* floats_or_null(const Bytes& bytes) { return bytes.empty() ? nullptr : (const float*)bytes.data(); }
+std::vector<float> unwritten(size_t count) { return std::vector<float>(count, __builtin_nanf("")); }
 
 Weights read_weights(Bytes& packed, int pieces) {
     Weights weights{Format(read_number()), read_number(), read_number(), read_number(), nullptr};
@@ -57,21 +59,74 @@ std::vector<float> run_unpack(int threads) {
     return outputs;
 }
 
+// The outputs of the projections follow one another.
 std::vector<float> run_product(int threads) {
-    Bytes packed;
     Product product{};
-    product.weights = read_weights(packed, threads);
+    product.count = read_number();
+    product.activation = Activation(read_number());
     product.tokens = read_number();
     product.slots = product.expert_token_stride = read_number();
     product.input_token_stride = read_number();
     product.input_slot_stride = read_number();
     const Bytes inputs = read_array(), experts = read_array();
-    std::vector<float> outputs(product.tokens * product.slots * product.weights.rows, __builtin_nanf(""));
     product.inputs = (const float*)inputs.data();
     product.experts = (const int32_t*)experts.data();
-    product.outputs = outputs.data();
-    run_team(product, threads, multiply);
+    Bytes packed[Product::kMaxProjections], biases[Product::kMaxProjections], residuals[Product::kMaxProjections];
+    std::vector<float> outputs[Product::kMaxProjections], all;
+    for (int i = 0; i < product.count; i++) {
+        const Weights weights = read_weights(packed[i], threads);
+        outputs[i] = unwritten(product.tokens * product.slots * weights.rows);
+        product.projections[i] = {weights, outputs[i].data(), floats_or_null(biases[i] = read_array()),
+                                  floats_or_null(residuals[i] = read_array())};
+    }
+    run_team(product, threads, scratch_bytes(product, threads));
+    for (const auto& each : outputs) all.insert(all.end(), each.begin(), each.end());
+    return all;
+}
+
+std::vector<float> run_norm(int threads) {
+    Norm norm{read_number(), read_number(), read_number() != 0, 1e-5f, nullptr, nullptr, nullptr, nullptr};
+    const Bytes inputs = read_array(), weight = read_array(), bias = read_array();
+    std::vector<float> outputs = unwritten(norm.rows * norm.columns);
+    norm.inputs = floats_or_null(inputs);
+    norm.weight = floats_or_null(weight);
+    norm.bias = floats_or_null(bias);
+    norm.outputs = outputs.data();
+    run_team(norm, threads);
     return outputs;
+}
+
+// Rotates twice: into new memory, which fills the table, and then in place, which reuses it.
+std::vector<float> run_rope(int threads) {
+    Rope rope{};
+    rope.angles = {read_number(), read_number(), read_number() != 0, 10000, 0.5f, 1.25f, nullptr, nullptr};
+    rope.heads = read_number();
+    rope.head_size = rope.input_head_stride = read_number();
+    rope.input_token_stride = rope.heads * rope.head_size;
+    const Bytes inputs = read_array(), positions = read_array(), factors = read_array();
+    std::vector<float> outputs = unwritten(inputs.size() / 4),
+                       table = unwritten(2 * rope.angles.tokens * rope.angles.dims);
+    rope.angles.positions = (const int32_t*)positions.data();
+    rope.angles.factors = floats_or_null(factors);
+    rope.table = table.data();
+    rope.outputs = outputs.data();
+    for (const bool first : {true, false}) {
+        rope.inputs = first ? floats_or_null(inputs) : outputs.data();
+        rope.fills_table = first;
+        run_team(rope, threads);
+    }
+    return outputs;
+}
+
+// Gives the cache's bytes, which start as zeros.
+std::vector<float> run_cache_write(int threads) {
+    const int64_t tokens = read_number(), columns = read_number(), pool = read_number();
+    const Bytes inputs = read_array(), cells = read_array();
+    std::vector<float> cache(pool * columns / 2);
+    run_team(CacheWrite{tokens, columns, floats_or_null(inputs), columns, (const int64_t*)cells.data(),
+                        (uint16_t*)cache.data(), columns},
+             threads);
+    return cache;
 }
 
 std::vector<float> run_attention(int threads) {
@@ -83,15 +138,16 @@ std::vector<float> run_attention(int threads) {
     for (Strided* array : {&a.queries, &a.keys, &a.values, &a.mask, &a.cells}) {
         *array = {arrays.emplace_back(read_array()).data(), read_number(), read_number(), read_number()};
     }
-    std::vector<float> outputs(a.slices * a.tokens * a.heads * a.head_size, __builtin_nanf(""));
+    std::vector<float> outputs = unwritten(a.slices * a.tokens * a.heads * a.head_size);
     a.outputs = outputs.data();
-    run_team(a, threads, attend);
+    run_team(a, threads, scratch_bytes(a, threads));
     return outputs;
 }
 
 int main(int, char** arguments) {
-    const std::string kernel = arguments[1];
-    const int threads = read_number();
-    const auto outputs = (kernel == "unpack" ? run_unpack : kernel == "product" ? run_product : run_attention)(threads);
+    const std::map<std::string, std::vector<float> (*)(int)> kernels = {
+        {"unpack", run_unpack}, {"product", run_product}, {"attention", run_attention},
+        {"norm", run_norm},     {"rope", run_rope},       {"cache_write", run_cache_write}};
+    const auto outputs = kernels.at(arguments[1])(read_number());
     return fwrite(outputs.data(), sizeof(float), outputs.size(), stdout) != outputs.size();
 }

@@ -6,18 +6,21 @@ import pytest
 from gguf import GGMLQuantizationType as Type
 
 # In the order of the C++ enum.
-CACHE_TYPES = [Type.F16, Type.Q8_0]
+CACHE_TYPES = [Type.F16, Type.Q8_0, Type.F32]
 pytestmark = pytest.mark.parametrize("cache_type", CACHE_TYPES, ids=lambda kind: kind.name)
 
 
-def check(run_kernel, rng, cache_type, mask, *, size=64, kv_heads=2, group=3, threads=2, sharpness=2, scatter=True):
+def check(
+    run_kernel, rng, cache_type, mask, *, size=64, kv_heads=2, group=3, threads=2, sharpness=2, scatter=True, draw=None
+):
     """The mask is [slice, token, column]. Cells that nobody sees hold NaN, and their columns may be padding."""
     slices, tokens, columns = mask.shape
     pool = columns + 9 * scatter
     cells = np.array([rng.permutation(pool)[:columns] if scatter else np.arange(pool) for _ in mask], np.int32)
     seen = np.isfinite(mask).any(1)
-    queries = (sharpness * rng.standard_normal((slices, tokens, kv_heads * group, size))).astype(np.float32)
-    stored = gguf.quantize(rng.standard_normal((2, pool, kv_heads, size), np.float32), cache_type)
+    draw = draw or rng.standard_normal
+    queries = (sharpness * draw((slices, tokens, kv_heads * group, size))).astype(np.float32)
+    stored = gguf.quantize(draw((2, pool, kv_heads, size)).astype(np.float32), cache_type)
     keys, values = np.repeat(gguf.dequantize(stored, cache_type).astype(np.float64), group, axis=2)[:, cells]
     stored.view(np.uint8)[:, np.setdiff1d(np.arange(pool), cells[seen])] = 0xFF
     mask = mask.astype(np.float16)
@@ -33,14 +36,16 @@ def check(run_kernel, rng, cache_type, mask, *, size=64, kv_heads=2, group=3, th
     arrays += [np.where(seen, cells, -1) if scatter else np.empty(0), 4, 0, 4 * columns]
     sizes = (size, kv_heads * group, kv_heads, tokens, slices, columns)
     outputs = run_kernel("attention", threads, CACHE_TYPES.index(cache_type), *sizes, *arrays)
-    np.testing.assert_allclose(outputs.reshape(expected.shape), expected, atol=2e-5 * sharpness)
+    # On x86 all four operands are rounded to int16, and a query's dimensions share their range.
+    tolerance = 2e-5 * sharpness if run_kernel.variant == "neon" else 1e-3 + 1e-5 * sharpness * size
+    np.testing.assert_allclose(outputs.reshape(expected.shape), expected, atol=tolerance)
 
 
 def hide(visible):
     return np.where(visible, 0.0, -np.inf)
 
 
-@pytest.mark.parametrize("size", [64, 128, 256])
+@pytest.mark.parametrize("size", [32, 64, 96, 256])
 def test_random_shapes_and_masks(run_kernel, cache_type, size):
     rng = np.random.default_rng(size)
     for group in (1, 1, 2, 3, 6, 7):
@@ -70,3 +75,32 @@ def test_scores_far_apart_and_finite_biases(run_kernel, cache_type):
     rng = np.random.default_rng(4)
     check(run_kernel, rng, cache_type, np.zeros((1, 2, 300)), sharpness=100)
     check(run_kernel, rng, cache_type, np.linspace(-300, 20, 600).reshape(1, 2, 300), sharpness=8)
+
+
+@pytest.mark.parametrize("size", [32, 256])
+def test_the_largest_sums_do_not_overflow(run_kernel, cache_type, size):
+    """Equal numbers are all rounded to the limit of their int16 range, and their products have one sign."""
+    rng = np.random.default_rng(5)
+    for sign in (1, -1):
+
+        def draw(shape, sign=sign):
+            numbers = np.full(shape, sign, float)
+            numbers[:, 1::2] *= 0.25  # So that a wrapped score would change the answer.
+            return numbers
+
+        check(run_kernel, rng, cache_type, np.zeros((1, 2, 128)), size=size, draw=draw)
+    check(run_kernel, rng, cache_type, np.zeros((1, 2, 128)), size=size, draw=np.ones)
+    check(run_kernel, rng, cache_type, np.zeros((1, 2, 128)), size=size, draw=np.zeros)
+
+
+def test_keys_with_outliers(run_kernel, cache_type):
+    """Qwen2.5's keys have a few dimensions that are far larger than the others."""
+    rng = np.random.default_rng(6)
+
+    def draw(shape):
+        numbers = rng.standard_normal(shape)
+        if shape[0] == 2:
+            numbers[0, ..., 5] += 30
+        return numbers
+
+    check(run_kernel, rng, cache_type, np.zeros((1, 4, 300)), size=128, draw=draw)

@@ -1,15 +1,22 @@
 """Building the kernels, and choosing between them and the stock ones."""
 
 import functools
+import json
 import platform
 import subprocess
 from contextlib import closing
 
+import gguf
+import numpy as np
 import pytest
+from gguf import GGMLQuantizationType as Type
 
 from reame import host
 from reame.ffi import build, kernels, kernels_build
+from reame.ffi.batch import Batch, Run
+from reame.ffi.context import Context
 from reame.ffi.model import Model
+from tests.generated_models import Shape, write_model
 from tests.kernels.float_copy import write_float_copy
 from tests.kernels.variants import VARIANTS, WARNINGS, build_driver
 from tests.tiny_models import write_tiny_model
@@ -25,20 +32,30 @@ def kernels_of(path):
         return model.kernels
 
 
-def test_a_model_too_large_to_pack_stays_on_stock(path, monkeypatch):
+@pytest.fixture
+def variant(llama, monkeypatch):
+    """Ours count as faster, even on a host where they would lose the race."""
+    name = kernels.attached().variant
+    monkeypatch.setattr(kernels, "MEASURED_VARIANTS", {name})
+    return name
+
+
+def test_a_model_too_large_to_pack_keeps_only_our_attention(path, variant, monkeypatch):
     monkeypatch.setattr(host, "available_memory", lambda: kernels.SPARE_MEMORY + path.stat().st_size - 1)
-    assert kernels_of(path) == "stock: model too large to pack"
+    assert kernels_of(path) == f"stock: model too large to pack, with {variant} attention"
 
 
-def test_all_parts_of_a_split_model_count(tmp_path):
-    for name in ("m-00001-of-00002.gguf", "m-00002-of-00002.gguf", "other.gguf"):
-        (tmp_path / name).write_bytes(b"abc")
-    assert kernels._size(tmp_path / "m-00001-of-00002.gguf") == 6
+def test_a_model_with_nothing_to_pack_says_so(path, variant, tmp_path):
+    float_copy = write_float_copy(path, tmp_path / "f32.gguf")
+    assert kernels_of(float_copy) == f"stock: weight types not covered, with {variant} attention"
 
 
-def test_a_model_with_nothing_to_pack_says_so(path, tmp_path, monkeypatch):
-    monkeypatch.setattr(kernels.attached(), "speedup", 2.0, raising=False)
-    assert kernels_of(write_float_copy(path, tmp_path / "f32.gguf")) == "stock: weight types not covered"
+def test_a_model_with_few_covered_weights_gives_their_share(variant, tmp_path):
+    path = write_model(tmp_path / "mixed.gguf", Shape(2, 4, 4, 64, 256, 301), Type.IQ4_XS, Type.Q6_K)
+    tensors = gguf.GGUFReader(path).tensors
+    share = sum(each.n_bytes for each in tensors if each.tensor_type == Type.Q6_K) / sum(t.n_bytes for t in tensors)
+    assert 0.1 < share < 0.5
+    assert kernels_of(path) == f"{variant} for {share:.0%} of the weights"
 
 
 def test_a_failed_build_is_one_warning(path, tmp_path, monkeypatch, caplog):
@@ -49,22 +66,46 @@ def test_a_failed_build_is_one_warning(path, tmp_path, monkeypatch, caplog):
     assert ["no such instructions" in record.getMessage() for record in caplog.records] == [True]
 
 
-def test_an_unmeasured_variant_must_win_a_race_whose_result_is_kept(path, tmp_path, monkeypatch):
-    attached, verdict = kernels.attached(), tmp_path / "verdict"
+@pytest.fixture
+def race_file(llama, tmp_path, monkeypatch):
+    attached = kernels.attached()
     monkeypatch.setattr(kernels, "MEASURED_VARIANTS", ())
-    monkeypatch.setattr(attached, "_verdict", verdict)
+    monkeypatch.setattr(attached, "race_file", tmp_path / "race.json")
+    vars(attached).pop("speedups", None)
+    yield attached.race_file
+    vars(attached).pop("speedups", None)
 
-    def choose():
-        vars(attached).pop("speedup", None)
-        choice = kernels_of(path)
-        vars(attached).pop("speedup")
-        return choice
 
-    choose()
-    assert 0 < float(verdict.read_text()) < float("inf")
-    for speedup, expected in (("0.9", "stock: faster on this host"), ("1.1", attached.variant)):
-        verdict.write_text(speedup)
-        assert choose() == expected
+def test_an_unmeasured_variant_is_raced_and_the_result_is_kept(path, race_file):
+    race_file.write_text('{"products": 2}')  # A damaged file counts as none.
+    kernels_of(path)
+    stored = json.loads(race_file.read_text())
+    for kernel in ("products", "attention"):
+        assert all(0 < stored[kernel][step] < float("inf") for step in ("decode", "prefill"))
+
+
+@pytest.mark.parametrize(
+    ("products", "attention", "expected"),
+    [
+        ((2, 0.95), (3, 2), "{}"),
+        ((2, 0.7), (3, 2), "stock: faster on this host, with {} attention"),
+        ((2, 2), (0.8, 1.1), "{}, with stock attention"),
+        ((0.9, 1), (3, 0.5), "stock: faster on this host"),
+    ],
+)
+def test_products_and_attention_are_chosen_separately(path, race_file, products, attention, expected):
+    speedups = {"products": products, "attention": attention}
+    race_file.write_text(json.dumps({name: kernels.Speedup(*pair)._asdict() for name, pair in speedups.items()}))
+
+    def logits(model):
+        with closing(model), closing(Context(model, cells=256)) as context:
+            return context.run(Batch.of([Run(0, 0, range(20), 20)])).copy()
+
+    model = Model(path)
+    assert model.kernels == expected.format(kernels.attached().variant)
+    ours, stock = logits(model), logits(Model(path, use_kernels=False))
+    assert np.array_equal(ours, stock) == ("{}" not in expected)
+    assert np.corrcoef(ours.ravel(), stock.ravel())[0, 1] > 0.99
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 compiler")

@@ -85,7 +85,8 @@ def test_other_architectures(family, tmp_path):
         (Type.Q5_K, Type.Q6_K, Shape(2, 2, 2, 256, 256, 301), "q8_0"),
         (Type.Q4_0, Type.Q5_0, Shape(2, 3, 1, 64, 160, 301), "q8_0"),
         (Type.Q4_K, Type.Q6_K, Shape(2, 4, 4, 64, 256, 301, experts=8, experts_used=3), "f16"),
-        (Type.Q4_0, Type.Q4_0, Shape(2, 2, 1, 96, 128, 301), "f16"),  # Attention is left to stock in these two.
+        (Type.Q4_0, Type.Q4_0, Shape(2, 2, 1, 96, 128, 301), "f16"),
+        (Type.Q4_0, Type.Q4_0, Shape(2, 2, 1, 80, 128, 301), "f16"),  # Attention is left to stock in these two.
         (Type.Q4_0, Type.Q4_0, Shape(2, 2, 1, 64, 128, 301), "q4_0"),
     ],
 )
@@ -106,7 +107,7 @@ from reame.ffi import kernels
 from reame.ffi.batch import Batch, Run
 from reame.ffi.context import Context
 from reame.ffi.model import Model
-kernels.MEASURED_VARIANTS = {"avx2", "avx512", "neon"}
+kernels.MEASURED_VARIANTS = {"avx2", "avxvnni", "avx512", "neon"}
 for use in (False, True, False, True):
     context = Context(Model(pathlib.Path(sys.argv[1]), use_kernels=use), cells=256)
     print(zlib.crc32(context.run(Batch.of([Run(0, 0, range(20), 20)]))))
@@ -120,7 +121,7 @@ def test_memory_holds_one_copy_of_the_weights(model_path):
 import sys, pathlib
 from reame.ffi import kernels
 from reame.ffi.model import Model
-kernels.MEASURED_VARIANTS = {"avx2", "avx512", "neon"}
+kernels.MEASURED_VARIANTS = {"avx2", "avxvnni", "avx512", "neon"}
 model = Model(pathlib.Path(sys.argv[1]), threads=2, use_kernels=sys.argv[2] == "ours")
 status = open("/proc/self/status").read()
 print(*(status.split(field)[1].split()[0] for field in ("VmHWM:", "VmRSS:")))

@@ -7,7 +7,9 @@ from gguf import GGMLQuantizationType as Type
 
 from tests.generated_models import random_weights
 
-# In the order of the C++ enum.
+NOTHING = np.empty(0)
+# In the order of the C++ enums.
+ACTIVATIONS = ["none", "gelu", "swiglu"]
 FORMATS = [Type.Q4_0, Type.Q5_0, Type.Q8_0, Type.Q4_K, Type.Q5_K, Type.Q6_K]
 pytestmark = pytest.mark.parametrize("kind", FORMATS, ids=lambda kind: kind.name)
 
@@ -21,13 +23,28 @@ def describe(kind, weights):
     return FORMATS.index(kind), size // gguf.GGML_QUANT_SIZES[kind][1] * block_size(kind), rows, experts, weights
 
 
-def multiply(run_kernel, kind, weights, inputs, threads, experts=None):
-    """Inputs are [token, slot or 1, column], and experts [token, slot]."""
+def project(run_kernel, kind, projections, inputs, threads, experts=None, activation="none"):
+    """Inputs are [token, slot or 1, column], and experts [token, slot]. A projection is (weights, bias, residual)."""
     tokens, input_slots, columns = inputs.shape
-    slots, chosen = (1, np.empty(0)) if experts is None else (experts.shape[1], experts.astype(np.int32))
+    slots, chosen = (1, NOTHING) if experts is None else (experts.shape[1], experts.astype(np.int32))
     strides = (input_slots * columns, columns if input_slots > 1 else 0)
-    items = (threads, *describe(kind, weights), tokens, slots, *strides, inputs.astype(np.float32), chosen)
-    return run_kernel("product", *items).reshape(tokens, slots, -1)
+    items = [
+        len(projections),
+        ACTIVATIONS.index(activation),
+        tokens,
+        slots,
+        *strides,
+        inputs.astype(np.float32),
+        chosen,
+    ]
+    for weights, bias, residual in projections:
+        items += [*describe(kind, weights), bias, residual]
+    ends = np.cumsum([tokens * slots * weights.shape[1] for weights, _, _ in projections])
+    return [each.reshape(tokens, slots, -1) for each in np.split(run_kernel("product", threads, *items), ends[:-1])]
+
+
+def multiply(run_kernel, kind, weights, inputs, threads, experts=None):
+    return project(run_kernel, kind, [(weights, NOTHING, NOTHING)], inputs, threads, experts)[0]
 
 
 def assert_within_rounding(outputs, kind, weights, inputs, experts=None):
@@ -90,3 +107,26 @@ def test_mixture_of_experts(run_kernel, kind, shared_input):
         inputs = rng.standard_normal((tokens, 1 if shared_input else used, 512))
         outputs = multiply(run_kernel, kind, weights, inputs, rng.integers(1, 5), experts)
         assert_within_rounding(outputs, kind, weights, inputs, experts)
+
+
+def test_projections_of_one_input_with_biases_and_a_residual(run_kernel, kind):
+    rng = np.random.default_rng(5)
+    inputs, matrices = rng.standard_normal((7, 1, 256)), [random_weights(rng, kind, (1, n, 256)) for n in (300, 7, 64)]
+    biases = [rng.standard_normal(weights.shape[1], np.float32) for weights in matrices]
+    residuals = [rng.standard_normal((7, 1, weights.shape[1]), np.float32) for weights in matrices]
+    fused = project(run_kernel, kind, list(zip(matrices, biases, residuals, strict=True)), inputs, 3)
+    for outputs, weights, bias, residual in zip(fused, matrices, biases, residuals, strict=True):
+        assert_within_rounding(outputs - bias - residual, kind, weights, inputs)
+
+
+@pytest.mark.parametrize("experts", [None, np.array([[0, 2], [2, 1], [2, 0]])], ids=["dense", "experts"])
+def test_activations(run_kernel, kind, experts):
+    rng = np.random.default_rng(6)
+    inputs = rng.standard_normal((3, 1, 256)) * np.array([0.01, 0.2, 50])[:, None, None]
+    pair = [(random_weights(rng, kind, (1 if experts is None else 3, 77, 256)), NOTHING, NOTHING) for _ in range(2)]
+    gate, up = np.array(project(run_kernel, kind, pair, inputs, 2, experts), np.float64)
+    swiglu = project(run_kernel, kind, pair, inputs, 2, experts, "swiglu")[1]
+    np.testing.assert_allclose(swiglu, gate * (1 + np.tanh(gate / 2)) / 2 * up, rtol=2e-5, atol=1e-7)
+    (gelu,) = project(run_kernel, kind, pair[:1], inputs, 2, experts, "gelu")
+    expected = gate * (1 + np.tanh(np.sqrt(2 / np.pi) * (gate + 0.044715 * gate**3))) / 2
+    np.testing.assert_allclose(gelu, expected, rtol=2e-5, atol=1e-7)

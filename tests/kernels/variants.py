@@ -17,7 +17,7 @@ from reame.ffi import build, kernels_build
 
 HERE = Path(__file__).parent
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
-CORE = [kernels_build.SOURCES / name for name in ("product.cpp", "attention.cpp", "weights.cpp")]
+CORE = [kernels_build.SOURCES / name for name in ("product.cpp", "attention.cpp", "rows.cpp", "weights.cpp")]
 AVX2 = ("-mavx2", "-mfma", "-mf16c")
 ON_ARM = platform.machine() == "aarch64"
 NEON = ("-march=armv8.2-a+dotprod",)
@@ -32,6 +32,7 @@ class Variant(NamedTuple):
 
 VARIANTS = {
     "avx2": Variant(AVX2, "avx2"),
+    "avxvnni": Variant((*AVX2, "-mavxvnni"), "avx_vnni"),
     "avx512": Variant(("-march=cascadelake",), "avx512_vnni"),
     "avx512-emulated": Variant(
         (*AVX2, "-Og", "-Wno-psabi", "-D__AVX512VNNI__", "-D__AVX512BW__", f"-I{HERE / 'emulated'}"), "avx2"
@@ -89,4 +90,5 @@ def runner(name):
         assert done.returncode == 0, done.stderr.decode()
         return np.frombuffer(done.stdout, np.float32)
 
+    run.variant = name
     return run

@@ -38,6 +38,18 @@ __m512i interleave(Lanes<T> a, Lanes<T> b, int half) {
     return by_lane<__m512i, T>([&](int i) { return (i % 2 ? b : a).at[i / n * n + half * n / 2 + i % n / 2]; });
 }
 
+// Adds the products of each lane's narrow numbers to its int32.
+template <class A, class B, class Vector>
+__attribute__((noinline)) Vector add_products(Vector sums, Vector a, Vector b) {
+    const Lanes<A> x(a);
+    const Lanes<B> y(b);
+    for (unsigned i = 0; i < 64 / sizeof(A); i++) sums[i * sizeof(A) / 4] += x.at[i] * y.at[i];
+    return sums;
+}
+#define vpdpbusd add_products<uint8_t, int8_t>
+#define vpdpwssd add_products<int16_t, int16_t>
+#define REAME_MULTIPLY_ADD(instruction, sum, a, b) sum = instruction(sum, a, b)
+
 #define INTRINSIC inline __attribute__((noinline))
 
 INTRINSIC __m128i _mm_loadu_si128(const void* from) {
@@ -66,17 +78,20 @@ INTRINSIC __m512i _mm512_unpacklo_epi32(__m512i a, __m512i b) { return interleav
 INTRINSIC __m512i _mm512_unpackhi_epi32(__m512i a, __m512i b) { return interleave<int32_t>(a, b, 1); }
 INTRINSIC __m512i _mm512_unpacklo_epi64(__m512i a, __m512i b) { return interleave<int64_t>(a, b, 0); }
 INTRINSIC __m512i _mm512_unpackhi_epi64(__m512i a, __m512i b) { return interleave<int64_t>(a, b, 1); }
-INTRINSIC __m512i _mm512_dpbusd_epi32(__m512i sums, __m512i a, __m512i b) {
-    const Lanes<uint8_t> x(a);
-    const Lanes<int8_t> y(b);
-    Lanes<int32_t> result(sums);
-    for (int i = 0; i < 64; i++) result.at[i / 4] += x.at[i] * y.at[i];
-    return by_lane<__m512i, int32_t>([&](int i) { return result.at[i]; });
+INTRINSIC __m512i _mm512_shuffle_i32x4(__m512i a, __m512i b, int order) {
+    return by_lane<__m512i, long long>([&](int i) { return (i < 4 ? a : b)[(order >> i / 2 * 2 & 3) * 2 + i % 2]; });
 }
-INTRINSIC __m512i _mm512_madd_epi16(__m512i a, __m512i b) {
-    const Lanes<int16_t> x(a), y(b);
-    return by_lane<__m512i, int32_t>(
-        [&](int i) { return x.at[2 * i] * y.at[2 * i] + x.at[2 * i + 1] * y.at[2 * i + 1]; });
+INTRINSIC __m256i _mm512_cvtps_ph(__m512 v, int /* only to the nearest */) {
+    return by_lane<__m256i, _Float16>([&](int i) { return v[i]; });
+}
+INTRINSIC void _mm256_storeu_si256(void* to, __m256i v) { std::memcpy(to, &v, sizeof v); }
+INTRINSIC float _mm512_reduce_add_ps(__m512 v) {
+    for (int i = 1; i < 16; i++) v[0] += v[i];
+    return v[0];
+}
+INTRINSIC float _mm512_reduce_max_ps(__m512 v) {
+    for (int i = 1; i < 16; i++) v[0] = v[i] > v[0] ? v[i] : v[0];
+    return v[0];
 }
 INTRINSIC __m512 _mm512_fmadd_ps(__m512 a, __m512 b, __m512 c) {
     return by_lane<__m512, float>([&](int i) { return __builtin_fmaf(a[i], b[i], c[i]); });

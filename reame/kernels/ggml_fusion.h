@@ -1,0 +1,27 @@
+// Turns a ggml graph into a list of steps: our operations, each standing for one or more nodes, and ggml's own nodes.
+#pragma once
+
+#include <deque>
+#include <variant>
+#include <vector>
+
+#include "ggml_ops.h"
+
+namespace reame {
+
+using Step = std::variant<ggml_tensor*, Product, Attention, Norm, Rope, CacheWrite, EmbeddingLookup>;
+
+// What we compute, besides all that reads packed weights.
+struct Coverage {
+    bool row_operations = false, attention = false;
+};
+
+struct Program {
+    std::vector<Step> steps;
+    std::deque<std::vector<float>> rope_tables;
+};
+
+// The graph's tensors must have their memory.
+Program fuse(const ggml_cgraph* graph, Coverage coverage);
+
+}  // namespace reame
