@@ -1,5 +1,6 @@
 """The YAML config: its keys, their defaults, and errors that name the key."""
 
+import datetime
 import difflib
 import os
 import re
@@ -22,7 +23,7 @@ class ModelConfig(Struct):
     threads: Annotated[int, Meta(ge=1, le=256)] | None = None
     kernels: bool = True
     chat_template: str | None = None
-    template_date: str | None = None
+    template_date: datetime.date | None = None
     schema_in_prompt: bool = True
     continue_assistant: bool = False
 

@@ -15,11 +15,12 @@ class InvalidRequest(ReameError):
 
 
 class ContextOverflow(InvalidRequest):
-    def __init__(self, limit: int, tokens: int) -> None:
+    def __init__(self, limit: int, tokens: int, counted_all: bool = True, advice: str = "Shorten the prompt.") -> None:
+        self.limit, self.tokens, self.counted_all = limit, tokens, counted_all
         # LiteLLM recognises an overflow by the first words.
         super().__init__(
-            f"This model's maximum context length is {limit} tokens. However, your prompt has {tokens} tokens, "
-            "and the answer needs at least one more. Shorten the prompt or raise model.context_length.",
+            f"This model's maximum context length is {limit} tokens. However, your prompt has "
+            f"{'' if counted_all else 'over '}{tokens} tokens, and the answer needs at least one more. {advice}",
             param="messages",
             code="context_length_exceeded",
         )

@@ -2,15 +2,15 @@
 
 from collections import deque
 
-from reame.text.reply import THINK_CLOSE, THINK_OPEN, ReplyFormat
+from reame.text.reply import ReplyFormat
 from reame.text.vocab import Vocab
 
 
 class ReasoningBudget:
     def __init__(self, vocab: Vocab, form: ReplyFormat, tokens: int) -> None:
         self._vocab = vocab
-        self._open, self._close = THINK_OPEN.encode(), THINK_CLOSE.encode()
-        self._closing = deque(vocab.tokenize(f"\n{THINK_CLOSE}", parse_special=True))
+        self._open, self._close = form.reasoning.open.encode(), form.reasoning.close.encode()
+        self._closing = deque(vocab.tokenize(f"\n{form.reasoning.close}", parse_special=True))
         self._tokens_left = tokens
         self._reasoning = form.thinking == "open"
         self._over = form.thinking == "never"

@@ -87,6 +87,7 @@ class Choice(msgspec.Struct):
     finish_reason: FinishReason
     logprobs: list[Logprob]
     probabilities: list[TokenProbability] = []
+    stop: str | None = None  # The stop string that ended it.
 
 
 class Vote(msgspec.Struct):

@@ -39,6 +39,7 @@ class Runtime:
     name: str
     kernels: str
     template: ChatTemplate | None
+    trained_context: int | None = None
 
 
 def cache_folder(config: Config) -> CacheFolder:
@@ -101,7 +102,7 @@ def running(config: Config, users: int = 4) -> Iterator[Runtime]:
             "%s: %d threads, context %d (%s), kernels %s, drafting %s",
             *(model.path.stem, threads, sizes.cells, sizes.kv_type, model.kernels, drafting),
         )
-        yield Runtime(engine, model.path.stem, model.kernels, template)
+        yield Runtime(engine, model.path.stem, model.kernels, template, model.trained_context)
 
 
 def _template(config: Config, model: Model) -> ChatTemplate | None:
@@ -112,7 +113,7 @@ def _template(config: Config, model: Model) -> ChatTemplate | None:
     bos, eos = (
         "" if token is None else vocab.piece(token).decode(errors="replace") for token in (vocab.bos, vocab.eos)
     )
-    return ChatTemplate(source, bos, eos) if source else None
+    return ChatTemplate(source, bos, eos, config.model.template_date) if source else None
 
 
 def _check_draft_model(target: Model, draft: Model) -> None:

@@ -104,7 +104,9 @@ class Sequence:
             token = sampler.choose(scores, position)
         if self.job.request.confidence:
             self._probabilities.append(TokenProbability(self._generated_bytes(token), probability_of(allowed, token)))
-        if self.job.request.logprobs is not None and not self._vocab.is_end(token):
+        # Those who score a prompt count on one entry after it, even for an end token.
+        reported = self.job.request.prompt_logprobs is not None or not self._vocab.is_end(token)
+        if self.job.request.logprobs is not None and reported:
             self._logprobs.append(logprob_of(logits, token, self.job.request.logprobs))
         return token
 
@@ -119,7 +121,7 @@ class Sequence:
             self.finish("stop")
             return
         self._byte_count += len(self._vocab.piece(token))
-        self._texts.append(self._stream.push(token))
+        self._texts.append(self._stream.push(token, self._long_enough))
         if self._reasoning:
             self._reasoning.note(token)
         if self.matcher:
@@ -135,7 +137,8 @@ class Sequence:
     def finish(self, reason: FinishReason) -> None:
         self.finish_reason = reason
         self._texts.append(self._stream.finish())
-        self.job.choices[self.index] = Choice("".join(self._texts), reason, self._logprobs, self._probabilities)
+        text, stop = "".join(self._texts), self._stream.stopped or None
+        self.job.choices[self.index] = Choice(text, reason, self._logprobs, self._probabilities, stop)
 
     def flush(self) -> None:
         """Send what this step added, as one delta."""

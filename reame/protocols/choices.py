@@ -27,6 +27,7 @@ class ChoicesEnvelope(Envelope):
             "object": self.chunk_object if body.stream else self.whole_object,
             "created": int(time.time()),
             "model": service.runtime.name,
+            "system_fingerprint": service.fingerprint,
         }
 
     @abstractmethod
@@ -72,5 +73,6 @@ def usage_fields(usage: Usage) -> Json:
         "completion_tokens_details": {
             "accepted_prediction_tokens": usage.accepted_drafts,
             "rejected_prediction_tokens": usage.rejected_drafts,
+            "reasoning_tokens": usage.reasoning,
         },
     }

@@ -1,5 +1,6 @@
 """Request bodies as OpenAI defines them, with our additions and limits. Unknown fields are ignored."""
 
+import re
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -28,10 +29,9 @@ UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("audio", "web_search_options"), ()),
     **dict.fromkeys(("functions", "function_call", "suffix", "grammar", "json_schema", "lora"), ("", [], "none")),
     **dict.fromkeys(("guided_grammar", "structured_outputs"), ()),
-    **dict.fromkeys(("ignore_eos", "min_tokens", "use_beam_search", "continue_final_message"), (0,)),
-    **dict.fromkeys(("mirostat", "dry_multiplier", "xtc_probability", "dynatemp_range"), (0,)),
+    **dict.fromkeys(("use_beam_search", "mirostat", "dry_multiplier", "xtc_probability", "dynatemp_range"), (0,)),
     **dict.fromkeys(("prompt_logprobs", "stop_token_ids"), ([],)),
-    **dict.fromkeys(("typical_p", "add_generation_prompt"), (1,)),
+    "typical_p": (1,),
     "modalities": (["text"],),
 }
 
@@ -59,6 +59,7 @@ class Message(Struct):
     reasoning_content: str | None = None
     tool_calls: list[ToolCall] | None = None
     tool_call_id: str | None = None
+    prefix: bool | None = None  # DeepSeek's and Mistral's way to ask that it be continued.
 
 
 Messages = Annotated[list[Message], Meta(max_length=MAX_MESSAGES)]
@@ -68,11 +69,23 @@ class Function(Struct):
     name: Annotated[str, Meta(min_length=1, max_length=256)]
     description: str | None = None
     parameters: dict[str, Any] | None = None
+    strict: bool | None = None
 
 
 class Tool(Struct):
     function: Function
     type: Literal["function"] = "function"
+
+
+class AllowedTools(Struct):
+    tools: Annotated[list[Tool], Meta(max_length=MAX_TOOLS)]
+    mode: Literal["auto", "required"] = "auto"
+
+
+class ToolChoice(Struct):
+    type: Literal["function", "allowed_tools"] = "function"
+    function: Function | None = None
+    allowed_tools: AllowedTools | None = None
 
 
 class JsonSchema(Struct):
@@ -108,6 +121,8 @@ class Generation(Struct, kw_only=True):
     logit_bias: dict[int, Annotated[float, Meta(ge=-100, le=100)]] = {}
     seed: int | None = None
     max_completion_tokens: Annotated[int, Meta(ge=1)] | None = None
+    min_tokens: Annotated[int, Meta(ge=0)] = 0
+    ignore_eos: bool = False
     n: Choices = 1
     best_of: Choices = 1
     vote_on: str | None = None
@@ -118,7 +133,7 @@ class Generation(Struct, kw_only=True):
     response_format: ResponseFormat | None = None
     guided_json: dict[str, Any] | str | None = None
     guided_regex: str | None = None
-    guided_choice: list[str] | None = None
+    guided_choice: Annotated[list[Annotated[str, Meta(min_length=1)]], Meta(min_length=1)] | None = None
     prediction: Prediction | None = None
     cache_prompt: bool = True
     cache_salt: Annotated[str, Meta(max_length=MAX_SALT_LENGTH)] = ""
@@ -131,10 +146,13 @@ class Chat(Generation, kw_only=True):
     logprobs: bool = False
     top_logprobs: Alternatives = 0
     tools: Annotated[list[Tool], Meta(max_length=MAX_TOOLS)] = []
-    tool_choice: Literal["auto", "none", "required"] | Tool = "auto"
+    tool_choice: Literal["auto", "none", "required"] | ToolChoice = "auto"
     parallel_tool_calls: bool = True
     chat_template_kwargs: dict[str, Any] = {}
     reasoning_effort: str | None = None
+    thinking_token_budget: Annotated[int, Meta(ge=0)] | None = None
+    continue_final_message: bool | None = None
+    add_generation_prompt: bool | None = None
     labels: list[str] | dict[str, str] | None = None
     multi: bool = False
     shortcut: float | None = None
@@ -144,7 +162,7 @@ class Chat(Generation, kw_only=True):
 
 class Completion(Generation, kw_only=True):
     prompt: str | list[Any]
-    max_tokens: Annotated[int, Meta(ge=0)] = 16
+    max_tokens: Annotated[int, Meta(ge=0)] | None = 16
     logprobs: Alternatives | None = None
     echo: bool = False
 
@@ -167,11 +185,16 @@ class NewSession(Struct):
 
 
 T = TypeVar("T", bound=Struct)
+_ESCAPE = re.compile(rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})")
 
 
 def decode(body: bytes) -> Any:
     try:
-        return msgspec.json.decode(body)
+        try:
+            return msgspec.json.decode(body)
+        except msgspec.DecodeError:
+            # JavaScript cuts text between the halves of an emoji, and writes the half that is left.
+            return msgspec.json.decode(_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], body))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InvalidRequest(f"The body is not valid JSON: {error}") from error
 
@@ -189,14 +212,34 @@ def parse(body: Any, kind: type[T]) -> T:
     if not isinstance(body, dict):
         raise InvalidRequest("The body must be a JSON object.")
     if depth(body) > MAX_DEPTH:
-        raise InvalidRequest(f"The body is nested more than {MAX_DEPTH} levels deep.")
+        raise InvalidRequest(f"The body's JSON has more than {MAX_DEPTH} brackets, one inside another.")
     fields = {name: value for name, value in body.items() if value is not None}
     for name in fields.keys() & UNSUPPORTED.keys():
         if fields[name] not in UNSUPPORTED[name]:
             raise InvalidRequest(f"Reame does not support `{name}`.", name, "unsupported_parameter")
+    # llama-server's clients write -1 for no limit.
+    fields |= {name: None for name in ("max_tokens", "max_completion_tokens") if fields.get(name) == -1}
+    parsed = convert(fields, kind)
+    if isinstance(parsed, Chat | Tokenize | NewSession):
+        for index, message in enumerate(fields.get("messages", [])):
+            _check_content(message, f"messages[{index}]")
+    return parsed
+
+
+def _check_content(message: Any, param: str) -> None:
+    """Unknown fields are ignored, so a misspelt `content` would pass for an empty message."""
+    if isinstance(message, dict) and message.get("content") is None:
+        says_null = "content" in message and message["role"] in ("assistant", "tool")
+        if not (says_null or any(map(message.get, ("tool_calls", "reasoning_content", "refusal")))):
+            others = ", ".join(name[:40] for name in [*message][:10])
+            raise InvalidRequest(f"{param} has no `content`. Its fields are: {others}.", f"{param}.content")
+
+
+def convert(value: Any, kind: type[T], within: str = "") -> T:
+    """`within` is the value's place in the body."""
     try:
-        return msgspec.convert(fields, kind, str_keys=True)
+        return msgspec.convert(value, kind, str_keys=True)
     except msgspec.ValidationError as error:
         problem, _, where = str(error).partition(" - at ")
-        param = where.rpartition("$.")[2].rstrip("`") or None
+        param = (within + where.rpartition("`$")[2].rstrip("`")).removeprefix(".") or None
         raise InvalidRequest(f"{param}: {problem}." if param else f"{problem}.", param) from error

@@ -40,6 +40,13 @@ def spoken(choice: WholeChoice) -> Message:
     return plain(bodies.Message("assistant", choice.text, reasoning_content=choice.reasoning, tool_calls=calls))
 
 
+def with_answer(messages: list[Message], answer: Message, continued: bool) -> list[Message]:
+    """The history after a turn."""
+    if not continued:
+        return [*messages, answer]
+    return [*messages[:-1], {**messages[-1], **answer, "content": messages[-1]["content"] + answer["content"]}]
+
+
 def _as_text(arguments: str | dict[str, Any] | None) -> str:
     return arguments if arguments and isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
 
@@ -62,5 +69,5 @@ def _parsed(function: dict[str, Any]) -> dict[str, Any]:
     except InvalidRequest:
         arguments = None
     if not isinstance(arguments, dict) or bodies.depth(arguments) > bodies.MAX_DEPTH:
-        raise InvalidRequest(f"The arguments of a call of {function['name']!r} are not a JSON object.", "messages")
+        arguments = {}  # Templates need an object. A refusal would end the chat for good, with no second try.
     return {**function, "arguments": arguments}

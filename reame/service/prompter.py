@@ -1,7 +1,6 @@
 """Turn a request body into what the engine runs: tokens, sampling settings and a grammar."""
 
 from dataclasses import replace
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -11,93 +10,96 @@ from reame.engine.request import Request
 from reame.errors import InvalidRequest
 from reame.sampling.sampler import Sampling
 from reame.service import bodies, structured
-from reame.service.messages import for_template, text_of
-from reame.text import tools as tool_text
+from reame.service.chat_prompt import ChatPrompt
+from reame.service.messages import text_of
+from reame.text import formats
+from reame.text.calls import Tools
 from reame.text.encoder import Encoder
-from reame.text.reply import ReplyFormat, thinking_of
+from reame.text.reply import ReplyFormat
 from reame.text.template import ChatTemplate, Message
 from reame.text.vocab import Vocab
 
 schema_of = structured.schema_of
+LONGEST_PREDICTION = 16  # In characters for each token of the context. No answer could reach the rest.
 
 
 class Prompter:
-    def __init__(self, vocab: Vocab, template: ChatTemplate | None, schema_in_prompt: bool) -> None:
+    def __init__(
+        self,
+        vocab: Vocab,
+        template: ChatTemplate | None,
+        schema_in_prompt: bool,
+        continue_assistant: bool = False,
+        context_limit: int | None = None,
+    ) -> None:
         self._vocab = vocab
-        self._template = template
-        self._schema_in_prompt = schema_in_prompt
-        self._tool_format = tool_text.tool_format(template.source if template else "")
-        self._encoder = Encoder(vocab)
+        self._limit = context_limit
+        self._encoder = Encoder(vocab, _markers_of(template.source) if template else ())
+        self._prompt = template and ChatPrompt(template, self._encoder, schema_in_prompt, continue_assistant)
         self._grammars = structured.Grammars(vocab)
 
+    @property
+    def _chats(self) -> ChatPrompt:
+        if not self._prompt:
+            raise InvalidRequest("This model has no chat template. Set model.chat_template, or use /v1/completions.")
+        return self._prompt
+
     def chat(self, body: bodies.Chat, messages: list[Message]) -> Request:
-        constrained, tools = structured.constrains(body), _callable_tools(body)
-        text = self._render(body, messages)
-        assert self._template
-        single_call = not body.parallel_tool_calls or isinstance(body.tool_choice, bodies.Tool)
-        form = ReplyFormat(thinking_of(self._template.source, text), tools, single_call, json_answer=constrained)
-        must_call = bool(tools) and body.tool_choice != "auto"
-        # A model that writes calls as XML is left to itself unless it must call. Under a grammar, it writes JSON.
-        grammar = None
-        if constrained or must_call or (tools and self._tool_format != "xml"):
-            grammar = self._grammars.of(body, messages, form, must_call)
         if body.top_logprobs and not body.logprobs:
             raise InvalidRequest("top_logprobs needs logprobs to be true.", "top_logprobs")
+        constrained, (tools, must_call) = structured.constrains(body), _callable_tools(body)
+        text, thinking, begun = self._chats.render(body, messages)
+        prompt = self._encoder.encode(text, self._limit)
+        single_call = not body.parallel_tool_calls or _named_function(body) is not None
+        reasoning, calls = self._chats.reasoning or formats.THINK, self._chats.calls or formats.HERMES
+        form = ReplyFormat(thinking, tools, single_call, constrained, reasoning, calls, begun)
+        strict = any(tool.function.strict for tool in body.tools)
+        needs_grammar = constrained or must_call or (tools and (calls.writes_json or strict))
         return replace(
-            self._request(body, self._encoder.encode(text)),
-            max_tokens=body.max_completion_tokens or body.max_tokens,
+            self._request(body, prompt, body.max_completion_tokens or body.max_tokens),
             logprobs=body.top_logprobs if body.logprobs else None,
             form=form,
             confidence=body.confidence,
-            grammar=grammar,
+            grammar=self._grammars.of(body, form, must_call) if needs_grammar else None,
+            max_reasoning_tokens=None if thinking == "never" else body.thinking_token_budget,
         )
 
+    def continues(self, body: bodies.Chat, messages: list[Message]) -> bool:
+        return self._chats.continued(body, messages) is not None
+
     def completions(self, body: bodies.Completion) -> list[Request]:
-        if body.echo and body.logprobs is not None:
-            raise InvalidRequest("Reame gives no logprobs for the prompt: use echo or logprobs, not both.", "echo")
         if body.session_id is not None:
             raise InvalidRequest("Sessions hold chats: use /v1/chat/completions.", "session_id")
         prompts = prompts_of(body)
         if len(prompts) * max(body.n, body.best_of) > bodies.MAX_SEQUENCES:
             raise InvalidRequest(f"Prompts times choices may be {bodies.MAX_SEQUENCES} at most.", "prompt")
-        grammar = self._grammars.of(body, [], ReplyFormat(), must_call=False) if structured.constrains(body) else None
-        max_tokens = body.max_completion_tokens or body.max_tokens
-        common = replace(self._request(body, []), max_tokens=max_tokens, logprobs=body.logprobs, grammar=grammar)
-        return [replace(common, prompt=self.raw(prompt)) for prompt in prompts]
+        scores_prompt = body.echo and body.logprobs is not None
+        common = replace(
+            self._request(body, [], body.max_completion_tokens or body.max_tokens),
+            logprobs=body.logprobs,
+            prompt_logprobs=body.logprobs if scores_prompt else None,
+            stream=body.stream and not scores_prompt,  # The prompt's logprobs come with the outcome.
+            grammar=self._grammars.of(body, ReplyFormat()) if structured.constrains(body) else None,
+        )
+        return [replace(common, prompt=self.raw(prompt, self._limit)) for prompt in prompts]
 
-    def raw(self, prompt: str | list[int]) -> list[int]:
+    def raw(self, prompt: str | list[int], limit: int | None = None) -> list[int]:
         """A raw prompt is the client's own template, so its control spellings count."""
-        return self._encoder.encode(prompt) if isinstance(prompt, str) else prompt
+        return self._encoder.encode(prompt, limit) if isinstance(prompt, str) else prompt
 
-    def chat_tokens(self, body: bodies.Chat, messages: list[Message]) -> list[int]:
-        return self._encoder.encode(self._render(body, messages))
+    def chat_tokens(self, body: bodies.Chat, messages: list[Message], limit: int | None = None) -> list[int]:
+        return self._encoder.encode(self._chats.render(body, messages).text, limit)
 
     def chat_prefix(self, body: bodies.Chat, messages: list[Message]) -> list[int]:
         """The tokens that every chat beginning with these messages starts with, whatever its template does later."""
         if messages[-1]["role"] in ("user", "tool"):
-            return self.chat_tokens(body, messages)
-        chats = [self.chat_tokens(body, [*messages, {"role": "user", "content": word}]) for word in ("a", "1")]
+            return self.chat_tokens(body, messages, self._limit)
+        chats = [self.chat_tokens(body, [*messages, {"role": "user", "content": word}], self._limit) for word in "a1"]
         return chats[0][: shared_length(*(np.array(chat, np.int32) for chat in chats))]
 
-    def _render(self, body: bodies.Chat, messages: list[Message]) -> str:
-        if not self._template:
-            raise InvalidRequest("This model has no chat template. Set model.chat_template, or use /v1/completions.")
-        tools = [_listed(tool.function) for tool in body.tools] if body.tool_choice != "none" else []
-        taught = self._tool_format == "taught"
-        instructions = [tool_text.teaching(tools)] if tools and taught else []
-        if self._schema_in_prompt:
-            instructions += structured.schema_instructions(body)
-        turns = for_template(messages, instructions)
-        variables = {name: value for name, value in body.chat_template_kwargs.items() if name != "tools"}
-        if tools and not taught:
-            variables["tools"] = tools
-        if body.reasoning_effort:
-            effort = {"reasoning_effort": body.reasoning_effort, "enable_thinking": body.reasoning_effort != "none"}
-            variables = effort | variables
-        hide = self._encoder.hide
-        return self._template.render(hide(tool_text.as_plain_turns(turns) if taught else turns), hide(variables))
-
-    def _request(self, body: bodies.Generation, prompt: list[int]) -> Request:
+    def _request(self, body: bodies.Generation, prompt: list[int], max_tokens: int | None) -> Request:
+        if max_tokens is not None and body.min_tokens > max_tokens:
+            raise InvalidRequest("min_tokens cannot be more than max_tokens.", "min_tokens")
         vote = body.best_of > body.n
         if vote and body.n > 1:
             raise InvalidRequest("best_of elects one answer, so n must be 1.", "best_of")
@@ -117,8 +119,10 @@ class Prompter:
             body.seed,
         )
         expected = text_of(body.prediction.content, "prediction") if body.prediction else ""
+        expected = expected[: self._limit and self._limit * LONGEST_PREDICTION]
         return Request(
             prompt,
+            max_tokens,
             sampling=sampling,
             n=max(body.n, body.best_of),
             vote=vote,
@@ -128,6 +132,8 @@ class Prompter:
             prediction=tuple(self._vocab.tokenize(expected)) if expected else (),
             stream=body.stream,
             use_cache=body.cache_prompt,
+            ignore_eos=body.ignore_eos,
+            min_tokens=body.min_tokens,
         )
 
 
@@ -140,21 +146,28 @@ def prompts_of(body: bodies.Completion) -> list[str | list[int]]:
         raise InvalidRequest("prompt must be a string, token ids, or a list of either.", "prompt") from error
 
 
-def _listed(function: bodies.Function) -> dict[str, Any]:
-    fields = {"description": function.description or "", "parameters": function.parameters or {"type": "object"}}
-    return {"type": "function", "function": {"name": function.name, **fields}}
+def _markers_of(template: str) -> list[str]:
+    return sorted({*formats.MARKER.findall(template), *formats.MARKERS})
 
 
-def _callable_tools(body: bodies.Chat) -> dict[str, dict[str, Any]]:
-    tools = {tool.function.name: tool.function.parameters or {} for tool in body.tools}
-    if len(tools) < len(body.tools):
-        raise InvalidRequest("Two tools have the same name.", "tools")
-    structured.within_limits(tools, "tools")
-    if isinstance(body.tool_choice, bodies.Tool):
-        name = body.tool_choice.function.name
-        if name not in tools:
-            raise InvalidRequest(f"tool_choice names {name!r}, which is not among the tools.", "tool_choice")
-        return {name: tools[name]}
-    if body.tool_choice == "required" and not tools:
+def _named_function(body: bodies.Chat) -> bodies.Function | None:
+    choice = body.tool_choice
+    return choice.function if isinstance(choice, bodies.ToolChoice) and choice.type == "function" else None
+
+
+def _callable_tools(body: bodies.Chat) -> tuple[Tools, bool]:
+    """Those that the model may call, and whether it must. The prompt lists them all, so that it still caches."""
+    tools, choice = structured.tools_of(body), body.tool_choice
+    if isinstance(choice, str):
+        names, must_call = [] if choice == "none" else list(tools), choice == "required"
+    elif named := _named_function(body):
+        names, must_call = [named.name], True
+    elif choice.type == "allowed_tools" and (allowed := choice.allowed_tools):
+        names, must_call = [tool.function.name for tool in allowed.tools], allowed.mode == "required"
+    else:
+        raise InvalidRequest(f"tool_choice of type {choice.type} needs the field `{choice.type}`.", "tool_choice")
+    if unknown := [name for name in names if name not in tools]:
+        raise InvalidRequest(f"tool_choice names {unknown[0]!r}, which is not among the tools.", "tool_choice")
+    if must_call and not names:
         raise InvalidRequest("tool_choice is required, but there are no tools.", "tool_choice")
-    return {} if body.tool_choice == "none" else tools
+    return {name: tools[name] for name in names}, must_call

@@ -9,7 +9,7 @@ import msgspec
 
 from reame.engine.request import Choice, Outcome
 from reame.sampling.sampler import Logprob
-from reame.text.reply import Parts, ReplyFormat, ReplyParser
+from reame.text.reply import Parser, Parts, ReplyFormat
 from reame.text.vocab import Vocab
 
 Json = dict[str, Any]
@@ -39,7 +39,7 @@ class ChatShape:
         self._vocab = vocab
         self._form = form
         self._wants_logprobs = logprobs
-        self._parsers: dict[int, ReplyParser] = {}
+        self._parsers: dict[int, Parser] = {}
         self._call_ids = f"call_{secrets.token_hex(10)}"
 
     def message(self, index: int, choice: Choice) -> Json:
@@ -57,7 +57,7 @@ class ChatShape:
         }
 
     def opening(self, index: int) -> Json:
-        self._parsers[index] = ReplyParser(self._form)
+        self._parsers[index] = self._form.parser()
         return _chunk(index, {"role": "assistant", "content": ""})
 
     def piece(self, index: int, text: str, logprobs: list[Logprob]) -> Json | None:

@@ -8,12 +8,14 @@ from contextlib import ExitStack
 import msgspec
 
 from reame.engine.job import Job
-from reame.engine.request import Delta, Outcome
+from reame.engine.request import Choice, Delta, Outcome, Request
 from reame.sampling.sampler import Logprob
+from reame.service.answer_check import AnswerCheck
 from reame.service.events import (
     ChoiceEvent,
     Event,
     Finish,
+    FinishReason,
     Json,
     Reasoning,
     Result,
@@ -23,7 +25,7 @@ from reame.service.events import (
     Usage,
     WholeChoice,
 )
-from reame.text.reply import Parts, ReplyParser
+from reame.text.reply import Parser, Parts
 from reame.text.vocab import Vocab
 
 PATIENCE_SECONDS = 1.0
@@ -89,12 +91,15 @@ class ReadyReply(Reply):
 class JobReply(Reply):
     """The answers to one or more prompts, whose choices are numbered on from prompt to prompt."""
 
-    def __init__(self, vocab: Vocab, jobs: list[Job], review: Review | None = None, echoes: Sequence[str] = ()) -> None:
+    def __init__(
+        self, vocab: Vocab, jobs: list[Job], check: AnswerCheck, review: Review | None, echoes: Sequence[str]
+    ) -> None:
         """`echoes` holds, for each prompt, the text that goes before its choices."""
         self._each = 1 if jobs[0].request.vote else jobs[0].request.n
         super().__init__(len(jobs) * self._each)
         self._vocab = vocab
         self._jobs = jobs
+        self._check = check
         self._review = review
         self._echoes = echoes
         for job in jobs:
@@ -102,20 +107,32 @@ class JobReply(Reply):
 
     def _produce(self, patience: float) -> Iterator[Event | None]:
         for number, job in enumerate(self._jobs):
-            first = number * self._each
-            if self._echoes:
-                yield from (Text(first + index, self._echoes[number]) for index in range(self._each))
-            parsers = [ReplyParser(job.request.form) for _ in range(self._each)]
+            first, request = number * self._each, job.request
+            echo = self._echoes[number] if self._echoes else None
+            if echo is not None and request.prompt_logprobs is None:
+                yield from (Text(first + index, echo) for index in range(self._each))
+            parsers = [request.form.parser() for _ in range(self._each)]
             for event in job.events(patience):
                 if isinstance(event, Delta):
                     yield from self._said(first + event.choice, parsers[event.choice].feed(event.text), event.logprobs)
                 elif event is None:
                     yield None
                 else:
-                    yield from self._ending(event, first, parsers, job.request.stream)
-        yield Usage.of(self.outcomes)
+                    if echo is not None and request.prompt_logprobs is not None:
+                        scored = self._scored(request, event, echo)
+                        yield from (Text(first + index, echo, scored) for index in range(self._each))
+                    yield from self._ending(event, first, parsers, request)
+        usage = Usage.of(self.outcomes)
+        thought = sum(len(self._vocab.tokenize(choice.reasoning)) for choice in self.choices if choice.reasoning)
+        yield usage._replace(reasoning=min(thought, usage.completion))
 
-    def _ending(self, outcome: Outcome, first: int, parsers: list[ReplyParser], streamed: bool) -> Iterator[Event]:
+    def _scored(self, request: Request, outcome: Outcome, echo: str) -> tuple[TokenLogprob, ...]:
+        first = self._vocab.piece(request.prompt[0])
+        if request.prompt[0] == self._vocab.bos and not echo.encode(errors="replace").startswith(first):
+            first = b""  # We added it, so it takes up none of the text.
+        return TokenLogprob(first, None, []), *map(self._spelt, outcome.answer.prompt_logprobs)
+
+    def _ending(self, outcome: Outcome, first: int, parsers: list[Parser], request: Request) -> Iterator[Event]:
         extras = _extras_of([outcome])
         added: Json = {}
         if self._review:
@@ -123,13 +140,22 @@ class JobReply(Reply):
         self.outcomes.append(outcome)
         self.extras = _extras_of(self.outcomes) | added
         for index, (choice, parser) in enumerate(zip(outcome.answer.choices, parsers, strict=True)):
-            parts = parser.feed("" if streamed else choice.text, last=True)
-            yield from self._said(first + index, parts, [] if streamed else choice.logprobs)
-            yield Finish(
-                first + index,
-                "tool_calls" if parts.calls and choice.finish_reason == "stop" else choice.finish_reason,
-                extras=extras | added if index == self._each - 1 else None,
-            )
+            parts = self._rest(choice, parser, request.stream, self.choices[first + index].text)
+            yield from self._said(first + index, parts, [] if request.stream else choice.logprobs)
+            reason: FinishReason = choice.finish_reason
+            reason = "tool_calls" if parts.calls and reason == "stop" else reason
+            yield Finish(first + index, reason, choice.stop, extras | added if index == self._each - 1 else None)
+
+    def _rest(self, choice: Choice, parser: Parser, streamed: bool, sent: str) -> Parts:
+        """What has not been passed on yet, once the answer has been checked."""
+        parts = parser.feed("" if streamed else choice.text, last=True)
+        parts.calls = [self._check.call(call) for call in parts.calls]
+        if choice.finish_reason == "stop" and not parts.calls:
+            if streamed:
+                self._check.content(choice.text if self._echoes else sent + parts.content)
+            else:
+                parts.content = self._check.content(parts.content)
+        return parts
 
     def _said(self, choice: int, parts: Parts, logprobs: list[Logprob]) -> Iterator[ChoiceEvent]:
         if parts.reasoning:

@@ -8,16 +8,18 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, overload
 
+from reame import __version__
 from reame.config import Config
-from reame.engine.request import Request
+from reame.engine.request import BEHAVIOUR_VERSION, Request
 from reame.engine.runtime import Runtime, running
-from reame.errors import Cancelled, InvalidRequest
-from reame.service import bodies, label_chat, structured
+from reame.errors import Cancelled, ContextOverflow, InvalidRequest
+from reame.service import bodies, label_chat, overflow
+from reame.service.answer_check import AnswerCheck
 from reame.service.call import Call
 from reame.service.embeddings import Embedder
 from reame.service.events import Caller, Json, WholeChoice
 from reame.service.learnt_jobs import LearntJobs
-from reame.service.messages import plain, spoken
+from reame.service.messages import plain, spoken, with_answer
 from reame.service.prompter import Prompter, prompts_of
 from reame.service.replies import ChatShape, TextShape
 from reame.service.reply import JobReply, Reply, Review
@@ -42,13 +44,28 @@ def open_service(config: Config, users: int = 4) -> Iterator["Service"]:
         yield service
 
 
+def _fingerprint(runtime: Runtime, config: Config) -> str:
+    """Changes with whatever on the server's side may change an answer."""
+    model, template = config.model, runtime.template and runtime.template.source
+    facts = [__version__, BEHAVIOUR_VERSION, runtime.name, runtime.engine.stores.model_digest, runtime.kernels]
+    facts += [template, model.template_date, model.schema_in_prompt, model.continue_assistant, config.memory]
+    return f"fp_{hashlib.sha256(repr(facts).encode()).hexdigest()[:12]}"
+
+
 class Service:
     def __init__(self, runtime: Runtime, config: Config) -> None:
         self.runtime = runtime
         self.config = config
         self.started = int(time.time())
         self.engine = runtime.engine
-        self.prompter = Prompter(self.engine.vocab, runtime.template, config.model.schema_in_prompt)
+        self.prompter = Prompter(
+            self.engine.vocab,
+            runtime.template,
+            config.model.schema_in_prompt,
+            config.model.continue_assistant,
+            self.engine.context_limit,
+        )
+        self.fingerprint = _fingerprint(runtime, config)
         self.session_service = SessionService(self.engine, self.prompter, config)
         self.sessions = self.session_service.store
         self.embedder = Embedder(self.engine, config)
@@ -71,13 +88,25 @@ class Service:
         echoes: Sequence[str] = (),
     ) -> JobReply:
         """Submit the requests in the caller's scope: all of them, or none."""
-        scope, jobs = self.scope_of(body, caller), []
-        with ExitStack() as on_failure:
+        scope, check, jobs = self.scope_of(body, caller), AnswerCheck(body, requests[0]), []
+        owner = requests[0].owner or object()
+        with ExitStack() as on_failure, self._advising(body):
             for request in requests:
-                jobs.append(self.engine.submit(replace(request, scope=scope, abandoned=caller.abandoned)))
+                stream = request.stream and not check.may_change_text
+                ready = replace(request, scope=scope, owner=owner, stream=stream, abandoned=caller.abandoned)
+                jobs.append(self.engine.submit(ready))
                 on_failure.callback(jobs[-1].cancel)
             on_failure.pop_all()
-        return JobReply(self.engine.vocab, jobs, review, echoes)
+        return JobReply(self.engine.vocab, jobs, check, review, echoes)
+
+    @contextmanager
+    def _advising(self, body: bodies.Generation) -> Iterator[None]:
+        """Add to an overflow what can be done about it."""
+        try:
+            yield
+        except ContextOverflow as error:
+            advice = overflow.advice(error, body, self.runtime, self.config)
+            raise ContextOverflow(error.limit, error.tokens, error.counted_all, advice) from None
 
     @overload
     def chat(self, body: bodies.Chat, caller: Caller = ...) -> Reply: ...
@@ -99,7 +128,7 @@ class Service:
         def keep_turn(choice: WholeChoice) -> None:
             if caller.abandoned():
                 raise Cancelled
-            turn.keep([*turn.messages, spoken(choice)])
+            turn.keep(with_answer(turn.messages, spoken(choice), self.prompter.continues(body, turn.messages)))
 
         reply.on_finish.append(keep_turn)
         return reply
@@ -108,8 +137,9 @@ class Service:
         """The next turn after `messages`, which stand in for the body's own."""
         if label_chat.asks_for_labels(body):
             return label_chat.answer(self, body, messages, caller)
-        request = self.prompter.chat(body, messages)
-        return self.start([request], body, caller, structured.review_of(body, request))
+        with self._advising(body):
+            request = self.prompter.chat(body, messages)
+        return self.start([request], body, caller)
 
     @overload
     def complete(self, body: bodies.Completion, caller: Caller = ...) -> Reply: ...
@@ -118,9 +148,10 @@ class Service:
     def complete(self, body: Any, caller: Any = LOCAL) -> Reply | Call:
         if not isinstance(body, bodies.Completion):
             return self._old_complete(body, bool if caller is LOCAL else caller)
-        requests = self.prompter.completions(body)
+        with self._advising(body):
+            requests = self.prompter.completions(body)
         echoes = [self._text(prompt) for prompt in prompts_of(body)] if body.echo else []
-        return self.start(requests, body, caller, structured.review_of(body, requests[0]), echoes)
+        return self.start(requests, body, caller, echoes=echoes)
 
     def _text(self, prompt: str | list[int]) -> str:
         if isinstance(prompt, str):
@@ -133,18 +164,19 @@ class Service:
         blocks = self.engine.stores.blocks
         if not (blocks and body.cache_prompt):
             raise InvalidRequest("Nothing can be warmed while the prefix cache is off.", code="cache_disabled")
-        if body.prompt is None:
-            tokens = self.prompter.chat_prefix(body, [plain(message) for message in body.messages])
-        else:
-            tokens = self.prompter.raw(body.prompt)
         scope = self.scope_of(body, caller)
-        job = self.engine.submit(Request(tokens, kind="warm", scope=scope, abandoned=caller.abandoned))
+        with self._advising(body):
+            if body.prompt is None:
+                tokens = self.prompter.chat_prefix(body, [plain(message) for message in body.messages])
+            else:
+                tokens = self.prompter.raw(body.prompt, self.engine.context_limit)
+            job = self.engine.submit(Request(tokens, kind="warm", scope=scope, abandoned=caller.abandoned))
         try:
             job.result()
         finally:
             job.cancel()
         blocks.worker.flush()
-        stored = blocks.locate(tokens).length
+        stored = blocks.locate(tokens, scope=scope).length
         return Warmed(stored == len(tokens), stored)
 
     def close(self) -> None:

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Sequence
 
-from reame.text.reply import MARKERS
+from reame.text.formats import MARKERS
 from reame.text.scanner import Scanner
 from reame.text.vocab import Vocab
 
@@ -17,14 +17,16 @@ class TextStream:
         self._scanner = Scanner(stop)
 
     @property
-    def stopped(self) -> bool:
+    def stopped(self) -> str:
+        """The stop string that has ended the text, if one has."""
         return self._scanner.found
 
-    def push(self, token: int) -> str:
+    def push(self, token: int, may_stop: bool = True) -> str:
         piece = self._vocab.piece(token)
         if self._vocab.is_control(token) and piece not in _VISIBLE_CONTROLS:
             return ""
-        return self._scanner.feed(self._decoder.decode(piece))
+        text = self._decoder.decode(piece)
+        return self._scanner.feed(text) if may_stop else text
 
     def finish(self) -> str:
         """What was held back. Half a character, cut by the token limit, is dropped."""

@@ -1,31 +1,16 @@
-"""Tool-call formats: how calls are described to a model, and read back from its text.
-
-Between the markers, Qwen2.5 writes `{"name": …, "arguments": {…}}` and Qwen3.5 writes
-`<function=name><parameter=key>value</parameter></function>`. Other models are taught the first form.
-"""
+"""Tools in a prompt, for templates that cannot show them, and calls in an answer."""
 
 import json
-import re
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from reame.text.calls import Tools, read_json
+from reame.text.formats import HERMES, ToolFormat
 from reame.text.template import Message
-
-CALL_OPEN, CALL_CLOSE = "<tool_call>", "</tool_call>"
-
-ToolFormat = Literal["json", "xml", "taught"]
-_FUNCTION = re.compile(r"<function=([^>\n]+)>(.*?)</function>", re.DOTALL)
-_PARAMETER = re.compile(r"<parameter=([^>\n]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
 
 
 class ToolCall(NamedTuple):
     name: str
     arguments: str
-
-
-def tool_format(template: str) -> ToolFormat:
-    if CALL_OPEN in template and "<function=" in template:
-        return "xml"
-    return "json" if CALL_OPEN in template and re.search(r'\\?"arguments\\?":', template) else "taught"
 
 
 def teaching(tools: list[dict[str, Any]]) -> str:
@@ -51,50 +36,44 @@ def as_plain_turns(messages: list[Message]) -> list[Message]:
     return turns
 
 
+def one_call_a_turn(messages: list[Message]) -> list[Message]:
+    """Each call with its result after it, for a template that would drop or refuse a turn's second call."""
+    turns: list[Message] = []
+    later: list[Message] = []
+    for message in messages:
+        if message["role"] == "tool":
+            answered = [call for call in later if call["id"] == message.get("tool_call_id")][:1]
+            if turns and turns[-1]["role"] == "tool" and (call := next(iter(answered or later), None)):
+                later.remove(call)
+                turns.append({"role": "assistant", "content": "", "tool_calls": [call]})
+        elif calls := message.get("tool_calls"):
+            message, later = {**message, "tool_calls": calls[:1]}, calls[1:]
+        turns.append(message)
+    return turns
+
+
 def _written(name: str, arguments: Any) -> str:
-    return f"{CALL_OPEN}\n{json.dumps({'name': name, 'arguments': arguments}, ensure_ascii=False)}\n{CALL_CLOSE}"
+    return f"{HERMES.open}\n{json.dumps({'name': name, 'arguments': arguments}, ensure_ascii=False)}\n{HERMES.close}"
 
 
-def parse_calls(text: str, tools: dict[str, dict[str, Any]]) -> tuple[list[ToolCall], str]:
+def call_of(name: str, arguments: Any, tools: Tools) -> ToolCall:
+    if name not in tools or not isinstance(arguments, dict):
+        raise ValueError("not a call of a known function")
+    # An infinity is no JSON, and half a character is no text.
+    written = json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode(errors="backslashreplace")
+    return ToolCall(name, written.decode())
+
+
+def parse_calls(text: str, tools: Tools, form: ToolFormat) -> tuple[list[ToolCall], str]:
     """The whole calls of known functions that `text` begins with, and the text after them."""
     calls = []
-    while text.startswith(CALL_OPEN):
-        body = text.removeprefix(CALL_OPEN).lstrip()
+    while text.startswith(form.open):
+        body = text.removeprefix(form.open).lstrip()
         try:
-            name, arguments, end = _read_xml(body, tools) if body.startswith("<") else _read_json(body)
-            if name not in tools:
-                break
-            # An infinity is no JSON, and half a character is no text.
-            written = json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode(errors="backslashreplace")
-        except (ValueError, KeyError, TypeError, RecursionError):
+            # Under a grammar, most families write JSON in place of their own form.
+            found, end = (read_json if body.startswith("{") else form.read)(body, tools)
+            calls += [call_of(name, arguments, tools) for name, arguments in found]
+        except (ValueError, KeyError, TypeError, SyntaxError, RecursionError, MemoryError):
             break
-        calls.append(ToolCall(name, written.decode()))
-        text = body[end:].lstrip().removeprefix(CALL_CLOSE).lstrip()
+        text = body[end:].lstrip().removeprefix(form.close).lstrip("; \n")
     return calls, text
-
-
-def _read_json(body: str) -> tuple[str, Any, int]:
-    call, end = json.JSONDecoder().raw_decode(body)
-    return call["name"], call["arguments"], end
-
-
-def _read_xml(body: str, tools: dict[str, dict[str, Any]]) -> tuple[str, Any, int]:
-    function = _FUNCTION.match(body)
-    if not function:
-        raise ValueError("not a whole call")
-    properties = tools[function[1]].get("properties")
-    schemas = properties if isinstance(properties, dict) else {}
-    arguments = {key: _typed(value, schemas.get(key)) for key, value in _PARAMETER.findall(function[2])}
-    return function[1], arguments, function.end()
-
-
-def _typed(value: str, schema: Any) -> Any:
-    """This form writes strings bare, so only the schema tells 007 the string from 7 the number."""
-    options = schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
-    kinds = str([option.get("type") for option in options if isinstance(option, dict)])
-    if "string" in kinds and not ("null" in kinds and value in ("null", "None")):
-        return value
-    try:
-        return json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
-    except ValueError:
-        return value

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from reame.ffi.model import Model
-from reame.sampling.answer_grammar import answer_grammar
+from reame.sampling.answer_grammar import answer_grammar, json_rule
 from reame.sampling.grammar import GrammarCompiler
 from reame.text.encoder import Encoder
 from reame.text.reply import ReplyFormat
@@ -77,7 +77,7 @@ def test_any_path_through_a_json_grammar_follows_the_schema(pinned_models, name)
     schema = {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
     with closing(Model(pinned_models / f"ggml-vocab-{name}.gguf", vocab_only=True)) as model:
         vocab, rng, forced = model.vocab, np.random.default_rng(0), 0
-        grammar = GrammarCompiler(vocab).compile(answer_grammar(vocab, ReplyFormat(), schema, must_call=False))
+        grammar = GrammarCompiler(vocab).compile(answer_grammar(vocab, ReplyFormat(), json_rule(schema), {}, False))
         for _ in range(10):
             matcher, stream, text = grammar.matcher(), TextStream(vocab, []), ""
             while not matcher.finished:

@@ -129,7 +129,6 @@ REFUSALS = [
     (COMPLETIONS, {"prompt": []}, "empty"),
     (COMPLETIONS, {"prompt": [1.5]}, "token ids"),
     (COMPLETIONS, {"prompt": "x", "suffix": "y"}, "suffix"),
-    (COMPLETIONS, {"prompt": "x", "echo": True, "logprobs": 0}, "echo or logprobs"),
 ]
 
 
@@ -138,7 +137,7 @@ def test_what_we_lack_or_cannot_read_is_a_400_that_names_the_cause(start):
     for path, fields, cause in REFUSALS:
         reply = client.post(path, **chat_body(**fields))
         assert (reply.status, cause in reply.json["error"]["message"]) == (400, True), (fields, reply.text)
-    for body in (b"{", b"[]", b"\xff", b'{"a": "\\ud800"}', b"[" * 100_000):
+    for body in (b"{", b"[]", b"\xff", b"[" * 100_000):
         assert client.request("POST", CHAT, body).status == 400
     assert [client.get(path).status for path in ("/nowhere", CHAT)] == [404, 405]
     assert set(client.get("/nowhere").json["error"]) == {"message", "type", "param", "code"}

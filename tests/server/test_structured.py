@@ -33,10 +33,8 @@ def recording(answer):
 @pytest.mark.parametrize(
     ("schema", "keyword"),
     [
-        ({"type": "array", "uniqueItems": True}, "uniqueItems"),
-        ({"type": "array", "uniqueItems": True, "x-guidance": {"lenient": True}}, "uniqueItems"),
-        ({"not": {"type": "string"}}, "not"),
-        ({"type": "string", "format": "colour"}, "colour"),
+        ({"type": "string", "pattern": "a{2,1}", "x-guidance": {"lenient": True}}, "repetition"),
+        ({"type": "array", "minItems": "two"}, "minItems"),
         ({"$ref": "#/$defs/missing"}, "missing"),
         ({"type": "integer", "minimum": 2, "maximum": 1}, "Unsatisfiable"),
     ],
@@ -46,6 +44,7 @@ def test_a_schema_that_cannot_be_compiled_is_a_400_that_names_the_keyword(start,
     tools = [{"function": {"name": "f", "parameters": {"properties": {"a": schema}, "required": ["a"]}}}]
     for reply in (client.chat(response_format=as_format(schema), stream=True), client.chat(tools=tools)):
         assert (reply.status, keyword in reply.json["error"]["message"]) == (400, True), reply.text
+    assert (reply.json["error"]["param"], "tool 'f'" in reply.text, "`a`" in reply.text) == ("tools", True, True)
 
 
 def test_the_model_sees_the_schema_ahead_of_the_document_unless_told_not_to(start):

@@ -5,7 +5,8 @@ import pytest
 
 from reame.errors import InvalidRequest, ReameError
 from reame.text.encoder import Encoder
-from reame.text.reply import ReplyFormat, ReplyParser, thinking_of
+from reame.text.formats import THINK, TOOL_FORMATS
+from reame.text.reply import ReplyFormat, thinking_of
 from reame.text.stream import TextStream
 from reame.text.template import ChatTemplate
 from reame.text.tools import ToolCall
@@ -69,8 +70,8 @@ def test_a_model_without_a_system_turn_gets_it_in_the_first_message():
 
 def test_thinking_is_read_off_the_prompts_end():
     prompts = ("a<think>\n", "a\n", "a<think>\n\n</think>\n\n")
-    assert [thinking_of("</think>", prompt) for prompt in prompts] == ["open", "optional", "never"]
-    assert thinking_of("no reasoning", "a<think>") == "never"
+    assert [thinking_of(THINK, prompt) for prompt in prompts] == ["open", "optional", "never"]
+    assert thinking_of(None, "a<think>") == "never"
 
 
 TOOLS = {"f": {"properties": {"code": {"type": "string"}, "n": {"type": "integer"}, "on": {"type": "boolean"}}}}
@@ -79,6 +80,7 @@ XML_CALL = (
     "<tool_call>\n<function=f>\n<parameter=code>\n700\n</parameter>\n<parameter=n>\n7\n</parameter>\n"
     "<parameter=on>\nTrue\n</parameter>\n</function>\n</tool_call>"
 )
+[XML] = (form for form in TOOL_FORMATS if form.name == "qwen-xml")
 JSON_READ, XML_READ = ToolCall("f", '{"code": "</tool_call>"}'), ToolCall("f", '{"code": "700", "n": 7, "on": true}')
 
 
@@ -90,16 +92,20 @@ JSON_READ, XML_READ = ToolCall("f", '{"code": "</tool_call>"}'), ToolCall("f", '
         (ReplyFormat("optional"), "\n<think>hm</think> Yes", ("hm", "Yes", [])),
         (ReplyFormat("optional"), " <thing>", ("", " <thing>", [])),
         (ReplyFormat(), f"<think>a</think>{JSON_CALL}", ("", f"<think>a</think>{JSON_CALL}", [])),
-        (ReplyFormat(tools=TOOLS), f"Sure. {JSON_CALL}\n{XML_CALL}", ("", "Sure. ", [JSON_READ, XML_READ])),
-        (ReplyFormat("open", TOOLS, single_call=True), f"a</think>{XML_CALL}{XML_CALL}", ("a", "", [XML_READ])),
+        (ReplyFormat(tools=TOOLS, calls=XML), f"Sure. {JSON_CALL}\n{XML_CALL}", ("", "Sure. ", [JSON_READ, XML_READ])),
+        (
+            ReplyFormat("open", TOOLS, single_call=True, calls=XML),
+            f"a</think>{XML_CALL}{XML_CALL}",
+            ("a", "", [XML_READ]),
+        ),
         (ReplyFormat(tools=TOOLS), JSON_CALL[:30], ("", JSON_CALL[:30], [])),
-        (ReplyFormat(tools={"g": {}}), XML_CALL, ("", XML_CALL, [])),
+        (ReplyFormat(tools={"g": {}}, calls=XML), XML_CALL, ("", XML_CALL, [])),
         (ReplyFormat(tools=TOOLS, json_answer=True), f'"{XML_CALL}"', ("", f'"{XML_CALL}"', [])),
     ],
 )
 def test_a_reply_splits_the_same_however_it_is_cut(form, text, expected):
     for size in (1, 2, 5, len(text)):
-        parser = ReplyParser(form)
+        parser = form.parser()
         parts = [*(parser.feed(text[at : at + size]) for at in range(0, len(text), size)), parser.feed("", last=True)]
         reasoning, content = "".join(part.reasoning for part in parts), "".join(part.content for part in parts)
         assert (reasoning, content, [call for part in parts for call in part.calls]) == expected
