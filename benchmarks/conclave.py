@@ -7,6 +7,7 @@ shared MODEL                    best-of 5 on a 1,000-token prompt, against five 
 import argparse
 import json
 import random
+import re
 import tempfile
 import time
 from collections import Counter
@@ -17,12 +18,10 @@ from typing import Any
 from unittest import mock
 
 from reame import config
-from reame.engine.ballot import result_of
 from reame.engine.conclave import Conclave
 from reame.protocols import chat_completions
 from reame.service.events import Caller
 from reame.service.service import Service, open_service
-from reame.text.reply import Parts
 
 # name: (best_of, whether every candidate starts at once)
 VARIANTS = {"1": (1, False), "3": (3, False), "5": (5, False), "5-at-once": (5, True)}
@@ -39,6 +38,13 @@ def ask(service: Service, body: dict[str, Any]) -> tuple[dict[str, Any], float]:
     return chat_completions.create(service, body, Caller()).finish(), time.perf_counter() - began
 
 
+def is_right(text: str, expected: list[str]) -> bool:
+    """The whole text, or its last number. The vote's own comparison would hide the vote's faults."""
+    numbers = re.findall(r"-?\d+(?:\.\d+)?", text.replace(",", ""))
+    given = {text.strip(), *(re.sub(r"\.0+$", "", number) for number in numbers[-1:])}
+    return any(given & {answer, answer.replace(",", "")} for answer in expected)
+
+
 def accuracy(model: str, cases: Iterable[dict[str, Any]], variants: list[str]) -> None:
     """Each variant has its own engine and cache, and they take turns, so that a drifting host slows all alike."""
     seconds = dict.fromkeys(variants, 0.0)
@@ -51,11 +57,10 @@ def accuracy(model: str, cases: Iterable[dict[str, Any]], variants: list[str]) -
                 best_of, at_once = VARIANTS[name]
                 with mock.patch.object(Conclave, "wanted", return_value=best_of) if at_once else nullcontext():
                     reply, took = ask(service, {**case["body"], "best_of": best_of, "seed": 10 * seed})
-                result = result_of(Parts(content=reply["choices"][0]["message"]["content"]), None)
                 key = name, reply["reame"].get("consensus", 1)
                 seconds[name] += took
                 asked[key] += 1
-                right[key] += result in [result_of(Parts(content=answer), None) for answer in case["expect"]]
+                right[key] += is_right(reply["choices"][0]["message"]["content"], case["expect"])
     for name in variants:
         keys = sorted(key for key in asked if key[0] == name)
         total = f"{sum(right[key] for key in keys)}/{sum(asked[key] for key in keys)}"
@@ -67,14 +72,15 @@ def shared(model: str) -> None:
     rng = random.Random(0)
     with ExitStack() as stack:
         service = start(stack, model)
-        stats, text = service.engine.scheduler.stats, "Describe this stock list in a sentence."
+        text = "Describe this stock list in a sentence."
         while len(service.prompter.raw(text)) < 965:
             text = (
                 f"Bin {rng.randrange(99)} holds {rng.randrange(99)} {rng.choice(['nuts', 'bolts', 'nails'])}.\n{text}"
             )
         body = {"messages": [{"role": "user", "content": text}], "max_tokens": 64, "cache_prompt": False}
         reply, together = ask(service, {**body, "temperature": 0, "seed": 0, "best_of": 5})
-        print(f"{reply['usage']['prompt_tokens']} prompt tokens, {stats.prompt_tokens_computed} computed")
+        computed = service.engine.snapshot().stats.prompt_tokens_computed
+        print(f"{reply['usage']['prompt_tokens']} prompt tokens, {computed} computed")
         apart = sum(ask(service, {**body, "temperature": 0.7 * bool(seed), "seed": seed})[1] for seed in range(5))
     print(f"best of 5: {together:.1f} s, five runs: {apart:.1f} s, ratio {together / apart:.2f}")
 

@@ -44,6 +44,7 @@ server:
   # keepalive_seconds: 10   # Comments in a silent stream. 0 turns them off.
   # shutdown_seconds: 20    # How long SIGTERM waits for running requests.
   # session_idle_seconds: 86400
+  # saved_sessions_mb: 1024 # For each API key.
 
 arca:
   # remote:                 # redis://host:port shares the cache with other nodes. See docs/fleet.md.

@@ -66,6 +66,7 @@ class ServerConfig(Struct):
     keepalive_seconds: Seconds = 10
     shutdown_seconds: Seconds = 20
     session_idle_seconds: Seconds = 86400
+    saved_sessions_mb: Count = 1024
 
     @property
     def keys_by_scope(self) -> dict[str, str]:

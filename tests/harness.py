@@ -31,7 +31,9 @@ def make_engine(backend, config=None, draft_model=None, model=b"fake"):
     """Not started: a test either starts it, or steps its scheduler by hand."""
     config = config or make_config()
     drafts = config.speculative.enabled and not backend.recurrent
-    identity = Identity(model.ljust(32), b"bytes" if drafts else None, b"lessons", backend.window, backend.recurrent)
+    identity = Identity(
+        model.ljust(32), b"bytes" if drafts else None, b"calibration", backend.window, backend.recurrent
+    )
     stores = Stores.open(config, cache_folder(config), identity) if config.cache.max_size_mb else Stores()
     costs = StepCosts(0.01)
     archive = Archive(stores.archive, VOCAB.size) if stores.archive else None

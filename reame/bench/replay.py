@@ -81,7 +81,7 @@ def _run(config: Config, variant: Variant, requests: list[BatchRequest], quiet: 
     for refusal in refused:
         log.error("line %d was refused, and is left out: %s", refusal.line, refusal.message)
     # Read once the engine has stopped, since it counts a step only after the answer has left.
-    stats = service.engine.scheduler.stats
+    stats = service.engine.snapshot().stats
     return RequestRun(variant.name, variant.off, service.runtime.kernels, timings, refused, stats)
 
 

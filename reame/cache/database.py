@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -54,6 +55,7 @@ class Database:
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._inode: int | None = None
+        self._writable = True
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[sqlite3.Connection]:
@@ -71,6 +73,10 @@ class Database:
                     for suffix in ("", "-wal", "-shm"):
                         Path(f"{self.path}{suffix}").unlink(missing_ok=True)
                 raise DamagedDatabase(f"{self.path.name} is damaged ({error})") from error
+            finally:
+                # While one read-only connection is open, SQLite keeps the log read-only for the whole process.
+                if not self._writable:
+                    self._disconnect()
 
     def _is_damaged(self, error: Exception) -> bool:
         """An error may as well be a bug of ours, which must not cost the data, so the file itself is examined."""
@@ -92,7 +98,11 @@ class Database:
         with self._folder.locked(self.path.parent):
             if not self.path.exists():  # Closing a descriptor would drop SQLite's locks on an existing file.
                 os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
-            self._inode = self.path.stat().st_ino
+            self._inode, self._writable = self.path.stat().st_ino, os.access(self.path, os.W_OK)
+            for suffix in ("-wal", "-shm") if self._writable else ():
+                # SQLite gave them the file's mode, perhaps while that was read-only.
+                with suppress(OSError):
+                    shutil.copymode(self.path, f"{self.path}{suffix}")
             self._connection = sqlite3.connect(self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
             self._prepare(self._connection)
         return self._connection

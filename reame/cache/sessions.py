@@ -6,11 +6,11 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple, Protocol
 
-from reame.cache.saved_sessions import SavedSessions
+from reame.cache.saved_sessions import Messages, Save, SavedSessions, scope_of, session_name
 from reame.errors import Conflict, InvalidRequest, NotFound
 
 MAX_SESSIONS = 100_000
@@ -18,22 +18,57 @@ MAX_SESSION_BYTES = 4 << 20
 MAX_TOTAL_BYTES = 1 << 30
 TURN_WAIT_SECONDS = 30.0
 
-Messages = list[dict[str, Any]]
-
 
 @dataclass(slots=True)
 class Session:
-    id: str
+    name: str  # Its scope and its id.
     history: bytes = b"[]"  # As JSON, which is compact and whose size is known.
     saved_messages: int | None = None
+    in_fleet: bool = False  # It has been in Redis, so other nodes may have added turns.
     shared: bool | None = None  # In a fleet: whether Redis is known to hold the last save.
+    cache_scope: str | None = None  # Where its KV is cached. None if nowhere, or if no turn here has said.
     used_at: float = 0.0
     turn: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def id(self) -> str:
+        return self.name.rpartition("/")[2]
 
     @property
     def messages(self) -> Messages:
         messages: Messages = json.loads(self.history)
         return messages
+
+
+class Listed(NamedTuple):
+    id: str
+    saved_bytes: int  # 0 if it was never saved.
+
+
+class SessionStore(Protocol):
+    """The sessions of one node, or of a fleet. A session's name comes from `session_name`."""
+
+    def __len__(self) -> int: ...
+
+    def create(self, messages: Messages, scope: str = "") -> Session: ...
+
+    def get(self, name: str) -> Session: ...
+
+    def listing(self, scope: str, after: str, limit: int) -> list[Listed]: ...
+
+    def holding(self, name: str) -> AbstractContextManager[Session]: ...
+
+    def replace(self, session: Session, messages: Messages) -> None: ...
+
+    def save(self, name: str, force: bool = False) -> Session:
+        """`force` accepts this node's copy where the fleet cannot confirm that it is whole."""
+
+    def load(self, name: str) -> Session: ...
+
+    def delete(self, name: str) -> bool | None:
+        """In a fleet, whether the other nodes know."""
+
+    def close(self) -> None: ...
 
 
 def check_size(messages: Messages) -> bytes:
@@ -59,29 +94,38 @@ class Sessions:
     def __len__(self) -> int:
         return len(self._live)
 
-    def create(self, messages: Messages) -> Session:
-        return self._keep(Session(f"sess_{secrets.token_hex(16)}", check_size(messages)))
+    def create(self, messages: Messages, scope: str = "") -> Session:
+        return self._keep(Session(session_name(scope, f"sess_{secrets.token_hex(16)}"), check_size(messages)))
 
-    def get(self, session_id: str) -> Session:
+    def listing(self, scope: str, after: str, limit: int) -> list[Listed]:
+        """The scope's first sessions after the id `after`, in order of id."""
+        start, prefix = session_name(scope, after), session_name(scope, "")
+        with self._lock:
+            self._expire()
+            live = [name for name in self._live if name > start and scope_of(name) == scope]
+        sizes = dict.fromkeys(live, 0) | self._saved.sizes(scope, start, limit)
+        return [Listed(name.removeprefix(prefix), sizes[name]) for name in sorted(sizes)[:limit]]
+
+    def get(self, name: str) -> Session:
         """The session in memory, or else as it was last saved."""
         with self._lock:
             self._expire()
-            if session := self._live.get(session_id):
+            if session := self._live.get(name):
                 return self._touch(session)
         with self._disk:
-            if (messages := self._saved.load(session_id)) is None:
-                raise _not_found()
-            return self._keep(Session(session_id, check_size(messages), len(messages)))
+            if (save := self._saved.load(name)) is None:
+                raise not_found()
+            return self._keep(Session(name, check_size(save.messages), len(save.messages), save.in_fleet))
 
     @contextmanager
-    def holding(self, session_id: str) -> Iterator[Session]:
+    def holding(self, name: str) -> Iterator[Session]:
         """Turns, saves and loads of one session happen one after another."""
-        session = self.get(session_id)
+        session = self.get(name)
         if not session.turn.acquire(timeout=TURN_WAIT_SECONDS):
             raise Conflict("Another turn of this session is still running.", "session_id", "session_busy")
         try:
-            if self._live.get(session_id) is not session:
-                raise _not_found()
+            if self._live.get(name) is not session:
+                raise not_found()
             yield session
         finally:
             session.turn.release()
@@ -89,51 +133,58 @@ class Sessions:
     def replace(self, session: Session, messages: Messages) -> None:
         history = check_size(messages)
         with self._lock:
-            if self._live.get(session.id) is session:
+            if self._live.get(session.name) is session:
                 self._bytes += len(history) - len(session.history)
                 self._touch(session).history = history
                 self._expire()
 
-    def save(self, session_id: str) -> Session:
-        with self.holding(session_id) as session, self._disk:
-            if self._live.get(session_id) is not session:
-                raise _not_found()
-            messages = session.messages
-            self._saved.save(session_id, messages)
-            session.saved_messages = len(messages)
+    def save(self, name: str, force: bool = False) -> Session:
+        with self.holding(name) as session, self._disk:
+            if self._live.get(name) is not session:
+                raise not_found()
+            save = Save(session.messages, session.in_fleet)
+            self._saved.check_room(name, save)
+            self._saved.save(name, save)
+            session.saved_messages = len(save.messages)
             return session
 
-    def load(self, session_id: str) -> Session:
+    def load(self, name: str) -> Session:
         """Go back to the last save."""
-        with self.holding(session_id) as session:
-            if (messages := self._saved.load(session_id)) is None:
+        with self.holding(name) as session:
+            if (save := self._saved.load(name)) is None:
                 raise NotFound("This session has never been saved.", "session_id", "session_not_found")
-            self.replace(session, messages)
-            session.saved_messages = len(messages)
+            self.replace(session, save.messages)
+            session.saved_messages = len(save.messages)
             return session
 
-    def delete(self, session_id: str) -> bool:
+    def delete(self, name: str) -> None:
+        self.remove(name)
+
+    def remove(self, name: str) -> bool:
         """Whether it had been saved. A damaged save can be deleted too, so it is not read first."""
         with self._disk:
-            was_saved = self._saved.delete(session_id)
+            was_saved = self._saved.delete(name)
             with self._lock:
-                if session := self._live.pop(session_id, None):
+                if session := self._live.pop(name, None):
                     self._bytes -= len(session.history)
         if not (session or was_saved):
-            raise _not_found()
+            raise not_found()
         return was_saved
+
+    def close(self) -> None:
+        self._saved.close()
 
     def _keep(self, session: Session) -> Session:
         with self._lock:
-            if self._live.setdefault(session.id, session) is session:
+            if self._live.setdefault(session.name, session) is session:
                 self._bytes += len(session.history)
-            session = self._touch(self._live[session.id])
+            session = self._touch(self._live[session.name])
             self._expire()
             return session
 
     def _touch(self, session: Session) -> Session:
         session.used_at = self._clock()
-        self._live.move_to_end(session.id)
+        self._live.move_to_end(session.name)
         return session
 
     def _expire(self) -> None:
@@ -145,8 +196,8 @@ class Sessions:
             if oldest.turn.locked():
                 self._touch(oldest)
             else:
-                self._bytes -= len(self._live.pop(oldest.id).history)
+                self._bytes -= len(self._live.pop(oldest.name).history)
 
 
-def _not_found() -> NotFound:
+def not_found() -> NotFound:
     return NotFound("There is no such session. One that was never saved expires.", "session_id", "session_not_found")

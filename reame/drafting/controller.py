@@ -21,7 +21,7 @@ from reame.sampling.sampler import Sampler
 from reame.text.vocab import Vocab
 
 # Raise this when buckets or costs change meaning. What was learnt is then learnt again.
-CALIBRATION_VERSION = LESSONS_VERSION = 1
+CALIBRATION_VERSION = 1
 MAX_DRAFT = 31
 TYPICAL_DRAFT = 12  # A row's cost is averaged over this many, which smooths the stairs.
 # A row count that looks dear is never tried, and so never corrected. One step in this many sends a row more.

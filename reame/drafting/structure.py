@@ -24,10 +24,10 @@ Hint = tuple[str, float, bytes]  # Its kind, its prior log-odds, and the text th
 def _record_hints(text: bytes, answer: bytes) -> Iterator[Hint]:
     """After a key's value comes what came after that key's value before, in an example or an earlier record."""
     colon = answer.rfind(b'":')
-    opening = answer.rfind(b'"', 0, max(colon, 0))
-    if opening < 0:
+    quote = answer.rfind(b'"', 0, max(colon, 0))
+    if quote < 0:
         return
-    key, rest = answer[opening : colon + 2], answer[colon + 2 :]
+    key, rest = answer[quote : colon + 2], answer[colon + 2 :]
     earlier = text.rfind(key, 0, len(text) - len(rest) - 1)
     glue = _GLUE.match(text, earlier + len(key)) if earlier >= 0 else None
     if not glue:
@@ -47,7 +47,7 @@ def _bracket_hints(answer: bytes) -> Iterator[Hint]:
     closers = bytearray()
     for bracket in filter(None, _BRACKETS.findall(answer)):
         if bracket in b"[{":
-            closers.append(bracket[0] + 2)  # In ASCII each closing bracket is two past its opening one.
+            closers.append(bracket[0] + 2)  # In ASCII each closing bracket is two past its quote one.
         elif closers:
             closers.pop()
     if closers:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from decimal import Decimal
 from typing import Any
 
@@ -9,16 +10,23 @@ from reame.text.reply import Parts
 
 # A minus sign counts only where it does not join two things, as it does in A-5 and 3-5.
 _NUMBER = re.compile(
-    r"(?P<sign>(?<![\w)])[-−])?[$€£]?(?<![\w.])(?P<digits>\d{1,3}(?:,\d{3})+(?:\.\d+)?(?!\d)|\d+(?:\.\d+)?|\.\d+)"
+    r"(?P<sign>(?<![\w)])[-−])?\$?(?P<currency>[€£¥₹]?)(?<![\w.])(?P<digits>\d{1,3}(?:,\d{3})+(?:\.\d+)?(?!\d)|\d+(?:\.\d+)?|\.\d+)"
 )
 _FENCE = re.compile(r"```[a-z]{0,9}(.*)```", re.DOTALL)
 _MARKED = re.compile(
-    r"(?:####|\\boxed\{|\b(?:answer|result|final number)\**(?: is:?|:| =))[\s*$\\(]*?(?=[-−$€£.]{0,2}\d)", re.I
+    r"(?:####|\\boxed\{|\b(?:answer|result|final number)\**(?: is:?|:| =))[\s*$\\(]*?(?=[-−$€£¥₹.<>≤≥=±]{0,3}\d)", re.I
 )
 _CONCLUDING = re.compile(r"\W*(?:so|therefore|thus|hence|in total|altogether|this means)\b", re.I)
 _STATED = re.compile(r"(?:\b(?:is|are|equals|be)|[=:])[\s*]*$", re.I)
 _IN_PASSING = re.compile(r"\b(?:the|in|on|for|after|since|per|first|last|next|all) $", re.I)
-_CONTINUATION = re.compile(r"(?:[/:^]-?\d+)*(?: (?:hundred|thousand|[mb]illion|trillion)\b)?", re.I)
+# What belongs to a number, as in <18, 1/2, 18-25, 18+, 5% and 2 million. An arrow's > does not.
+_BEFORE = re.compile(r"(?:(?<![-=>])[<>≤≥≠±√]=? ?)?(?:\d+[-–/:^])*$")
+_AFTER = re.compile(
+    r"(?:[-–/:^]-?\d+(?:\.\d+)?)*(?:[%‰²³π€£]|°[CF]?|\+(?! ?\d))?(?: (?:hundred|thousand|[mb]illion|trillion)\b)?", re.I
+)
+_EMPHASIS = re.compile(r"""(?<!\S)(\*{1,3}|_{1,2}|`|"|')(\S(?:.{0,200}?\S)??)\1(?=[\s.,;:!]|$)|[“”«»]""")
+# Punctuation that ends a word, and a hyphen or underscore that joins two. Any other symbol may be the answer.
+_SEPARATOR = re.compile(r"(?<=[^\s.,;:!])[.,;:!।]{1,3}(?=\s|$)|[。，！、]|(?<=[^\W\d])[-_](?=[^\W\d])")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _ARITHMETIC = re.compile(r"=\W{0,3}\d")
 UNIT_WORDS = 3
@@ -38,13 +46,23 @@ def result_of(parts: Parts, field: str | None) -> str | None:
             for key in [field] if isinstance(data, dict) and field in data else field.split("."):
                 data = data[int(key) if isinstance(data, list) else key]
         # JSON can spell half a character, which no reply could carry.
-        return (_label(data) if isinstance(data, str) else _canonical(data)).encode(errors="backslashreplace").decode()
+        return _exact(data).encode(errors="backslashreplace").decode()
     except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError):
-        return None if field else _final_number(text) or _label(text) or None
+        return None if field else _final_number(text) or " ".join(words_of(text)) or text or None
 
 
 def _load(text: str) -> Any:
     return json.loads(text, parse_float=Decimal, parse_int=Decimal)
+
+
+def _exact(data: Any) -> str:
+    """A string is shown without its quotes, unless it could then pass for another JSON value."""
+    if isinstance(data, str):
+        try:
+            _load(data)
+        except (ValueError, ArithmeticError, RecursionError):
+            return data
+    return _canonical(data)
 
 
 def _canonical(data: Any) -> str:
@@ -63,18 +81,13 @@ def _plain(number: Decimal) -> str:
 
 
 def _value(number: re.Match[str]) -> str:
-    return _plain(Decimal(("-" if number["sign"] else "") + number["digits"].replace(",", "")))
+    return number["currency"] + _plain(Decimal(("-" if number["sign"] else "") + number["digits"].replace(",", "")))
 
 
-def _label(text: str) -> str:
-    """Case and punctuation go. Numbers keep their value, and C++ stays apart from C."""
-    words, at = [], 0
-    for number in (*_NUMBER.finditer(text), None):
-        words += re.findall(r"[^\W_]+[+#]*", text[at : number.start() if number else None].casefold())
-        if number:
-            words.append(_value(number))
-            at = number.end()
-    return " ".join(words) or text.strip()
+def words_of(text: str) -> list[str]:
+    """Without case, emphasis or sentence punctuation. Symbols and combining marks stay, and numbers go by value."""
+    text = _EMPHASIS.sub(r"\2", unicodedata.normalize("NFC", text).casefold())
+    return _SEPARATOR.sub(" ", _NUMBER.sub(_value, text)).split()
 
 
 def _final_number(text: str) -> str | None:
@@ -90,8 +103,8 @@ def _final_number(text: str) -> str | None:
     if not number:
         return None
     ends_it = len(last[number.end() :].split()) <= UNIT_WORDS
-    # On a line of its own, or as the whole answer. "3 stars" alone is a label.
-    alone = not re.search(r"\w", last[: number.start()]) and (text != last or " " not in text)
+    # It begins the last of several lines. A whole answer such as "3 stars" or "18+" is a label.
+    alone = not re.search(r"\w", last[: number.start()]) and text != last
     if _ARITHMETIC.search(text) or (ends_it and (alone or _follows(_STATED, number))):
         return _whole_value(number)
     return None
@@ -110,6 +123,6 @@ def _follows(words: re.Pattern[str], number: re.Match[str]) -> bool:
 def _whole_value(number: re.Match[str]) -> str:
     """A fraction, a power, a time or "2 million" is one answer, and must not agree with another by a part."""
     text = number.string
-    before = re.findall(r"(?:\d+[/:^])*$", text[max(0, number.start() - 40) : number.start()])[0]
-    after = _CONTINUATION.findall(text, number.end())[0]
-    return f"{before}{_value(number)}{after.lower()}"
+    before = _BEFORE.findall(text, max(0, number.start() - 40), number.start())[0]
+    after = _AFTER.findall(text, number.end())[0]
+    return f"{before.replace(' ', '')}{_value(number)}{after.lower()}"

@@ -1,13 +1,12 @@
 """The Conclave: several candidates for one answer, and a vote on their results."""
 
 import dataclasses
-import re
 
-from reame.engine.ballot import result_of
+from reame.engine.ballot import result_of, words_of
 from reame.engine.request import Choice, Request, Tally, Vote
 from reame.sampling.sampler import Sampling
 
-EXPLORER_TEMPERATURE = 0.7
+MIN_TEMPERATURE = 0.7
 
 
 class Conclave:
@@ -17,12 +16,12 @@ class Conclave:
         self._results: dict[int, str | None] = {}
 
     def sampling(self, index: int) -> Sampling:
-        """Candidate 0 is the untouched anchor. The others explore."""
-        anchor = self._request.sampling
+        """Candidate 0 keeps the request's settings. The others are sampled, so that they can differ."""
+        given = self._request.sampling
         if not index:
-            return anchor
-        seed = None if anchor.seed is None else anchor.seed + index
-        return dataclasses.replace(anchor, seed=seed, temperature=max(anchor.temperature, EXPLORER_TEMPERATURE))
+            return given
+        seed = None if given.seed is None else given.seed + index
+        return dataclasses.replace(given, seed=seed, temperature=max(given.temperature, MIN_TEMPERATURE))
 
     def _votes(self, choices: dict[int, Choice]) -> list[Vote]:
         """The largest first; among equals, the one with the lowest index."""
@@ -59,7 +58,7 @@ class Conclave:
 
 def _medoid(texts: dict[int, str]) -> int:
     """The text whose words overlap most with the others', by Jaccard similarity."""
-    words = {index: set(re.findall(r"\w+", text.casefold())) for index, text in texts.items()}
+    words = {index: set(words_of(text)) for index, text in texts.items()}
 
     def closeness(index: int) -> float:
         others = (theirs for other, theirs in words.items() if other != index)

@@ -57,7 +57,7 @@ class Engine:
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._closing = False
         self._submit_lock = threading.Lock()  # So that nothing is queued after shutdown has emptied the queues.
-        if controller and (calibration := stores.lessons()):
+        if controller and (calibration := stores.calibration()):
             controller.restore(calibration)
         self.scheduler = Scheduler(backend, vocab, parallel, costs, controller, stores, self._wake.set, clock)
         self._thread = threading.Thread(target=self._serve, name="reame-scheduler", daemon=True)
@@ -78,7 +78,7 @@ class Engine:
             if tokens and not 0 <= min(tokens) <= max(tokens) < size:
                 raise InvalidRequest(f"{param} has a token id outside this model's vocabulary of {size}.", param)
         max_tokens = room if request.max_tokens is None else min(room, request.max_tokens)
-        kind = "warm" if request.warm else "prefill" if request.generates and not max_tokens else request.kind
+        kind = "prefill" if request.generates and not max_tokens else request.kind
         # No answer can reach a prediction's far end, and each choice would hold a copy of it.
         prediction = request.prediction[: 2 * room]
         max_tokens = max_tokens if kind == "generate" else 0
@@ -124,9 +124,12 @@ class Engine:
         scheduler = self.scheduler
         roster, pool, in_ring = scheduler.roster, scheduler.pool, len(scheduler.ring)
         running = list(roster.running)
+        owners = {sequence.job.owner for sequence in running}
+        waiting = {job.owner for job in (*scheduler.jobs, *scheduler.ring.items())} - owners
         return Snapshot(
             parallel=roster.parallel,
-            running_requests=len({sequence.job for sequence in running}),
+            running_requests=len(owners),
+            waiting_requests=len(waiting),
             running_sequences=len(running),
             queued=in_ring + len(roster.waiting) + len(roster.warming),
             warming=in_ring + len(roster.warming),
@@ -169,7 +172,7 @@ class Engine:
 
     def _keep_calibration(self) -> None:
         if self._controller and self.scheduler.stats.steps:
-            self.stores.keep_lessons(self._controller.dump())
+            self.stores.keep_calibration(self._controller.dump())
 
     def _fail_all(self) -> None:
         with self._submit_lock:

@@ -38,7 +38,6 @@ class Request:
     use_cache: bool = True
     scope: str = ""  # Only requests of one scope share prefixes, answers and drafts.
     kind: Kind = "generate"
-    warm: bool = False
     prompt_logprobs: int | None = None  # Report each prompt token's logprob, with so many alternatives.
     ignore_eos: bool = False  # Never choose an end token.
     min_tokens: int = 0  # No end token is chosen, and no stop string counts, until the answer has so many tokens.

@@ -2,7 +2,7 @@
 
 from reame.arrays import shared_length
 from reame.cache.blocks import MIN_TOKENS
-from reame.engine.block_traffic import KVConnector
+from reame.engine.kv_connector import KVConnector
 from reame.engine.pool import Pool
 from reame.engine.sequence import Sequence
 from reame.engine.stats import Stats

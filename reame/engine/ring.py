@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Ring(Generic[T]):
-    """Many producers, who take turns, and one consumer, who takes no lock.
+    """Producers share a lock, and the one consumer needs none.
 
     Each counter has one writer, and moves only after its cell is ready, so the other side never sees half a push.
     """
@@ -22,6 +22,10 @@ class Ring(Generic[T]):
 
     def __len__(self) -> int:
         return self._pushed - self._popped
+
+    def items(self) -> list[T]:
+        """Those that wait, in no order."""
+        return [item for item in self._cells if item is not None] if len(self) else []
 
     def push(self, item: T) -> None:
         with self._producers:

@@ -11,7 +11,7 @@ from reame.cache import keys
 from reame.cache.folder import CacheFolder
 from reame.config import Config
 from reame.drafting.archive import Archive
-from reame.drafting.controller import LESSONS_VERSION, Controller
+from reame.drafting.controller import CALIBRATION_VERSION, Controller
 from reame.drafting.costs import StepCosts
 from reame.drafting.model import DraftModel
 from reame.engine import sizing
@@ -156,9 +156,10 @@ def _stores(
     # LongRoPE picks its frequencies by the context's size. Neither the CPU nor our kernels are in the key.
     long_rope = sizes.cells > model.number("rope.scaling.original_context_length", sizes.cells)
     root = keys.digest("state", content, sizes.kv_type, long_rope, keys.STATE_LAYOUT)
-    lessons = keys.digest("lessons", LESSONS_VERSION, content, sizes.kv_type, threads, model.kernels, host.cpu_name())
+    speed = content, sizes.kv_type, threads, model.kernels, host.cpu_name()
+    calibration = keys.digest("calibration", CALIBRATION_VERSION, *speed)
     vocabulary = _vocabulary_digest(model, content, folder) if drafts else None
-    identity = Identity(root, vocabulary, lessons, model.window, model.recurrent)
+    identity = Identity(root, vocabulary, calibration, model.window, model.recurrent)
     if not remote:
         return Stores.open(config, folder, identity)
     # Twice the estimates at f16, and room for the state's own bookkeeping.

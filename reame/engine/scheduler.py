@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from reame.drafting.controller import Controller
 from reame.drafting.costs import StepCosts
 from reame.drafting.draft import Draft
-from reame.engine.block_traffic import KVConnector
 from reame.engine.job import Job
+from reame.engine.kv_connector import KVConnector
 from reame.engine.planner import Planner, Work, load_of
 from reame.engine.pool import Pool
 from reame.engine.request import Answer
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 RING_CAPACITY = 4096
 # Requests beyond this many stay in the ring, where they cost a step nothing but cannot overtake.
-MAX_JOBS = 256
+MAX_JOBS = 4096
 DRAFT_CELLS = 32  # Idle slots make way for this many draft rows.
 
 

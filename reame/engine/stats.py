@@ -19,10 +19,6 @@ class Stats:
     drafts_accepted: dict[str, int] = field(default_factory=lambda: dict.fromkeys(DRAFT_SOURCES, 0))
     drafts_rejected: dict[str, int] = field(default_factory=lambda: dict.fromkeys(DRAFT_SOURCES, 0))
 
-    @property
-    def parked(self) -> int:
-        return self.preempted
-
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -30,6 +26,7 @@ class Snapshot:
 
     parallel: int  # How many sequences may run at once.
     running_requests: int
+    waiting_requests: int
     running_sequences: int
     queued: int  # Requests and choices that wait for a slot.
     warming: int  # The most of those that may be waiting to warm the cache.

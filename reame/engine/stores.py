@@ -121,8 +121,6 @@ class Stores:
         if self.worker and folder and name:
             self.worker.submit(lambda: keys.write_note(folder, name, calibration))
 
-    lessons, keep_lessons = calibration, keep_calibration
-
     def close(self, timeout: float) -> None:
         # A worker that is stuck on the disk still holds its connections.
         written = self.worker and self.worker.close(timeout)

@@ -2,13 +2,13 @@
 
 import json
 from enum import Enum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from reame.cache import frame, keys
-from reame.cache.saved_sessions import VERSION
-from reame.cache.sessions import MAX_SESSION_BYTES, Messages
+from reame.cache.saved_sessions import VERSION, Messages
+from reame.cache.sessions import MAX_SESSION_BYTES
 from reame.fleet.link import Client, Unreachable
 from reame.fleet.remote import SLOWEST_BYTES_PER_SECOND, Remote
 
@@ -23,7 +23,7 @@ return 1
 
 
 class Gone(Enum):
-    """A mark takes the place of a deleted session, or another node's copy would bring it back."""
+    """A tombstone takes the place of a deleted session, or another node's copy would bring it back."""
 
     DELETED = "deleted"
 
@@ -34,9 +34,9 @@ class _Function(msgspec.Struct):
 
 
 class _ToolCall(msgspec.Struct):
-    id: str
     type: Literal["function"]
     function: _Function
+    id: str | None = None
 
 
 class _Message(msgspec.Struct):
@@ -49,49 +49,66 @@ def extends(longer: Messages, shorter: Messages) -> bool:
     return longer[: len(shorter)] == shorter
 
 
+class Record(NamedTuple):
+    messages: Messages | Gone
+    restored: bool  # A node offered it after Redis had lost it, so another node may hold a longer one.
+
+
 class Histories:
     """Every method raises Unreachable if Redis cannot say."""
 
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
 
-    def load(self, session_id: str) -> Messages | Gone | None:
-        return self._decode(session_id, self._read(session_id))
+    def load(self, name: str) -> Record | None:
+        return self._decode(name, self._read(name))
 
-    def save(self, session_id: str, messages: Messages) -> Messages | Gone:
-        """What Redis holds afterwards: `messages`, or else what stood in their way."""
+    def save(self, name: str, messages: Messages, restoring: bool = False, confirming: bool = False) -> Messages | Gone:
+        """What Redis holds afterwards: `messages`, or else what stood in their way.
+
+        `restoring` marks a history that Redis has lost as restored, and `confirming` removes that mark.
+        """
         for _ in range(ATTEMPTS):
-            sealed = self._read(session_id)
-            theirs = self._decode(session_id, sealed)
-            if theirs is Gone.DELETED or (theirs is not None and (theirs == messages or not extends(messages, theirs))):
-                return theirs
-            if self._swap(session_id, sealed, messages):
+            sealed = self._read(name)
+            restored = restoring
+            if record := self._decode(name, sealed):
+                theirs, restored = record.messages, record.restored and not confirming
+                if theirs is Gone.DELETED or (extends(theirs, messages) and restored == record.restored):
+                    return theirs
+                if extends(theirs, messages):
+                    messages = theirs
+                elif not extends(messages, theirs):
+                    return theirs
+            if self._swap(name, sealed, messages, restored):
                 return messages
         raise Unreachable
 
-    def delete(self, session_id: str, even_if_absent: bool = False) -> bool:
-        """Whether this call left the mark."""
+    def delete(self, name: str, even_if_absent: bool = False) -> bool:
+        """Whether this call left the tombstone."""
         for _ in range(ATTEMPTS):
-            sealed = self._read(session_id)
-            if not (sealed or even_if_absent) or self._decode(session_id, sealed) is Gone.DELETED:
+            sealed = self._read(name)
+            record = self._decode(name, sealed)
+            if not (sealed or even_if_absent) or (record and record.messages is Gone.DELETED):
                 return False
-            if self._swap(session_id, sealed, None):
+            if self._swap(name, sealed, None):
                 return True
         raise Unreachable
 
-    def _key(self, session_id: str) -> str:
+    def _key(self, name: str) -> str:
         # An id is all that it takes to use a session, so a list of keys must not show it.
-        return self._remote.key("session", VERSION, keys.digest("session", session_id))
+        return self._remote.key("session", VERSION, keys.digest("session", name))
 
-    def _read(self, session_id: str) -> bytes:
+    def _read(self, name: str) -> bytes:
         def get(client: Client) -> bytes:
-            return client.mget([self._key(session_id)])[0] or b""
+            return client.mget([self._key(name)])[0] or b""
 
         return self._remote.link.call(get, MAX_SESSION_BYTES / SLOWEST_BYTES_PER_SECOND)
 
-    def _swap(self, session_id: str, old: bytes, messages: Messages | None) -> bool:
-        key, payload = self._key(session_id), json.dumps({"messages": messages}, ensure_ascii=False).encode()
-        sealed = frame.seal(session_id.encode(), VERSION, payload)
+    def _swap(self, name: str, old: bytes, messages: Messages | None, restored: bool = False) -> bool:
+        # The mark is null, which earlier releases read past.
+        fields = {"messages": messages, **({"restored": None} if restored else {})}
+        key, payload = self._key(name), json.dumps(fields, ensure_ascii=False).encode()
+        sealed = frame.seal(name.encode(), VERSION, payload)
         return bool(
             self._remote.link.call(
                 lambda client: client.eval(_COMPARE_AND_SET, 1, key, old[:64], sealed),
@@ -99,16 +116,17 @@ class Histories:
             )
         )
 
-    def _decode(self, session_id: str, sealed: bytes) -> Messages | Gone | None:
+    def _decode(self, name: str, sealed: bytes) -> Record | None:
         if not sealed:
             return None
         try:
-            payload = frame.unseal(session_id.encode(), VERSION, sealed)
-            if len(payload) > MAX_SESSION_BYTES + len('{"messages": }'):
+            payload = frame.unseal(name.encode(), VERSION, sealed)
+            if len(payload) > MAX_SESSION_BYTES + len('{"messages": , "restored": null}'):
                 raise frame.Damaged
-            messages: Messages | None = msgspec.json.decode(payload, type=dict[str, Messages | None])["messages"]
+            fields = msgspec.json.decode(payload, type=dict[str, Messages | None])
+            messages = fields["messages"]
             msgspec.convert(messages, list[_Message] | None)
-            return Gone.DELETED if messages is None else messages
+            return Record(Gone.DELETED if messages is None else messages, "restored" in fields)
         except (frame.Damaged, msgspec.DecodeError, KeyError, RecursionError, UnicodeError):
             self._remote.link.count("values_damaged")
             return None

@@ -1,17 +1,42 @@
 """Our own routes under /v1/sessions."""
 
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
 
 from reame.cache.sessions import Session
+from reame.errors import InvalidRequest
 from reame.service import bodies
 from reame.service.events import Caller, Json
 from reame.service.messages import plain
 from reame.service.service import Service
 
 
+class Page(Struct):
+    after: str = ""
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+
+
+class SaveOptions(Struct):
+    force: bool = False
+
+
 def create(service: Service, fields: Any, caller: Caller) -> Json:
     messages = [plain(message) for message in bodies.parse(fields, bodies.NewSession).messages]
-    return _described(service.session_service.create(messages, caller))
+    caching = bodies.parse({name: fields.get(name) for name in ("cache_salt", "cache_prompt")}, bodies.Warm)
+    cache_scope = service.scope_of(caching, caller) if caching.cache_prompt else None
+    return _described(service.session_service.create(messages, caller, cache_scope))
+
+
+def listing(service: Service, fields: Any, caller: Caller) -> Json:
+    try:
+        page = msgspec.convert(fields, Page, strict=False)
+    except msgspec.ValidationError as error:
+        raise InvalidRequest(f"Invalid query: {error}.") from None
+    found = service.session_service.listing(page.after, page.limit + 1, caller)
+    data = [{"object": "session", **listed._asdict()} for listed in found[: page.limit]]
+    return {"object": "list", "data": data, "has_more": len(found) > page.limit}
 
 
 def get(service: Service, fields: Any, caller: Caller, id: str) -> Json:
@@ -19,7 +44,7 @@ def get(service: Service, fields: Any, caller: Caller, id: str) -> Json:
 
 
 def save(service: Service, fields: Any, caller: Caller, id: str) -> Json:
-    return _described(service.session_service.save(id, caller))
+    return _described(service.session_service.save(id, caller, bodies.parse(fields, SaveOptions).force))
 
 
 def load(service: Service, fields: Any, caller: Caller, id: str) -> Json:
@@ -27,7 +52,8 @@ def load(service: Service, fields: Any, caller: Caller, id: str) -> Json:
 
 
 def delete(service: Service, fields: Any, caller: Caller, id: str) -> Json:
-    return {"id": id, "object": "session", "deleted": True, **service.session_service.delete(id, caller)}
+    shared = service.session_service.delete(id, caller)
+    return {"id": id, "object": "session", "deleted": True, **({} if shared is None else {"shared": shared})}
 
 
 def _described(session: Session) -> Json:

@@ -15,7 +15,7 @@ from reame.errors import NotFound
 from reame.protocols import chat_completions, classify, completions, embeddings, failures, models, prompts, sessions
 from reame.protocols.wire import Envelope
 from reame.server import status_page
-from reame.server.auth import KeyCheck
+from reame.server.auth import AccessCheck
 from reame.server.exchange import Bookkeeping, Exchange
 from reame.server.gate import Gate
 from reame.server.metrics import Metrics
@@ -45,6 +45,7 @@ ROUTES = (
     Route("POST", "/v1/warm", prompts.warm),
     Route("POST", "/tokenize", prompts.tokenize),
     Route("POST", "/v1/sessions", sessions.create),
+    Route("GET", "/v1/sessions", sessions.listing),
     Route("GET", "/v1/sessions/{id}", sessions.get),
     Route("DELETE", "/v1/sessions/{id}", sessions.delete),
     Route("POST", "/v1/sessions/{id}/save", sessions.save),
@@ -58,8 +59,7 @@ def create_app(service: Service, settings: ServerConfig, gate: Gate) -> falcon.A
     middleware: list[Any] = [Bookkeeping(metrics)]
     if origins := settings.cors_origins:
         middleware.append(falcon.CORSMiddleware("*" if "*" in origins else origins, expose_headers="Retry-After"))
-    if settings.api_key:
-        middleware.append(KeyCheck(settings.api_key))
+    middleware.append(AccessCheck(settings))
     app: falcon.App[Request, Response] = falcon.App(middleware=middleware)
     app.req_options.strip_url_path_trailing_slash = True
     app.add_error_handler(Exception, _send_error)
@@ -109,7 +109,7 @@ class Api:
 
     def respond(self, route: Route, req: Request, resp: Response, **in_path: str) -> None:
         exchange: Exchange = req.context.exchange
-        caller = Caller(req.context.get("scope") or "", req.env.get("waitress.client_disconnected", bool))
+        caller = Caller(req.context.scope, req.env.get("waitress.client_disconnected", bool))
         fields = self._admit(req) if route.method == "POST" else req.params
         answer = route.handler(self._service, fields, caller, **in_path)
         if not isinstance(answer, Envelope):
@@ -140,8 +140,11 @@ class Monitoring:
         self._gate = gate
         self._metrics = metrics
 
+    def _health(self) -> str:
+        return "stopped" if self._service.engine.stopped.is_set() else "draining" if self._gate.draining else "ok"
+
     def on_get_health(self, req: Request, resp: Response) -> None:
-        state = "stopped" if self._service.engine.stopped.is_set() else "draining" if self._gate.draining else "ok"
+        state = self._health()
         resp.status = 200 if state == "ok" else 503
         _send(resp, {"status": state})
 
@@ -154,4 +157,6 @@ class Monitoring:
     def on_get_page(self, req: Request, resp: Response) -> None:
         resp.content_type = falcon.MEDIA_HTML
         resp.set_header("Content-Security-Policy", status_page.POLICY)
-        resp.text = status_page.render(self._service, self._metrics)
+        scheme = "https" if req.forwarded_scheme == "https" else "http"
+        origin = f"{scheme}://{req.forwarded_host}"
+        resp.text = status_page.render(self._service, self._metrics, self._health(), origin)

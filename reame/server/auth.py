@@ -76,8 +76,3 @@ def _offered_keys(req: falcon.Request, allow_basic: bool) -> list[bytes]:
     if header := req.get_header("x-api-key"):  # Anthropic's SDK sends this one.
         keys.append(header.encode("latin-1").strip())
     return keys
-
-
-class KeyCheck(AccessCheck):
-    def __init__(self, key: str) -> None:
-        super().__init__(ServerConfig(api_key=key))

@@ -28,7 +28,7 @@ class Exchange:
         seconds, outcomes = time.perf_counter() - self._began, self.reply.outcomes if self.reply else []
         # The route's pattern, not its path, which is a client's text and may hold a session's id.
         route = self._req.uri_template or "(no route)"
-        self._metrics.record(route, status, seconds, outcomes)
+        self._metrics.record(self._req.method, route, status, seconds, outcomes)
         tokens = ""
         if outcomes:
             usage = Usage.of(outcomes)

@@ -9,6 +9,7 @@ import time
 from typing import Any
 
 from waitress import wasyncore
+from waitress.channel import HTTPChannel
 from waitress.server import create_server
 
 from reame.config import ServerConfig
@@ -21,7 +22,8 @@ from reame.service.service import Service
 log = logging.getLogger(__name__)
 
 SPARE_THREADS = 8  # For /health, /metrics and refusals.
-MAX_CONNECTIONS = 4096
+IDLE_CONNECTIONS = 512  # Each costs time in every turn of the HTTP thread's loop.
+SPARE_CONNECTIONS = 8
 IDLE_CONNECTION_SECONDS = 120
 LAST_BYTES_SECONDS = 2.0
 
@@ -45,12 +47,28 @@ def exposure_warning(address: str, api_key: str | None) -> str | None:
     return f"{address} can be reached from other machines, and no API key is set. Set REAME_API_KEY."
 
 
-def _connection_limit() -> int:
-    """Idle sockets count, and at the limit everything hangs, so it is as high as the process may go."""
+def _connection_limit(requests: int) -> int:
+    """Room for every request and some idle connections, as far as the limit on open files can be raised."""
+    wanted = requests + IDLE_CONNECTIONS
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    files = max(soft, min(hard, 2 * MAX_CONNECTIONS))
+    files = max(soft, min(hard, 2 * wanted))
     resource.setrlimit(resource.RLIMIT_NOFILE, (files, hard))
-    return min(MAX_CONNECTIONS, files // 2)
+    return min(wanted, files // 2)
+
+
+class Channel(HTTPChannel):
+    """At its connection limit waitress accepts nobody, so near it each new connection closes the longest idle one."""
+
+    def __init__(self, server: Any, *args: Any, **kwargs: Any) -> None:
+        if len(server.active_channels) >= server.adj.connection_limit - SPARE_CONNECTIONS:
+            idle = (each for each in server.active_channels.values() if not (_is_busy(each) or each.will_close))
+            if oldest := min(idle, key=lambda each: each.last_activity, default=None):
+                oldest.will_close = True
+        super().__init__(server, *args, **kwargs)
+
+
+def _is_busy(channel: Any) -> bool:
+    return bool(channel.requests or channel.total_outbufs_len)
 
 
 class HttpServer:
@@ -61,22 +79,25 @@ class HttpServer:
         self._channels: dict[int, Any] = {}
         address, port = listener.getsockname()[:2]
         self.url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-        if warning := exposure_warning(address, settings.api_key or next(iter(settings.api_keys), None)):
+        if warning := exposure_warning(address, next(iter(settings.keys_by_scope.values()), None)):
             log.warning(warning)
         logging.getLogger("waitress").setLevel(logging.ERROR)
-        self._server: Any = create_server(  # Its type stubs have the attributes wrong.
+        server: Any = create_server(  # Its type stubs have the attributes wrong.
             create_app(service, settings, self._gate),
             map=self._channels,
             sockets=[listener],
             threads=self._gate.capacity + SPARE_THREADS,
-            connection_limit=_connection_limit(),
+            connection_limit=_connection_limit(self._gate.capacity),
             channel_timeout=IDLE_CONNECTION_SECONDS,
             channel_request_lookahead=1,  # Without it, waitress does not notice a client that has gone.
             asyncore_use_poll=True,
             # waitress's own 413 is plain text, so ours comes first.
             max_request_body_size=16 * bodies.MAX_BODY_BYTES,
             ident="reame",
+            clear_untrusted_proxy_headers=False,  # They only set the address that the status page shows.
         )
+        self._server = server
+        self._server.channel_class = Channel
         self.thread = threading.Thread(target=self._server.run, name="reame-http", daemon=True)
         self.thread.start()
 
@@ -94,5 +115,5 @@ class HttpServer:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and not hurry.wait(0.02):
             channels = list(self._server.active_channels.values())
-            if not any(channel.requests or channel.total_outbufs_len for channel in channels):
+            if not any(map(_is_busy, channels)):
                 return

@@ -121,7 +121,8 @@ class Service:
         if body.n > 1:
             raise InvalidRequest("A session has one history, so n must be 1.", "n")
         with ExitStack() as holding:
-            turn = holding.enter_context(self.session_service.turn(body.session_id, messages, caller))
+            cache_scope = self.scope_of(body, caller) if body.cache_prompt else None
+            turn = holding.enter_context(self.session_service.turn(body.session_id, messages, caller, cache_scope))
             reply = self.answer(body, turn.messages, caller)
             reply.cleanup.push(holding.pop_all())
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from reame import host
-from reame.cache.saved_sessions import SavedSessions
-from reame.cache.sessions import MAX_SESSION_BYTES, Session, Sessions, check_size
+from reame.cache.saved_sessions import SavedSessions, session_name
+from reame.cache.sessions import MAX_SESSION_BYTES, Listed, Session, Sessions, SessionStore, check_size, not_found
 from reame.config import Config
 from reame.engine.engine import Engine
 from reame.engine.request import Request
@@ -14,7 +14,7 @@ from reame.engine.runtime import cache_folder
 from reame.errors import ReameError
 from reame.fleet.sessions import SharedSessions
 from reame.service import bodies
-from reame.service.events import Caller, Json
+from reame.service.events import Caller
 from reame.service.prompter import Prompter
 from reame.text.template import Message
 
@@ -30,46 +30,60 @@ class SessionService:
     def __init__(self, engine: Engine, prompter: Prompter, config: Config) -> None:
         self._engine = engine
         self._prompter = prompter
-        self._saved = SavedSessions(cache_folder(config))
+        folder = cache_folder(config)
+        saved = SavedSessions(folder, config.server.saved_sessions_mb << 20)
         room = max(4 * MAX_SESSION_BYTES, host.available_memory() // 4)
-        local, remote = Sessions(self._saved, config.server.session_idle_seconds, room), engine.stores.remote
-        self.store = SharedSessions(local, self._saved, remote, config.arca.autosave) if remote else local
+        local, remote = Sessions(saved, config.server.session_idle_seconds, room), engine.stores.remote
+        self.store: SessionStore = (
+            SharedSessions(local, saved, remote, folder, config.arca.autosave) if remote else local
+        )
 
     def __len__(self) -> int:
         return len(self.store)
 
-    def create(self, messages: list[Message], caller: Caller) -> Session:
-        return self.store.create(messages)
+    def create(self, messages: list[Message], caller: Caller, cache_scope: str | None = None) -> Session:
+        session = self.store.create(messages, caller.scope)
+        session.cache_scope = cache_scope
+        return session
+
+    def listing(self, after: str, limit: int, caller: Caller) -> list[Listed]:
+        return self.store.listing(caller.scope, after, limit)
 
     def get(self, session_id: str, caller: Caller) -> Session:
-        return self.store.get(session_id)
+        return self.store.get(_name(session_id, caller))
 
     @contextmanager
-    def turn(self, session_id: str, new: list[Message], caller: Caller) -> Iterator[Turn]:
-        with self.store.holding(session_id) as session:
-            messages = session.messages + new
+    def turn(
+        self, session_id: str, new: list[Message], caller: Caller, cache_scope: str | None = None
+    ) -> Iterator[Turn]:
+        """`cache_scope` is where a save caches the history's KV. None is nowhere."""
+        with self.store.holding(_name(session_id, caller)) as session:
+            messages, session.cache_scope = session.messages + new, cache_scope
             check_size(messages)
             yield Turn(messages, lambda history: self.store.replace(session, history))
 
-    def save(self, session_id: str, caller: Caller) -> Session:
-        session, engine = self.store.save(session_id), self._engine
+    def save(self, session_id: str, caller: Caller, force: bool = False) -> Session:
+        session, engine = self.store.save(_name(session_id, caller), force), self._engine
         # The history is what must be durable. Its KV follows in the background, and can be computed again.
-        backlog = engine.snapshot().warming
-        if engine.stores.blocks and backlog < MAX_WARM_BACKLOG and (messages := session.messages):
+        has_room = engine.stores.blocks and engine.snapshot().warming < MAX_WARM_BACKLOG
+        if has_room and session.cache_scope is not None and (messages := session.messages):
             with suppress(ReameError):
                 tokens = self._prompter.chat_prefix(bodies.Warm(), messages)
-                engine.submit(Request(tokens, kind="warm", scope=caller.scope))
+                engine.submit(Request(tokens, kind="warm", scope=session.cache_scope))
         return session
 
     def load(self, session_id: str, caller: Caller) -> Session:
-        return self.store.load(session_id)
+        return self.store.load(_name(session_id, caller))
 
-    def delete(self, session_id: str, caller: Caller) -> Json:
-        """What there is to add about the deletion."""
-        if isinstance(self.store, SharedSessions):
-            return {"shared": self.store.delete(session_id)}
-        self.store.delete(session_id)
-        return {}
+    def delete(self, session_id: str, caller: Caller) -> bool | None:
+        """In a fleet, whether the other nodes know."""
+        return self.store.delete(_name(session_id, caller))
 
     def close(self) -> None:
-        self._saved.close()
+        self.store.close()
+
+
+def _name(session_id: str, caller: Caller) -> str:
+    if "/" in session_id:  # It would name another scope's session.
+        raise not_found()
+    return session_name(caller.scope, session_id)

@@ -64,11 +64,15 @@ def test_the_key_covers_every_field_that_can_change_an_answer():
         "logprobs": 0,
         "confidence": True,
         "scope": "other",
+        "prompt_logprobs": 0,
+        "ignore_eos": True,
+        "min_tokens": 1,
+        "max_reasoning_tokens": 1,
         "grammar": Grammar("start: /a/", None),
     }
     sampling = dict.fromkeys((field.name for field in dataclasses.fields(Sampling)), 3) | {"logit_bias": ((1, 1.0),)}
     form = {"thinking": "open", "tools": {"f": {}}, "single_call": True, "json_answer": True}
-    without_effect = {"prediction", "stream", "use_cache", "warm", "abandoned"}
+    without_effect = {"prediction", "stream", "use_cache", "kind", "owner", "abandoned"}
     # A new field fails here until someone has decided where it belongs.
     assert {field.name for field in dataclasses.fields(Request)} == {*changes, "sampling", "form", *without_effect}
     assert {field.name for field in dataclasses.fields(ReplyFormat)} == set(form)

@@ -9,7 +9,7 @@ import pytest
 from reame.cache import block_format, keys, worker
 from reame.cache.blocks import BlockStore
 from reame.cache.folder import CacheFolder
-from reame.engine import block_traffic
+from reame.engine import kv_connector
 from reame.engine.request import Request
 from tests.cache.support import ask, ask_afresh, block_files, block_store, engine_on, text, visit
 from tests.fakes import END, FakeBackend, plain_run
@@ -102,14 +102,14 @@ def test_a_stuck_read_holds_up_no_other_stream_and_is_given_up(tmp_path, monkeyp
     ask_afresh(tmp_path, DOCUMENT)
     disk_is_back = threading.Event()
     monkeypatch.setattr(BlockStore, "read", lambda *_: disk_is_back.wait(60) and None)
-    monkeypatch.setattr(block_traffic, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(kv_connector, "READ_TIMEOUT_SECONDS", 60)
     with engine_on(tmp_path) as engine:
         engine.start()
         reader = engine.submit(Request(DOCUMENT, max_tokens=4))
         other = engine.submit(Request(text(2, 50), max_tokens=50)).result()
         assert other.answer.choices[0].text == plain_run(text(2, 50), 50)
         assert reader.completion_tokens == 0
-        monkeypatch.setattr(block_traffic, "PATIENCE_SECONDS", 0)
+        monkeypatch.setattr(kv_connector, "READ_TIMEOUT_SECONDS", 0)
         assert reader.result().answer.choices[0].text == plain_run(DOCUMENT, 4)
         disk_is_back.set()
 

@@ -174,3 +174,34 @@ def test_a_later_releases_folders_and_databases_are_left_alone(tmp_path, caplog)
     upkeep.clear(CacheFolder(tmp_path, 1 << 30))
     assert {path: path.read_bytes() for path in theirs} == theirs
     assert "later release" in caplog.text
+
+
+@pytest.mark.parametrize("killed", [False, True], ids=["after a clean stop", "with SQLite's logs left behind"])
+@pytest.mark.parametrize("folder_too", [False, True])
+def test_writing_resumes_once_a_read_only_cache_is_writable(killed, folder_too):
+    """Permissions do not stop root, so the process gives it up. It cannot then enter pytest's own folders."""
+    code = """
+import shutil, tempfile
+with tempfile.TemporaryDirectory() as top:
+    ask_afresh(Path(top, "first"), text(9, 100))
+    with engine_on(Path(top, "first")) as engine:
+        ask(engine, text(9, 100))
+        folder = Path(shutil.copytree(Path(top, "first"), Path(top, "killed")))
+    folder = folder if args[0] == "True" else Path(top, "first")
+    if os.geteuid() == 0:
+        for path in (top, *Path(top).rglob("*")):
+            os.chown(path, 65534, 65534)
+        os.setuid(65534)
+    modes = {path: path.stat().st_mode for path in (*folder.rglob("*"), *[folder] * (args[1] == "True"))}
+    for path, mode in modes.items():
+        path.chmod(mode & ~0o222)
+    with engine_on(folder) as engine:
+        ask(engine, text(1, 100))
+        print(len(block_files(folder)))
+        for path, mode in modes.items():
+            path.chmod(mode)
+        ask(engine, text(2, 100))
+    print(ask_afresh(folder, text(2, 100)))
+"""
+    with process(code, killed, folder_too) as child:
+        assert child.stdout.read().split() == ["2", "99"]

@@ -213,3 +213,31 @@ def test_a_save_cannot_bring_back_a_session_that_is_being_deleted(saved, monkeyp
     deleter.join()
     with pytest.raises(NotFound):
         held.get(name)
+
+
+def test_saves_stop_at_the_quota_until_some_are_listed_and_deleted(tmp_path):
+    large = [{"role": "user", "content": "x" * 400_000}]
+    with server_on(tmp_path, "server.saved_sessions_mb=1", "cache.blocks=false") as client:
+        (first, _), (second, second_path), (third, third_path) = (create(client, messages=large) for _ in range(3))
+        replies = [client.post(f"/v1/sessions/{name}/save") for name in (first, second, third, second)]
+        assert [reply.status for reply in replies] == [200, 200, 400, 200]
+        assert replies[2].json["error"]["code"] == "session_quota_exceeded"
+        assert len(history(client, third_path)) == 1
+        sizes = {each["id"]: each["saved_bytes"] // 100_000 for each in client.get("/v1/sessions").json["data"]}
+        assert sizes == {first: 4, second: 4, third: 0}
+        client.request("DELETE", second_path)
+        assert client.post(f"{third_path}/save").status == 200
+    with server_on(tmp_path, "server.saved_sessions_mb=0") as client:
+        assert client.post(f"{third_path}/save").status == 200  # It adds nothing.
+
+
+def test_the_list_comes_in_pages(tmp_path):
+    with server_on(tmp_path) as client:
+        names = sorted(create(client)[0] for _ in range(5))
+        for name in names[::2]:
+            client.post(f"/v1/sessions/{name}/save")
+        first = client.get("/v1/sessions?limit=3").json
+        second = client.get(f"/v1/sessions?limit=3&after={first['data'][-1]['id']}").json
+        assert [each["id"] for each in first["data"] + second["data"]] == names
+        assert (first["has_more"], second["has_more"]) == (True, False)
+        assert [client.get(f"/v1/sessions?limit={limit}").status for limit in ("0", "many")] == [400, 400]

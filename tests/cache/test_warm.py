@@ -58,7 +58,7 @@ def test_warming_again_computes_nothing_and_rewrites_what_was_cleared(tmp_path, 
 def test_warming_yields_to_a_live_request(tmp_path):
     backend = FakeBackend()
     with engine_on(tmp_path, "server.parallel=1", backend=backend) as engine:
-        warm = engine.submit(Request(text(1, 2000), max_tokens=0, warm=True))
+        warm = engine.submit(Request(text(1, 2000), kind="warm"))
         engine.scheduler.step()
         [slot] = [slot for slot in engine.scheduler.pool.slots if slot.length]
         read = slot.length

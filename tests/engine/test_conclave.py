@@ -18,12 +18,15 @@ def result(text, field=None):
     "texts",
     [
         ['{"a": 1, "b": [true, null]}', '```json\n{"b":[true,null],"a":1.0}\n```'],
-        ["Card arrival", "card_arrival.", '"CARD ARRIVAL"', "**card-arrival**"],
+        ["Card arrival", "card_arrival.", '"CARD ARRIVAL".', "**card-arrival**"],
         ["1,000", "1000.0", "$1,000.", "The answer is 1000, since 2 more came.", "4 * 250 = 1000\n#### 1,000"],
         ["21", "He eats 9 a day.\nSo, he needs 21 vines for the garden this year.", r"\boxed{21}", "63 / 3 = 21"],
         ["-5", "It is -5 degrees.", "Answer: −5", "The answer is -$5."],
         ["5", "So the gate is A-5."],
         ["0.5", ".5", "0.50"],
+        ["<18", "The answer is <18.", "**<18**"],
+        ["caf\u00e9", "Cafe\u0301!"],
+        ["12", "3 * 4 = <<3*4=12>>12", "So 3 * 4 -> 12"],
     ],
 )
 def test_equal_results_agree(texts):
@@ -37,6 +40,11 @@ def test_equal_results_agree(texts):
         ["5", "-5", "1.5", "15", "A-5", "B-5"],
         ['{"a": 1}', '{"a": "1"}', '{"a": true}', "[1, 2]", "[2, 1]"],
         ["C", "C++", "C#", "👍", "👎"],
+        ["<18", ">18", ">=18", "≤18", "18", "18+", "18%", "18-25", "18-30", "€18", "£18", "18kg", "18°"],
+        [f"So the answer is {value}." for value in ("<18", "> 18", "18", "18+", "18%", "18-25", "18-30", "€18")],
+        ["A", "A-", "A+", "A*", "-A", "a < b", "a > b", "a/b", "a & b", ":)", ":(", "?", "!", ".net", "net"],
+        ["दिन", "दान", "दीन", "ไม่", "ไม้", "si", "sí", "ok 👍", "ok 👎"],
+        ['"US"', '"us"', '"us "', '"1"', "1", '"1.0"', '"null"', "null", '"a-b"', '"a_b"'],
         ["It is 1/2.", "It is 3/2.", "It is 1/4.", "It is 2."],
         [
             "Paris is lovely, and its tower dates from 1889.",
@@ -55,10 +63,10 @@ def test_different_results_do_not_agree(texts):
 
 
 def test_a_chosen_field_votes_alone():
-    assert result('{"label": "Spam", "why": "a"}', "label") == result('{"why": "b", "label": "spam"}', "label")
+    assert result('{"label": "spam", "why": "a"}', "label") == result('{"why": "b", "label": "spam"}', "label")
     assert result('{"items": [{"n": 2}]}', "items.0.n") == "2"
     assert [result(text, "label") for text in ('{"other": 1}', "spam", "[1]")] == [None] * 3
-    assert result_of(Parts(calls=[ToolCall("f", '{"city": "Rome"}')]), "city") == "rome"
+    assert result_of(Parts(calls=[ToolCall("f", '{"city": "Rome"}')]), "city") == "Rome"
 
 
 def tally(*texts, cut=()):
@@ -74,13 +82,19 @@ def test_a_plurality_wins_then_the_medoid_and_ties_go_to_the_lowest_index():
     assert tally("a", "b", "c") == (0, 1)
 
 
+def test_a_field_compares_exactly():
+    choices = {at: Choice(f'{{"age": "{age}"}}', "stop", []) for at, age in enumerate(["<18", ">18", ">18"])}
+    found = Conclave(Request([1], n=3, vote=True, vote_on="age")).tally(choices)
+    assert (found.winner, found.consensus, found.votes[0].result) == (1, 2, ">18")
+
+
 def test_a_cut_off_candidate_has_no_vote():
     assert tally("7", "7", "7", "8", "8", cut=(0, 1)) == (3, 2)
     assert tally("a b", "a b", "c", cut=(0, 1)) == (2, 1)
     assert tally("7", "7", "7", cut=(0, 1, 2)) == (0, 0)
 
 
-def test_the_anchor_is_untouched_and_explorers_are_warm():
+def test_the_first_candidate_keeps_its_settings_and_the_others_are_sampled():
     anchor = Sampling(temperature=0, seed=10, top_k=3)
     conclave = Conclave(Request([1], sampling=anchor, n=3, vote=True))
     assert conclave.sampling(0) == anchor

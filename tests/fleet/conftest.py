@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from reame.fleet import archive, link
+from reame.fleet import archive, link, recovery
 from tests.fleet.nodes import Node
 from tests.fleet.servers import RedisServer, SlowWay
 from tests.harness import make_config
@@ -16,6 +16,8 @@ def brisk(monkeypatch):
     monkeypatch.setattr(link, "MAX_BACK_OFF_SECONDS", 0.05)
     monkeypatch.setattr(link, "PING_SECONDS", 0.05)
     monkeypatch.setattr(archive, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(recovery, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(recovery, "SETTLE_SECONDS", 0.3)
 
 
 @pytest.fixture

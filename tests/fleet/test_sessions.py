@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from reame.cache import frame
+from reame.fleet import recovery
 from reame.fleet.histories import Histories
 from tests.fakes import FakeBackend, replying
 from tests.harness import wait_until
@@ -86,7 +87,7 @@ def test_a_stale_copy_catches_up_before_it_is_used(fronts, touch):
     assert b.turns() == ["one", "two", "three"]
 
 
-def test_copies_that_have_parted_ways_conflict_until_one_is_loaded(fronts):
+def test_copies_that_have_diverged_conflict_until_one_is_loaded(fronts):
     a, b = fronts
     a.say("from a")
     b.say("from b")
@@ -200,7 +201,7 @@ def test_a_session_that_leaves_memory_during_a_get_is_not_deleted(fronts, monkey
     a, b = fronts
     b.say("two")
     b.save()
-    sessions = a.node.service.sessions
+    sessions = a.node.service.session_service.store
     find = sessions._find
 
     def found_then_evicted(session_id):
@@ -226,6 +227,15 @@ def test_a_deletion_that_redis_missed_says_so(fronts, store):
     assert b.delete().status == 503
 
 
+def test_a_deletion_that_redis_missed_is_passed_on_later(fronts, store):
+    a, b = fronts
+    b.get()
+    store.stop()
+    a.delete()
+    restart(store, a, b)
+    assert (b.get().status, a.get().status) == (404, 404)
+
+
 @pytest.mark.parametrize("value", [None, [], {}, {"messages": [3]}, {"messages": [{"role": "user"}]}])
 def test_a_damaged_session_is_a_miss_until_a_good_copy_replaces_it(fronts, store, value):
     a, b = fronts
@@ -241,3 +251,92 @@ def test_a_session_from_a_later_release_is_left_alone(fronts, store):
     store.client.set(key, later := frame.seal(a.id.encode(), 2, b"new"))
     assert a.save().json["shared"] is False
     assert store.client.get(key) == later
+
+
+@pytest.fixture
+def autosaved(talker):
+    """Turn one went to the first node, and turn two to the second."""
+    first, second = talker("arca.autosave=true"), talker("arca.autosave=true")
+    session_id = first.http.post("/v1/sessions").json["id"]
+    a, b = Front(first, session_id), Front(second, session_id)
+    a.say("one")
+    return a, b
+
+
+def flush(store, fronts):
+    store.client.flushall()
+
+
+def evict(store, fronts):
+    store.client.delete(*store.entries("session"))
+
+
+def lose_in_a_restart(store, fronts):
+    store.stop()
+    restart(store, *fronts)
+
+
+@pytest.mark.parametrize("lose", [flush, evict, lose_in_a_restart])
+def test_a_turn_that_redis_has_lost_comes_back_from_the_node_that_took_it(autosaved, store, lose):
+    a, b = autosaved
+    b.say("two")
+    lose(store, autosaved)
+    assert a.say("three").status == 200
+    assert a.turns() == b.turns() == ["one", "two", "three"]
+
+
+def test_a_turn_that_a_snapshot_lacks_comes_back_too(autosaved, store):
+    a, b = autosaved
+    store.client.save()
+    b.say("two")
+    lose_in_a_restart(store, autosaved)
+    assert a.say("three").status == 200
+    assert a.turns() == ["one", "two", "three"]
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_while_that_node_is_away_turns_are_refused_unless_forced(autosaved, store, talker, monkeypatch, comes_back):
+    a, b = autosaved
+    b.say("two")
+    other = Front(a.node, a.node.http.post("/v1/sessions").json["id"])
+    b.node.close()
+    with monkeypatch.context() as patch:
+        patch.setattr(recovery, "WAIT_SECONDS", 0.2)
+        store.client.flushall()
+        assert {refusal(reply) for reply in (a.say("three"), a.save(), a.load())} == {(409, "session_unconfirmed")}
+        assert (a.turns(), a.get().json["shared"]) == (["one"], False)
+        assert refusal(Front(talker(), a.id).say("three")) == (409, "session_unconfirmed")
+        assert Front(a.node, a.node.http.post("/v1/sessions").json["id"]).say("new").status == 200
+        if comes_back:
+            talker(folder=b.node.config.cache.directory)
+            wait_until(lambda: other.say("hi").status == 200)
+        else:
+            assert a.node.http.post(f"/v1/sessions/{a.id}/save", force=True).json["shared"] is True
+        assert a.say("three").status == 200
+        assert a.turns() == (["one", "two", "three"] if comes_back else ["one", "three"])
+
+
+def test_with_autosave_no_turn_is_taken_that_other_nodes_could_miss(autosaved, store):
+    a, b = autosaved
+    b.say("two")
+    store.client.config_set("maxmemory", 1)
+    assert a.say("not kept").status == 503
+    store.stop()
+    assert refusal(b.say("three")) == (409, "session_unconfirmed")
+    assert a.turns() == b.turns() == ["one", "two"]
+
+
+@pytest.mark.parametrize("lose", [flush, evict])
+def test_a_deleted_session_stays_deleted_when_redis_loses_its_tombstone(fronts, store, lose):
+    a, b = fronts
+    b.get()
+    a.delete()
+    lose(store, fronts)
+    assert [b.get().status, a.get().status, b.say("two").status] == [404] * 3
+
+
+def test_a_session_with_a_tool_call_that_has_no_id_loads_on_another_node(talker):
+    first, call = talker(), {"function": {"name": "f", "arguments": "{}"}}
+    made = first.http.post("/v1/sessions", messages=[{"role": "assistant", "tool_calls": [call]}]).json
+    Front(first, made["id"]).save()
+    assert Front(talker(), made["id"]).get().json["messages"] == made["messages"]

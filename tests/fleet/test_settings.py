@@ -145,4 +145,5 @@ def test_with_the_cache_off_sessions_are_still_shared_and_the_log_says_so(real_n
     with real_node("cache.max_size_mb=0") as service:
         assert sessions.save(service, {}, Caller(), call(sessions.create, service)["id"])["shared"]
     assert "saved sessions (off on this node: KV blocks, answers, the archive)" in caplog.text
-    assert store.entries() == store.entries("session") != []
+    assert store.entries("session")
+    assert sorted(store.entries()) == [*store.entries("nodes"), *store.entries("session")]

@@ -1,14 +1,21 @@
 """The page at /, as headless Chromium shows it."""
 
+import html
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
+import falcon.testing
 import pytest
 
+from reame.errors import BackendError
+from reame.server.app import create_app
+from reame.server.gate import Gate
 from tests.fakes import FakeBackend, last_user_message, replying
 from tests.harness import chat_body, fake_service, make_config, serving, wait_until
 
@@ -40,7 +47,7 @@ def browse(tmp_path):
 @pytest.fixture
 def site():
     backend = FakeBackend(replying(last_user_message))
-    config = make_config(None, f"server.api_key={KEY}", "server.parallel=1")
+    config = make_config(None, f"server.api_key={KEY}", "server.parallel=4")
     with fake_service(backend, config) as service, serving(service, config) as client:
         yield client, service, backend
 
@@ -62,7 +69,7 @@ def test_it_shows_the_queue_the_times_the_reuse_and_the_drafts(site, browse):
 
     go_on = threading.Event()
     backend.before_run = lambda batch: go_on.wait(120)
-    with closing(client.send("POST", CHAT, chat_body("one"), BEARER)):
+    with closing(client.send("POST", CHAT, chat_body("one", n=4), BEARER)):
         wait_until(lambda: stats.tokens_from_memory > reused)
         with closing(client.send("POST", CHAT, chat_body("two"), BEARER)):
             try:
@@ -74,6 +81,7 @@ def test_it_shows_the_queue_the_times_the_reuse_and_the_drafts(site, browse):
     assert [table[name] for name in ("Running", "Waiting", "Answered")] == [["1"], ["1"], ["3"]]
     assert (table["Reused from memory"][0], table["prompt"][0]) == (str(reused), str(accepted))
     assert len(re.findall(r"<rect[^>]*><title>[\d.]+ s</title>", dom)) == 3
+    assert re.fullmatch(r"[\d.]+ s", table["Median of the last 3"][0])
     assert "Content Security Policy" not in log
 
 
@@ -89,3 +97,66 @@ def test_a_new_server_s_page_asks_for_the_key_and_needs_nothing_from_outside(sit
     assert "No request has been answered yet" in page.text
     assert page.headers["Content-Security-Policy"].startswith("default-src 'none'")
     assert not re.search(r"""<script|url\(|@import|(src|href)=(?!"data:)""", page.text)
+
+
+def test_a_cancelled_key_prompt_says_to_give_the_key_as_the_password(site):
+    refusal = site[0].get("/")
+    assert refusal.headers["Content-Type"].startswith("text/plain")
+    assert "give the key as the password" in refusal.text
+
+
+def shown(client, name, **headers):
+    return html.unescape(
+        re.search(f'id="{name}"[^>]*>(?:<b>)?([^<]*)', client.get("/", **BEARER, **headers).text)[1]
+    ).strip()
+
+
+def test_a_new_a_failing_a_serving_and_a_stopping_server_look_different():
+    def fail(batch):
+        raise BackendError("injected")
+
+    backend, config = FakeBackend(replying("ok")), make_config(None)
+    with fake_service(backend, config) as service:
+        gate = Gate(8)
+        client = falcon.testing.TestClient(create_app(service, config.server, gate))
+        page = SimpleNamespace(get=lambda path, **headers: client.simulate_get(path))
+        states = [shown(page, "state")]
+        for backend.before_run, body in ((fail, chat_body()), (fail, {}), (lambda batch: None, chat_body())):
+            client.simulate_post(CHAT, json=body)
+            states.append(shown(page, "state"))
+        gate.draining = True
+        assert [*states, shown(page, "state")] == ["Ready.", "Failing.", "Failing.", "Serving.", "Stopping."]
+        assert [shown(page, name) for name in ("answered", "refused", "failed")] == ["1", "1", "1"]
+
+
+def test_the_request_to_copy_works_and_a_host_header_stays_text(site):
+    client = site[0]
+    assert shown(client, "url") == f"{client.url}/v1"
+    _, url, *words = shlex.split(shown(client, "example").replace("\\\n", ""))
+    assert "Authorization: Bearer $REAME_API_KEY" in words
+    assert client.request("POST", url.removeprefix(client.url), words[-1].encode(), BEARER).status == 200
+    proxied = {"X-Forwarded-Proto": "https", "X-Forwarded-Host": "<i>'$(id)"}
+    assert shlex.split(shown(client, "example", **proxied))[1] == "https://<i>'$(id)/v1/chat/completions"
+
+
+def test_it_and_the_metrics_show_who_answered_the_labelled_rows(site):
+    client, service, _ = site
+    service.rows_answered.update(model=1, classifier=3)
+    assert re.search(r"By the classifier<td>3<td>75%", client.get("/", **BEARER).text)
+    assert 'reame_rows_answered_total{answered_by="classifier"} 3.0' in client.get("/metrics", **BEARER).text
+
+
+def test_on_a_narrow_screen_nothing_overflows_and_no_text_is_tiny(site, browse, tmp_path):
+    client, service, _ = site
+    client.request("POST", CHAT, chat_body("one"), BEARER)
+    service.engine.scheduler.stats.drafts_accepted["prediction"] = 123_456_789
+    measure = """const page = this.contentDocument, all = [...page.querySelectorAll('body *')];
+        const least = (name, each) => Math.min(...each.map(one => parseFloat(getComputedStyle(one)[name])));
+        document.title = [page.documentElement.scrollWidth, least('fontSize', all),
+            least('paddingLeft', [...page.querySelectorAll('td')]), page.querySelectorAll('svg text').length]"""
+    source = html.escape(client.get("/", **BEARER).text)
+    (tmp_path / "a.html").write_text(f'<iframe width=320 height=3000 onload="{measure}" srcdoc="{source}"></iframe>')
+    dom, _ = browse((tmp_path / "a.html").as_uri())
+    width, font, gap, scaled_labels = map(float, re.search("<title>([\\d.,]+)</title>", dom)[1].split(","))
+    assert (width, scaled_labels) == (320, 0)
+    assert font >= 14 and gap >= 8

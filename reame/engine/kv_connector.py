@@ -14,13 +14,12 @@ from reame.engine.pool import Pool
 from reame.engine.sequence import Sequence
 from reame.engine.slot import Slot
 from reame.ffi.backend import Backend
-from reame.fleet.blocks import RemoteRef
 
 log = logging.getLogger(__name__)
 
 READ_AHEAD = 4
 # After waiting this long for one block, computing it is the better bet.
-PATIENCE_SECONDS = 3.0
+READ_TIMEOUT_SECONDS = 3.0
 
 
 @dataclass
@@ -89,7 +88,7 @@ class KVConnector:
         while fetch and self._read_ahead(fetch, sequence.computed):
             ref, reading = fetch.reading[0]
             if not reading.done():
-                if time.monotonic() - fetch.progress_at < PATIENCE_SECONDS:
+                if time.monotonic() - fetch.progress_at < READ_TIMEOUT_SECONDS:
                     return True
                 break
             fetch.reading.popleft()
@@ -110,7 +109,7 @@ class KVConnector:
         while fetch.wanted and len(fetch.reading) < READ_AHEAD:
             ref = fetch.wanted.popleft()
             if ref.stop > computed:
-                threads = self._fetchers if isinstance(ref, RemoteRef) else self._readers
+                threads = self._fetchers if ref.remote else self._readers
                 reading = threads.submit(self._store.read, fetch.prefix.chain, ref)
                 reading.add_done_callback(lambda _: self._wake())
                 fetch.reading.append((ref, reading))
