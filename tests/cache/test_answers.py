@@ -138,3 +138,10 @@ def test_answers_keep_to_their_budget_and_the_least_recently_used_goes(tmp_path)
         assert [store.get(store.name(number)) is not None for number in (1, 199)] == [False, True]
         worker.close(60)
     assert disk_usage(tmp_path) <= folder.budget("answers")
+
+
+def test_a_release_that_answers_differently_replays_nothing(tmp_path, monkeypatch):
+    with server_on(tmp_path) as client:
+        assert [replayed(client.chat(max_tokens=4)) for _ in range(2)] == [False, True]
+        monkeypatch.setattr("reame.engine.request.BEHAVIOUR_VERSION", "later")
+        assert not replayed(client.chat(max_tokens=4))

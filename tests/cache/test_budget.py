@@ -2,7 +2,9 @@
 
 import time
 
-from reame.cache import block_index
+from reame.cache import block_index, upkeep
+from reame.cache.folder import CacheFolder
+from reame.cache.learnt import LearntStore
 from tests.cache.support import block_files, block_store, disk_usage, process, sql, text, visit
 
 MEGABYTES = 3  # Room for 18 of `visit`'s blocks.
@@ -120,3 +122,16 @@ def test_the_budget_holds_while_three_processes_write_the_same_and_different_blo
     with block_store(tmp_path, MEGABYTES) as store:
         prefix = store.locate(text(39, 128))
         assert [len(store.read(prefix.chain, ref)) for ref in prefix.blocks] == [100_000] * 2
+
+
+def test_learnt_jobs_take_their_room_from_the_blocks_and_are_reported(tmp_path):
+    with block_store(tmp_path, 8) as store:
+        for seed in range(40):
+            visit(store, text(seed, 128), force=True)
+        folder = CacheFolder(tmp_path, 8 << 20)
+        learnt = LearntStore(folder, store.trim)
+        for name in b"abcd":
+            learnt.put(bytes([name]), bytes(500_000))
+    parts = {part.part: part for part in upkeep.usage(folder)}
+    assert (parts["learnt jobs"].entries, learnt.get(b"d")) == ("3 entries", bytes(500_000))
+    assert 6 << 20 < parts["learnt jobs"].size + parts["prefixes"].size <= folder.budget("blocks")

@@ -205,3 +205,15 @@ with tempfile.TemporaryDirectory() as top:
 """
     with process(code, killed, folder_too) as child:
         assert child.stdout.read().split() == ["2", "99"]
+
+
+@pytest.mark.parametrize("bug", [TypeError, ValueError, AttributeError, sqlite3.ProgrammingError])
+def test_a_bug_inside_a_transaction_is_not_taken_for_damage(tmp_path, monkeypatch, bug):
+    def broken(*args, **options):
+        raise bug("injected")
+
+    ask_afresh(tmp_path, DOCUMENT)
+    with monkeypatch.context() as patch:
+        patch.setattr("reame.cache.block_index.seen_before", broken)
+        ask_afresh(tmp_path, text(7, 100))
+    assert [ask_afresh(tmp_path, prompt) for prompt in (text(7, 100), DOCUMENT)] == [0, 255]

@@ -1,5 +1,6 @@
 """version_1.zip is a cache folder as the first release wrote it. Never make it anew: add one for a new version."""
 
+import json
 import random
 import shutil
 from contextlib import closing
@@ -8,6 +9,7 @@ from types import SimpleNamespace
 
 import msgspec
 import pytest
+from blake3 import blake3
 
 from reame.cache import block_format, keys, upkeep
 from reame.cache.answers import AnswerStore
@@ -15,8 +17,13 @@ from reame.cache.folder import CacheFolder
 from reame.cache.worker import Worker
 from reame.drafting.archive import Archive
 from reame.engine.request import Answer, Choice, Tally, Vote
+from reame.engine.runtime import running
 from reame.sampling.sampler import Logprob
 from tests.cache.support import ROOT, archive_store, block_store, server_on
+from tests.fakes import FakeBackend, replying
+from tests.harness import chat_body, make_config
+
+CHAT = "/v1/chat/completions"
 
 
 @pytest.fixture
@@ -70,3 +77,26 @@ def test_notes_and_totals(folder):
         "0 entries",
         "1 sessions",
     ]
+
+
+@pytest.mark.parametrize("settings", [[], ["server.api_key=k", "server.api_keys.other=o"]], ids=["no key", "first key"])
+def test_a_folder_that_the_first_releases_server_filled_opens_and_hits(tmp_path, settings):
+    """That server ran on the fake backend. It answered one chat, and one turn of a session that was then saved."""
+    shutil.unpack_archive(Path(__file__).with_name("served_by_first_release.zip"), tmp_path)
+    key = {"Authorization": "Bearer k"}
+    with server_on(tmp_path, *settings, backend=FakeBackend(replying("ZQXJKVWBFG"))) as client:
+        chat = client.request("POST", CHAT, chat_body("A long document. " * 10 + "What is it?"), key).json
+        assert chat["usage"]["prompt_tokens_details"]["cached_tokens"] == chat["usage"]["prompt_tokens"] - 1
+        assert chat["usage"]["completion_tokens_details"]["accepted_prediction_tokens"] > 0  # From the archive.
+        assert not chat["reame"].get("stored_answer")  # That release may have answered differently.
+        [session] = client.get("/v1/sessions", **key).json["data"]
+        turn = client.request("POST", CHAT, chat_body("Who am I?", session_id=session["id"]), key).json
+        assert turn["usage"]["prompt_tokens_details"]["cached_tokens"] > 90
+        assert len(client.get(f"/v1/sessions/{session['id']}", **key).json["messages"]) == 5
+
+
+def test_a_real_models_blocks_keep_their_names(model_path, tmp_path, monkeypatch):
+    monkeypatch.setattr(keys, "model_digest", lambda *_: bytes(32))
+    with running(make_config(tmp_path, f"model.path={model_path}", "model.context_length=256")) as runtime:
+        root = runtime.engine.stores.blocks.locate([1]).chain.key(0)
+    assert root == blake3(json.dumps(["state", "00" * 32, "f16", False, 1]).encode()).digest()

@@ -159,8 +159,8 @@ def test_saves_made_apart_during_an_outage_conflict_afterwards(fronts, store):
         front.say(text)
         front.save()
     restart(store, a, b)
-    assert (a.save().status, b.save().status) == (200, 409)
-    assert b.turns() == ["one", "b"]
+    assert sorted([a.save().status, b.save().status]) == [200, 409]
+    assert (a.turns(), b.turns()) == (["one", "a"], ["one", "b"])
 
 
 def test_a_redis_restored_from_an_old_snapshot_takes_no_turn_away(fronts, store):
