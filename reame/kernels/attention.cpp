@@ -1,8 +1,8 @@
 // How attention is divided between threads, and its walk over the mask.
 //
 // A task is a run of tokens with a run of KV heads. It walks the columns a tile at a time, with the heads
-// innermost, so that a short step reads the cache in address order. When there are few tasks, each is dealt
-// out tile by tile to several jobs, and their softmaxes are merged at the end.
+// innermost, so that a short step reads the cache in address order. When the tasks are too few for the threads, each is
+// dealt out tile by tile to several jobs, and their softmaxes are merged at the end.
 #include "attention.h"
 
 #include <algorithm>
@@ -18,7 +18,10 @@ constexpr uint16_t kHidden = 0xfc00;  // -inf in f16
 constexpr int64_t kTaskQueries = 96;
 // A task's queries and outputs should stay in the L2 cache, with two tiles of its keys and values.
 constexpr int64_t kTaskBytes = 256 << 10;
-constexpr int64_t kJobsPerThread = 8;
+constexpr int64_t kBytesPerDim = 4 + 4 / kPerWord;
+constexpr int64_t kTasksPerThread = 4;
+// With this many queries for each KV head, reading the cache is no longer the limit.
+constexpr int64_t kComputeBoundQueries = 24;
 constexpr int kTileWords = kTileCells / kPerWord;
 
 struct Plan {
@@ -28,13 +31,24 @@ struct Plan {
     Plan(const Attention& a, int threads) : group(a.heads / a.kv_heads) {
         token_runs = ceil_div(a.tokens, std::max<int64_t>(1, kTaskQueries / group));
         task_tokens = ceil_div(a.tokens, token_runs);
-        const int64_t head_bytes = (task_tokens * group + kTileCells) * a.head_size * 6;
-        task_heads = std::clamp<int64_t>(kTaskBytes / head_bytes, 1, a.kv_heads);
-        while (a.kv_heads % task_heads) task_heads--;
+        const int64_t head_bytes = (task_tokens * group + kTileCells) * a.head_size * kBytesPerDim;
+        const int64_t runs = a.slices * token_runs;
+        // The most heads that fit in the cache, in a number of runs that `suits`. 0 if there is no such number.
+        const auto most_heads = [&](auto suits) {
+            int64_t heads = std::clamp<int64_t>(kTaskBytes / head_bytes, 1, a.kv_heads);
+            while (heads && (a.kv_heads % heads || !suits(a.kv_heads / heads))) heads--;
+            return heads;
+        };
+        // Whole tasks need no merging. They keep the threads busy if they are many, or if the heads divide evenly.
+        const auto many = [&](int64_t head_runs) { return runs * head_runs >= kTasksPerThread * threads; };
+        task_heads = task_tokens * group >= kComputeBoundQueries ? most_heads(many) : 0;
+        if (!task_heads) task_heads = most_heads([&](int64_t head_runs) { return head_runs % threads == 0; });
+        const bool whole = task_heads != 0;
+        if (!whole) task_heads = most_heads([](int64_t) { return true; });
         task_queries = task_heads * task_tokens * group;
-        tasks = a.slices * token_runs * (a.kv_heads / task_heads);
-        parts =
-            std::min({int64_t{threads}, ceil_div(kJobsPerThread * threads, tasks), ceil_div(a.columns, kTileCells)});
+        tasks = runs * (a.kv_heads / task_heads);
+        const int64_t wanted = whole ? 1 : ceil_div(kTasksPerThread * threads, tasks);
+        parts = std::min({int64_t{threads}, wanted, ceil_div(a.columns, kTileCells)});
     }
 };
 
@@ -47,7 +61,7 @@ struct Task {
         const Range run = share(a.tokens, index / head_runs % plan.token_runs, plan.token_runs);
         slice = index / head_runs / plan.token_runs;
         first_token = run.begin;
-        tokens = run.end - run.begin;
+        tokens = run.size();
         first_head = index % head_runs * plan.task_heads;
         queries = plan.task_heads * tokens * group;
     }
@@ -90,13 +104,15 @@ class Worker {
 
     void run() {
         const bool split = plan_.parts > 1;
-        queues_[team_.thread].reset(ceil_div(plan_.tasks * plan_.parts - team_.thread, team_.threads));
+        const int64_t jobs = plan_.tasks * plan_.parts;
+        queues_[team_.thread].reset(team_.my_share(jobs).size());
         team_.wait();
         WorkQueue::drain(queues_, team_, [&](int owner, int64_t item) {
-            const int64_t job = item * team_.threads + owner;
-            const Task task(a_, plan_, job / plan_.parts);
-            start(task, split ? job : team_.thread);
-            walk(task, job % plan_.parts);
+            const int64_t job = share(jobs, owner, team_.threads).begin + item;
+            const int64_t index = job % plan_.tasks, part = job / plan_.tasks;
+            const Task task(a_, plan_, index);
+            start(task, split ? index * plan_.parts + part : team_.thread);
+            walk(task, part);
             if (!split) finish(task, team_.thread, {0, task.queries});
         });
         if (!split) return;

@@ -39,14 +39,16 @@ struct SmallBlock {
     static constexpr int kGroupSteps = 8, kPassSteps = 8;
     static constexpr bool kHasMultipliers = false, kHasMins = false;
     static REAME_INLINE Floats scale(Strip strip) { return strip.halves_after(kWords); }
-    static REAME_INLINE Ints repack(Ints word, int) { return word; }
+    static REAME_INLINE Ints repack(const Ints* words, int index) { return words[index]; }
 };
 
 //   words 0-7: one byte a weight, made unsigned where the CPU wants that
 struct Q8_0 : SmallBlock<8> {
     static constexpr int kOffset = kSignedCodes ? 0 : 128, kLargest = 128;
     static REAME_INLINE Ints codes(Strip strip, int, int step) { return strip.word(step); }
-    static REAME_INLINE Ints repack(Ints word, int) { return word ^ int32_t(kOffset * 0x01010101u); }
+    static REAME_INLINE Ints repack(const Ints* words, int index) {
+        return words[index] ^ int32_t(kOffset * 0x01010101u);
+    }
 };
 
 //   words 0-3: steps 0-3 in the low nibbles, steps 4-7 in the high ones
@@ -67,11 +69,11 @@ struct Q5_0 : SmallBlock<5> {
     }
 
     // GGUF keeps the fifth bits in column order.
-    static REAME_INLINE Ints repack(Ints word, int index) {
-        if (index != 0) return word;
+    static REAME_INLINE Ints repack(const Ints* words, int index) {
+        if (index != 0) return words[index];
         Ints by_step{};
         UNROLLED_FOR (int column = 0; column < 32; column++) {
-            by_step |= shift_left(word >> column & 1, column % 4 * 8 + column / 4);
+            by_step |= shift_left(words[0] >> column & 1, column % 4 * 8 + column / 4);
         }
         return by_step;
     }
@@ -96,7 +98,7 @@ struct BlockWithMins {
     // A byte for each of four groups, from group 4 * quad on.
     static REAME_INLINE Ints multipliers(Strip strip, int quad) { return six_bits(strip, quad, 0); }
     static REAME_INLINE Ints mins(Strip strip, int quad) { return six_bits(strip, quad, 1); }
-    static REAME_INLINE Ints repack(Ints word, int) { return word; }
+    static REAME_INLINE Ints repack(const Ints* words, int index) { return words[index]; }
 
   protected:
     // The last 32 words: each run of eight holds one group in its low nibbles and the next in its high ones.
@@ -128,22 +130,31 @@ struct Q5_K : BlockWithMins<44> {
 
 // Blocks of 256 weights in sixteen groups. In GGUF the f16 scale comes last.
 //
-//   words 0-31:  nibbles; each run of 16 words holds 16 steps in its low nibbles and the next 16 in its high ones
-//   words 32-47: top two bits; each run of 8 words holds 32 steps, 8 in each pair of bits
+//   words 0-47:  three for each group; the low six bits hold its first three steps, and the top two bits its fourth
 //   words 48-51: a signed byte a group, its multiplier
 struct Q6_K {
     static constexpr int kColumns = 256, kWords = 52, kBytes = 210, kWordsAt = 0, kScaleAt = 208;
-    static constexpr int kGroupSteps = 4, kPassSteps = 32, kOffset = 32, kLargest = 32;
+    static constexpr int kGroupSteps = 4, kPassSteps = 8, kOffset = 32, kLargest = 32;
     static constexpr bool kHasMultipliers = true, kHasMins = false;
 
     static REAME_INLINE Ints codes(Strip strip, int pass, int step) {
-        return bit_field(strip.word(pass * 16 + step % 16), step / 16 * 4, 4) |
-               bit_field(strip.word(32 + pass * 8 + step % 8), step / 8 * 2, 2, 4);
+        const auto word = [&](int index) { return strip.word(pass * 6 + step / 4 * 3 + index); };
+        if (step % 4 < 3) return bit_field(word(step % 4), 0, 6);
+        return bit_field(word(0), 6, 2) | bit_field(word(1), 6, 2, 2) | bit_field(word(2), 6, 2, 4);
     }
 
     static REAME_INLINE Floats scale(Strip strip) { return strip.halves_after(kWords); }
     static REAME_INLINE Ints multipliers(Strip strip, int quad) { return strip.word(48 + quad); }
-    static REAME_INLINE Ints repack(Ints word, int) { return word; }
+
+    // GGUF keeps the nibbles in words 0-31 and the top two bits in words 32-47, which takes twice the work to unpack.
+    static REAME_INLINE Ints repack(const Ints* words, int index) {
+        if (index >= 48) return words[index];
+        const auto code = [&](int step) {
+            return bit_field(words[step / 32 * 16 + step % 16], step % 32 / 16 * 4, 4) |
+                   bit_field(words[32 + step / 32 * 8 + step % 8], step % 32 / 8 * 2, 2, 4);
+        };
+        return code(index / 3 * 4 + index % 3) | bit_field(code(index / 3 * 4 + 3), index % 3 * 2, 2, 6);
+    }
 };
 
 template <class F>

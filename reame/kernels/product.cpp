@@ -13,6 +13,10 @@ constexpr int64_t kPrefetchDistance = 4096;
 constexpr int64_t kPanelBundles = 32;
 constexpr int64_t kExpandedBytes = 16 << 10;
 
+// With this many rows for each thread, it pays for all threads to read all weights: activations then stay in one
+// core's cache from layer to layer, and passing them between cores is slow.
+constexpr int64_t kRowsToDivide = 40;
+
 // Rows of one expert that pass through the registers together.
 struct Bundle {
     int32_t expert, first, rows;
@@ -44,19 +48,17 @@ REAME_INLINE Floats silu(Floats x) { return gated(x, x * -kLog2E); }
 // By the tanh formula, as in ggml.
 REAME_INLINE Floats gelu(Floats x) { return gated(x, x * fma(x * x, splat(-0.10294324f), splat(-2.3022082f))); }
 
-// A matrix's last tile may be narrower than the others.
-REAME_INLINE void add_row(TileRow<Floats>& sums, const float* from, int64_t width) {
-    TileRow<Floats> padded;
-    if (width < kTileRows) from = (const float*)std::memcpy(std::memset(padded, 0, sizeof padded), from, 4 * width);
-    UNROLLED_FOR (int v = 0; v < kTileVectors; v++) sums[v] += load<Floats>(from + v * kLanes);
+// One vector of a tile's columns. A matrix's last tile may be narrower than the others.
+REAME_INLINE Floats load_part(const float* row, int v, int64_t width) {
+    if (width == kTileRows) return load<Floats>(row + v * kLanes);
+    float padded[kTileRows] = {};
+    std::copy_n(row, width, padded);
+    return load<Floats>(padded + v * kLanes);
 }
 
-REAME_INLINE void store_row(float* to, const TileRow<Floats>& sums, int64_t width) {
-    if (width == kTileRows) {
-        UNROLLED_FOR (int v = 0; v < kTileVectors; v++) store(to + v * kLanes, sums[v]);
-    } else {
-        std::memcpy(to, sums, width * sizeof(float));
-    }
+REAME_INLINE void store_part(float* row, int v, int64_t width, Floats values) {
+    if (width == kTileRows) return store(row + v * kLanes, values);
+    for (int lane = 0; lane < kLanes && v * kLanes + lane < width; lane++) row[v * kLanes + lane] = values[lane];
 }
 
 template <class F>
@@ -68,6 +70,9 @@ class Multiplication {
           team_(team),
           rows_(product.tokens * product.slots),
           blocks_(weights_.columns / F::kColumns),
+          by_rows_(!product.experts && rows_ >= kRowsToDivide * team.threads),
+          groups_(by_rows_ ? team.threads : weights_.experts),
+          panel_ends_(arena.take_own<int32_t>(groups_, team)),
           order_(arena.take_own<int32_t>(rows_, team)),
           expert_ends_(arena.take_own<int32_t>(weights_.experts + 1, team)),
           bundles_(arena.take_own<Bundle>(rows_, team)),
@@ -79,19 +84,31 @@ class Multiplication {
     void run() {
         sort_rows_by_expert();
         const Bundle* const end = make_bundles();
-        const Range mine = team_.my_share(tiles_);
-        queues_[team_.thread].reset(make_panels(end) * (mine.end - mine.begin));
-        Prefetcher{address_of(locate(mine.begin), bundles_->expert), kPrefetchDistance / kCacheLine}.fetch();
+        make_panels(end);
+        const Range tiles = tiles_for(team_.thread);
+        queues_[team_.thread].reset(panels_for(team_.thread).size() * tiles.size());
+        Prefetcher{address_of(locate(tiles.begin), bundles_->expert), kPrefetchDistance / kCacheLine}.fetch();
         quantise(end);
         team_.wait();
         WorkQueue::drain(queues_, team_, [&](int owner, int64_t item) {
-            const Range tiles = share(tiles_, owner, team_.threads);
-            const int64_t count = tiles.end - tiles.begin;
-            multiply_panel(panels_[item / count], locate(tiles.begin + item % count));
+            const Range panels = panels_for(owner), tiles = tiles_for(owner);
+            multiply_panel(panels_[panels.begin + item / tiles.size()], locate(tiles.begin + item % tiles.size()));
         });
     }
 
   private:
+    // Threads divide the tiles, so that each weight is read once, or else the rows.
+    Range tiles_for(int thread) const { return by_rows_ ? Range{0, tiles_} : share(tiles_, thread, team_.threads); }
+
+    Range panels_for(int thread) const {
+        return by_rows_ ? Range{thread ? panel_ends_[thread - 1] : 0, panel_ends_[thread]}
+                        : Range{0, panel_ends_[groups_ - 1]};
+    }
+
+    // Rows come in groups, which share no bundle or panel: one for each thread if they divide the rows, else for each
+    // expert.
+    int64_t group_end(int64_t group) const { return by_rows_ ? share(rows_, group, groups_).end : expert_ends_[group]; }
+
     int32_t expert_of(int64_t row) const {
         if (!product_.experts) return 0;
         return product_.experts[row / product_.slots * product_.expert_token_stride + row % product_.slots];
@@ -107,25 +124,27 @@ class Multiplication {
 
     Bundle* make_bundles() {
         Bundle* next = bundles_;
-        for (int32_t expert = 0, first = 0; expert < weights_.experts; expert++) {
-            while (const int left = expert_ends_[expert] - first) {
-                *next = {expert, first, next_bundle_size(left, kProductRows)};
+        for (int32_t group = 0, first = 0; group < groups_; group++) {
+            while (const int left = group_end(group) - first) {
+                *next = {by_rows_ ? 0 : group, first, next_bundle_size(left, kProductRows)};
                 first += next++->rows;
             }
         }
         return next;
     }
 
-    int64_t make_panels(const Bundle* end) {
+    void make_panels(const Bundle* end) {
         const int64_t most =
             std::clamp<int64_t>(kPanelBytes / (kProductRows * blocks_ * sizeof(InputBlock<F>)), 8, kPanelBundles);
-        int64_t count = 0;
-        for (const Bundle* next = bundles_; next != end;) {
-            const Bundle* const first = next;
-            while (next != end && next->expert == first->expert && next - first < most) next++;
-            panels_[count++] = {first, next};
+        const Bundle* next = bundles_;
+        for (int32_t group = 0, count = 0; group < groups_; panel_ends_[group++] = count) {
+            const auto in_group = [&] { return next != end && next->first < group_end(group); };
+            while (in_group()) {
+                const Bundle* const first = next;
+                while (in_group() && next - first < most) next++;
+                panels_[count++] = {first, next};
+            }
         }
-        return count;
     }
 
     Tile locate(int64_t index) const {
@@ -142,7 +161,7 @@ class Multiplication {
     // Each thread takes the inputs that it is likely to have written. A norm divides its work by rows. Inputs that
     // outnumber the outputs come from another product, which divides its work by columns.
     void quantise(const Bundle* end) {
-        const bool by_rows = rows_ >= team_.threads && weights_.columns <= tiles_ * kTileRows;
+        const bool by_rows = by_rows_ || (rows_ >= team_.threads && weights_.columns <= tiles_ * kTileRows);
         const Range rows = by_rows ? team_.my_share(rows_) : Range{0, rows_};
         const Range blocks = by_rows ? Range{0, blocks_} : team_.my_share(blocks_);
         for (const Bundle* bundle = bundles_; bundle != end; bundle++) {
@@ -151,7 +170,7 @@ class Multiplication {
                 const int64_t row = order_[bundle->first + i];
                 const float* input = product_.inputs + row / product_.slots * product_.input_token_stride +
                                      row % product_.slots * product_.input_slot_stride;
-                quantise_row<F>(input + blocks.begin * F::kColumns, (blocks.end - blocks.begin) * F::kColumns,
+                quantise_row<F>(input + blocks.begin * F::kColumns, blocks.size() * F::kColumns,
                                 inputs_ + bundle->first * blocks_ + blocks.begin * bundle->rows + i, bundle->rows);
             }
         }
@@ -164,10 +183,9 @@ class Multiplication {
         const int32_t* const order = order_ + panel.first->first;
         const auto project = [&](TileRow<Floats>* sums) {
             const Projection& projection = *tile.projection;
-            TileRow<Floats> bias = {};
-            if (projection.bias) add_row(bias, projection.bias + column, width);
-            for (int row = 0; row < rows; row++) {
-                UNROLLED_FOR (int v = 0; v < kTileVectors; v++) sums[row][v] = bias[v];
+            UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
+                const Floats bias = projection.bias ? load_part(projection.bias + column, v, width) : Floats{};
+                for (int row = 0; row < rows; row++) sums[row][v] = bias;
             }
             multiply_tile(address_of(tile, panel.first->expert), panel.first, panel.end, sums);
         };
@@ -177,20 +195,24 @@ class Multiplication {
             tile.projection++;
         }
         float* const outputs = tile.projection->outputs + column;
+        const float* const residual = tile.projection->residual;
         for (int row = 0; row < rows; row++) {
-            __builtin_prefetch(outputs + order[row] * stride, 1);
-            __builtin_prefetch(outputs + order[row] * stride + width - 1, 1);
+            for (int64_t at = order[row] * stride, end = at + width; at < end; at += kCacheLine / sizeof(float)) {
+                __builtin_prefetch(outputs + at, 1);
+                if (residual) __builtin_prefetch(residual + column + at);
+            }
         }
         project(sums);
-        const float* const residual = tile.projection->residual;
         const Activation activation = product_.activation;
         for (int row = 0; row < rows; row++) {
-            if (residual) add_row(sums[row], residual + order[row] * stride + column, width);
+            const int64_t at = order[row] * stride;
             UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
-                if (activation == Activation::swiglu) sums[row][v] *= silu(gates[row][v]);
-                if (activation == Activation::gelu) sums[row][v] = gelu(sums[row][v]);
+                Floats values = sums[row][v];
+                if (residual) values += load_part(residual + column + at, v, width);
+                if (activation == Activation::swiglu) values *= silu(gates[row][v]);
+                if (activation == Activation::gelu) values = gelu(values);
+                store_part(outputs + at, v, width, values);
             }
-            store_row(outputs + order[row] * stride, sums[row], width);
         }
     }
 
@@ -232,6 +254,9 @@ class Multiplication {
     const Weights& weights_;  // the first projection's; all have the same columns and experts
     const Team& team_;
     const int64_t rows_, blocks_;
+    const bool by_rows_;
+    const int64_t groups_;
+    int32_t* const panel_ends_;  // by group
     int32_t* const order_;
     int32_t* const expert_ends_;
     Bundle* const bundles_;

@@ -12,6 +12,8 @@ namespace reame {
 
 struct Range {
     int64_t begin, end;
+
+    int64_t size() const { return end - begin; }
 };
 
 // Part `index` of `total` items, cut into `parts` nearly equal runs.

@@ -44,6 +44,10 @@ void expand_codes(const uint8_t* block, int64_t blocks, Ints* out) {
 template <class Vector>
 using TileRow = Vector[kTileVectors];
 
+// Whether the registers hold a second set of sums beside the partial ones.
+template <int Rows>
+constexpr bool kRoomForSums = !kShortPartials && 2 * Rows * kTileVectors + 6 <= kRegisters;
+
 // Sums the chain of steps from `first` on, and calls finish(row, v, partial sum).
 template <class F, int Rows, Codes From, class Finish>
 REAME_INLINE void sum_chain(const uint8_t* block, const TileRow<Ints>* expanded, const InputBlock<F>* inputs,
@@ -93,7 +97,7 @@ REAME_INLINE void add_small_block(const uint8_t* block, const TileRow<Ints>* exp
             totals[row][v] = in_order(totals[row][v] + widen(partial));
         });
     }
-    make_opaque(sums);
+    if constexpr (!kRoomForSums<Rows>) make_opaque(sums);
     UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
         const Floats scale = F::scale({block, v});
         UNROLLED_FOR (int row = 0; row < Rows; row++) {
@@ -127,7 +131,7 @@ REAME_INLINE void add_totals(Strip strip, const InputBlock<F>* inputs, const Til
     }
 }
 
-// A block of 256 columns: the partial sums need the registers, so multipliers and totals wait in memory.
+// A block of 256 columns: the partial sums need the registers, so the multipliers wait in memory.
 template <class F, int Rows, Codes From>
 REAME_INLINE void add_large_block(const uint8_t* block, const TileRow<Ints>* expanded, const InputBlock<F>* inputs,
                                   Prefetcher& ahead, TileRow<Floats>* sums) {
@@ -143,11 +147,12 @@ REAME_INLINE void add_large_block(const uint8_t* block, const TileRow<Ints>* exp
     for (int64_t pass = 0; pass < kSteps / F::kPassSteps; pass++) {
         UNROLLED_FOR (int step = 0; step < F::kPassSteps; step += InputBlock<F>::kChainSteps) {
             if (step % 8 == 0) ahead.fetch();
-            if constexpr (2 * Rows * kTileVectors > kRegisters - 8) make_opaque(totals);
+            if constexpr (!kRoomForSums<Rows>) make_opaque(totals);
             const Ints* multiplier = multipliers[pass * (F::kPassSteps / F::kGroupSteps) + step / F::kGroupSteps];
-            sum_chain<F, Rows, From>(
-                block, expanded + pass * F::kPassSteps, inputs, pass, step,
-                [&](int row, int v, Ints partial) { totals[row][v] += widen(partial, multiplier[v]); });
+            sum_chain<F, Rows, From>(block, expanded + pass * F::kPassSteps, inputs, pass, step,
+                                     [&](int row, int v, Ints partial) {
+                                         totals[row][v] = in_order(totals[row][v] + widen(partial, multiplier[v]));
+                                     });
         }
     }
     make_opaque(block);
@@ -155,11 +160,21 @@ REAME_INLINE void add_large_block(const uint8_t* block, const TileRow<Ints>* exp
     UNROLLED_FOR (int v = 0; v < kTileVectors; v++) add_totals<F, Rows>({block, v}, inputs, totals, sums);
 }
 
+template <int Rows>
+REAME_INLINE void copy_sums(const TileRow<Floats>* from, TileRow<Floats>* to) {
+    UNROLLED_FOR (int row = 0; row < Rows; row++) {
+        UNROLLED_FOR (int v = 0; v < kTileVectors; v++) to[row][v] = from[row][v];
+    }
+}
+
 // `inputs` holds the rows' first blocks, then their second blocks, and so on.
 template <class F, int Rows, Codes From>
 __attribute__((noinline)) void multiply_blocks(const uint8_t* block, const TileRow<Ints>* expanded,
                                                const InputBlock<F>* inputs, int64_t blocks, Prefetcher ahead,
-                                               TileRow<Floats>* sums) {
+                                               TileRow<Floats>* stored_sums) {
+    constexpr bool kHoldSums = kRoomForSums<Rows> && !F::kHasMultipliers;
+    TileRow<Floats> held[Rows], *sums = kHoldSums ? held : stored_sums;
+    if constexpr (kHoldSums) copy_sums<Rows>(stored_sums, held);
     for (; blocks > 0; blocks--, block += kTileBlockBytes<F>, inputs += Rows) {
         if constexpr (F::kHasMultipliers) {
             add_large_block<F, Rows, From>(block, expanded, inputs, ahead, sums);
@@ -168,6 +183,7 @@ __attribute__((noinline)) void multiply_blocks(const uint8_t* block, const TileR
         }
         if constexpr (From == Codes::expanded) expanded += InputBlock<F>::kSteps;
     }
+    if constexpr (kHoldSums) copy_sums<Rows>(held, stored_sums);
 }
 
 }  // namespace reame

@@ -74,22 +74,28 @@ REAME_INLINE void transpose(Ints* v) {
     }
 }
 
-REAME_INLINE Ints in_order(Ints v) { return v; }
+// The tests replace this where they emulate the CPU.
+#ifndef REAME_AVX512_ASSEMBLY
+#define REAME_AVX512_ASSEMBLY(instruction, sum, a, b) asm(#instruction " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+
+// Left free, the compiler reorders integer sums: it does all the multiplications first, and spills them.
+REAME_INLINE Ints in_order(Ints v) {
+    asm("" : "+v"(v));
+    return v;
+}
+#endif
+
 REAME_INLINE Ints broadcast(const int32_t& word) { return word - Ints{}; }
 REAME_INLINE Ints input_word(const int32_t* words, int index) { return broadcast(words[index]); }
 
 // In assembly, because GCC 12 copies the sum at each use of the intrinsic, and then spills.
-#ifndef REAME_MULTIPLY_ADD
-#define REAME_MULTIPLY_ADD(instruction, sum, a, b) asm(#instruction " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
-#endif
-
 REAME_INLINE Ints dot(Ints partial, Ints codes, Ints inputs) {
-    REAME_MULTIPLY_ADD(vpdpbusd, partial, codes, inputs);
+    REAME_AVX512_ASSEMBLY(vpdpbusd, partial, codes, inputs);
     return partial;
 }
 
 REAME_INLINE Ints dot_shorts(Ints sum, Ints a, Ints b) {
-    REAME_MULTIPLY_ADD(vpdpwssd, sum, a, b);
+    REAME_AVX512_ASSEMBLY(vpdpwssd, sum, a, b);
     return sum;
 }
 

@@ -9,15 +9,13 @@ namespace {
 
 template <class F>
 void pack_strip(const uint8_t* const* rows, size_t at, uint8_t* block, int vector) {
+    Ints words[F::kWords];
     UNROLLED_FOR (int next = 0; next < F::kWords; next += 4) {
         // The last four words overlap the ones before, rather than read past the block.
         const int first = std::min(next, F::kWords - 4);
-        Ints words[4];
-        load_columns(rows, at + F::kWordsAt + 4 * first, words);
-        UNROLLED_FOR (int i = 0; i < 4; i++) {
-            store(block + Strip::word_at(first + i, vector), F::repack(words[i], first + i));
-        }
+        load_columns(rows, at + F::kWordsAt + 4 * first, words + first);
     }
+    UNROLLED_FOR (int i = 0; i < F::kWords; i++) store(block + Strip::word_at(i, vector), F::repack(words, i));
     if constexpr (F::kScaleAt >= 0) {
         uint8_t* scales = block + Strip::halves_at(F::kWords, vector);
         for (int lane = 0; lane < kLanes; lane++) std::memcpy(scales + 2 * lane, rows[lane] + at + F::kScaleAt, 2);

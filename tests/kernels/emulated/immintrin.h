@@ -48,7 +48,8 @@ __attribute__((noinline)) Vector add_products(Vector sums, Vector a, Vector b) {
 }
 #define vpdpbusd add_products<uint8_t, int8_t>
 #define vpdpwssd add_products<int16_t, int16_t>
-#define REAME_MULTIPLY_ADD(instruction, sum, a, b) sum = instruction(sum, a, b)
+#define REAME_AVX512_ASSEMBLY(instruction, sum, a, b) sum = instruction(sum, a, b)
+#define in_order(v) (v)
 
 #define INTRINSIC inline __attribute__((noinline))
 
