@@ -68,6 +68,10 @@ class Database:
             except (sqlite3.Error, TypeError, ValueError, AttributeError) as error:
                 self._disconnect()
                 if not self._is_damaged(error):
+                    # Another connection may have met the same damage, and removed the file first.
+                    gone = not isinstance(error, sqlite3.Error) and not self.path.exists()
+                    if gone or isinstance(error, UnicodeDecodeError):
+                        raise DamagedDatabase(f"{self.path.name} was damaged ({error})") from error
                     raise
                 if not self._durable:
                     for suffix in ("", "-wal", "-shm"):

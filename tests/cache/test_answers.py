@@ -12,6 +12,7 @@ from reame.engine.request import Request
 from reame.errors import BackendError, Cancelled
 from reame.sampling.grammar import Grammar
 from reame.sampling.sampler import Sampling
+from reame.text import formats
 from reame.text.reply import ReplyFormat
 from tests.cache.support import disk_usage, engine_on, server_on, sql, text
 from tests.fakes import FakeBackend
@@ -68,10 +69,11 @@ def test_the_key_covers_every_field_that_can_change_an_answer():
         "ignore_eos": True,
         "min_tokens": 1,
         "max_reasoning_tokens": 1,
-        "grammar": Grammar("start: /a/", None),
+        "grammar": Grammar("start: /a/", None, None),
     }
     sampling = dict.fromkeys((field.name for field in dataclasses.fields(Sampling)), 3) | {"logit_bias": ((1, 1.0),)}
-    form = {"thinking": "open", "tools": {"f": {}}, "single_call": True, "json_answer": True}
+    form = {"thinking": "open", "tools": {"f": {}}, "single_call": True, "json_answer": True, "begun": "a"}
+    form |= {"reasoning": formats.HARMONY, "calls": formats.LLAMA}
     without_effect = {"prediction", "stream", "use_cache", "kind", "owner", "abandoned"}
     # A new field fails here until someone has decided where it belongs.
     assert {field.name for field in dataclasses.fields(Request)} == {*changes, "sampling", "form", *without_effect}

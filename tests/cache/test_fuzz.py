@@ -11,7 +11,7 @@ from reame.cache import block_format, frame
 from reame.cache.answers import AnswerStore
 from reame.cache.folder import CacheFolder
 from reame.cache.keys import Chain
-from reame.cache.saved_sessions import SavedSessions
+from reame.cache.saved_sessions import Save, SavedSessions
 from reame.cache.worker import Worker
 from reame.drafting.archive import Archive
 from reame.errors import InvalidRequest
@@ -96,12 +96,12 @@ def test_damaged_sessions_are_true_or_refused_and_never_removed(tmp_path, caplog
     histories = {f"sess_{number}": [{"role": "user", "content": str(number) * 50}] for number in range(5)}
     with closing(SavedSessions(CacheFolder(tmp_path / "cache", 0))) as saved:
         for name, messages in histories.items():
-            saved.save(name, messages)
+            saved.save(name, Save(messages, False))
     for folder in damaged_copies(tmp_path / "cache", "*.sqlite", caplog):
         with closing(SavedSessions(CacheFolder(folder, 0))) as saved:
             for name, messages in histories.items():
                 with suppress(InvalidRequest):
-                    assert saved.load(name) in (messages, None)
+                    assert saved.load(name) in (Save(messages, False), None)
         assert (folder / "sessions.sqlite").exists()
 
 
