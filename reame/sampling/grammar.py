@@ -25,7 +25,7 @@ MAX_LEXER_STATES = 100_000  # Of about a kilobyte each.
 # A compiled grammar takes up to some hundred times its source's size.
 MAX_KEPT, MAX_KEPT_SOURCE_BYTES = 32, 1 << 20
 # The compiler recurses along references, and would overflow a usual stack. Only what it touches is allocated.
-COMPILER_STACK_BYTES = 512 << 20
+LEAST_STACK, MOST_STACK, STACK_PER_SOURCE_BYTE = 16 << 20, 512 << 20, 4096
 
 T = TypeVar("T")
 _compiler_lock = threading.Lock()
@@ -144,7 +144,9 @@ class GrammarCompiler:
     def compile(self, source: str, writes_json: bool = False) -> Grammar:
         with self._lock:
             grammar = self._kept.get(source)
-        grammar = grammar or _on_large_stack(lambda: self._kept.get(source) or self._compile(source, writes_json))
+        grammar = grammar or _on_large_stack(
+            source, lambda: self._kept.get(source) or self._compile(source, writes_json)
+        )
         with self._lock:
             self._kept[source] = grammar
             self._kept.move_to_end(source)
@@ -174,7 +176,7 @@ def problem_of(source: str) -> str:
     from llguidance import LLMatcher
 
     grammar = LLMatcher.grammar_from_lark(source)
-    return _reason(_on_large_stack(lambda: LLMatcher.validate_grammar(grammar, limits=_limits())))
+    return _reason(_on_large_stack(source, lambda: LLMatcher.validate_grammar(grammar, limits=_limits())))
 
 
 def _limits() -> Any:
@@ -183,10 +185,10 @@ def _limits() -> Any:
     return LLParserLimits(max_items_in_row=MAX_ITEMS_IN_ROW, max_lexer_states=MAX_LEXER_STATES, verbose_errors=False)
 
 
-def _on_large_stack(function: Callable[[], T]) -> T:
+def _on_large_stack(source: str, function: Callable[[], T]) -> T:
     """One at a time, which also bounds the memory that compiling takes."""
     with _compiler_lock, ThreadPoolExecutor(1, "reame-grammar") as thread:
-        usual = threading.stack_size(COMPILER_STACK_BYTES)
+        usual = threading.stack_size(min(MOST_STACK, LEAST_STACK + STACK_PER_SOURCE_BYTE * len(source)))
         try:
             running = thread.submit(function)
         finally:

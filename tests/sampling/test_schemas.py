@@ -2,9 +2,10 @@
 
 import json
 import random
-import resource
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -211,7 +212,8 @@ def fuzz():
             compiled += 1
         except InvalidRequest:
             pass
-    print(compiled, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if sys.platform == "darwin" else 10))
+    # getrusage would count the parent's memory at the fork too.
+    print(compiled, int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) >> 10)
 
 
 def test_no_schema_ends_the_process():
