@@ -50,10 +50,17 @@ REASONING_FORMATS = (
     THINK,
 )
 
-HERMES = ToolFormat("hermes", r'<tool_call>.*\\?"arguments\\?":', "<tool_call>", "</tool_call>", calls.read_json, True)
+HERMES = ToolFormat(
+    "hermes",
+    r'\A(?!.*<tool_calls>).*<tool_call>.*\\?"arguments\\?":',
+    "<tool_call>",
+    "</tool_call>",
+    calls.read_json,
+    True,
+)
 HARMONY_CALLS = ToolFormat(
     "gpt-oss",
-    r"to=functions\.",
+    r"<\|channel\|>commentary",
     "<|channel|>commentary to=functions.",
     "",
     calls.read_json,

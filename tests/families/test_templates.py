@@ -11,6 +11,7 @@ from reame.service import bodies
 from reame.service.messages import plain
 from reame.service.prompter import Prompter
 from reame.text.template import ChatTemplate
+from reame.text.vocab import end_tokens
 from tests.fakes import VOCAB
 
 PARAMETERS = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -42,7 +43,7 @@ class Chats:
             if not matcher.permits(token):
                 return False
             matcher.consume(token)
-        return matcher.permits(self.vocab.controls["<|endoftext|>"].id)
+        return matcher.permits(end_tokens(self.vocab)[0])
 
 
 def chats_on(pinned_models, vocabulary, template):
