@@ -3,14 +3,20 @@ PYTHON ?= python3
 VENV ?= .venv
 MODEL ?= smollm2-360m
 PROMPT ?= In one sentence, what is the capital of France?
+MACHINE ?= $(shell uname -m)
 BIN := $(VENV)/bin
 
-.PHONY: run install test test-clients test-install
+.PHONY: run install wheel test test-clients test-install
 
 run: install
 	$(BIN)/reame run $(MODEL) "$(PROMPT)" </dev/null
 
 install: $(VENV)/installed
+
+# `make wheel MACHINE=aarch64` cross-compiles.
+wheel: $(VENV)/installed-for-wheels
+	rm -f dist/reame-*.whl
+	PYTHON=$(BIN)/python ./build_wheel.sh dist $(MACHINE)
 
 test: $(VENV)/installed-for-tests
 	tests/install_tools.sh
@@ -26,8 +32,9 @@ test: $(VENV)/installed-for-tests
 test-clients: .venv-clients/installed
 	PATH="$(abspath .venv-clients/bin):$$PATH" .venv-clients/bin/pytest tests/clients
 
-# A wheel and a git URL, each installed in a new environment outside the checkout.
-test-install: $(VENV)/installed-for-tests
+# The wheels and a git URL, each installed in a new environment outside the checkout. The ARM64 wheel runs under qemu.
+test-install: $(VENV)/installed-for-tests $(VENV)/installed-for-wheels
+	tests/install_tools.sh
 	$(BIN)/pytest tests/install
 
 $(VENV)/installed: setup.cfg
@@ -37,6 +44,10 @@ $(VENV)/installed: setup.cfg
 
 $(VENV)/installed-for-tests: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable '.[fleet,tables,test]'
+	touch $@
+
+$(VENV)/installed-for-wheels: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[wheel]'
 	touch $@
 
 .venv-clients/installed: setup.cfg tests/clients/requirements.txt
