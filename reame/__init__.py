@@ -1,7 +1,29 @@
 """Reame: an LLM inference server for cheap CPUs.
 
-The public surface is the command line, the config keys and the HTTP routes. In Python it is
-`reame.__version__` and `reame.cli.main`; every other module is internal.
+The public surface is the command line, the config keys and the HTTP routes. In Python it is the names in `__all__`,
+and `reame.cli.main`. Every other module is internal.
 """
 
-__version__ = "0.1.0"
+from typing import TYPE_CHECKING, Any
+
+from reame.errors import InvalidRequest, ReameError
+
+if TYPE_CHECKING:
+    from reame.api import Model, Record, load
+    from reame.service.tasks import Labelled
+
+__version__ = "0.2.0"
+__all__ = ["InvalidRequest", "Labelled", "Model", "ReameError", "Record", "__version__", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    """The rest is imported on first use, so that `import reame` is instant."""
+    if name not in __all__:
+        raise AttributeError(f"module 'reame' has no attribute {name!r}")
+    from reame import api
+
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return __all__

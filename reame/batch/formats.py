@@ -1,47 +1,40 @@
-"""What a kind of input file must provide, and what all kinds ask of a row."""
+"""What a job needs from its input: a table with a prompt, or a file of requests."""
 
-import functools
-import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from reame.errors import InvalidRequest
-from reame.service.replies import Json
+from reame.batch.journal import State
+from reame.service.events import Caller
+from reame.service.service import Service
+from reame.service.tasks import Tokens
 
 
 class Row(NamedTuple):
     line: int
     content: Any  # Plain data: all that makes this row what it is. None for a row that asks nothing.
-    name: str | None = None  # An id that may not repeat.
+    question: str = ""
     text: str = ""  # What the output repeats of the row.
+    name: str | None = None  # An id that may not repeat.
+
+
+class Finished(NamedTuple):
+    state: State
+    result: str  # What the journal keeps, and the writer is given.
+    tokens: Tokens = Tokens()
+    error: str | None = None
+
+
+Groups = Iterator[list[tuple[int, Finished]]]
 
 
 class Format(Protocol):
-    """A result is the text that the journal keeps for a row."""
-
-    heading: str  # What the output begins with.
     facts: dict[str, Any]  # What finished rows depend on, by the name that the user knows it by.
+    unit: str  # What a row's `line` counts.
 
     def rows(self) -> Iterator[Row]: ...
 
-    def request(self, row: Row) -> tuple[str, Json]:
-        """The url and the body."""
+    def answer(self, service: Service, caller: Caller, questions: Sequence[str], wanted: Iterable[int]) -> Groups:
+        """Get ready, then give the wanted rows in groups, as they finish."""
 
-    def success(self, row: Row, reply: Json) -> str: ...
-
-    def failure(self, row: Row, status: int, body: Json) -> str: ...
-
-    def render(self, row: Row, result: str | None) -> str: ...
-
-
-def check_schema(schema: Json) -> None:
-    """Without this, a schema that cannot be enforced would load the model and then fail every row."""
-    if problem := _problem(json.dumps({**schema, "x-guidance": {}})):
-        raise InvalidRequest(f"The schema cannot be compiled: {problem}", "response_format")
-
-
-@functools.lru_cache(maxsize=32)
-def _problem(schema: str) -> str:
-    from llguidance import LLMatcher
-
-    return LLMatcher.validate_grammar(LLMatcher.grammar_from_json_schema(schema))
+    def labels_in(self, result: str) -> Iterable[tuple[str, str]]:
+        """Each label that an answered row was given, after its column's name."""

@@ -1,17 +1,20 @@
-"""One run of a job: answer the rows that need it, keep the output up to date, and say how it went."""
+"""One run of a job: answer the rows that need it, and keep the journal and the output up to date."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing
+import time
+from collections.abc import Callable
+from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
-from reame.batch.formats import Format
-from reame.batch.journal import Journal, State
-from reame.batch.output import Output
-from reame.batch.runner import answer_all
-from reame.batch.worklist import Item, Worklist
+from reame.batch.formats import Finished, Format
+from reame.batch.journal import Entry, Journal, State
+from reame.batch.output import LineOutput, WholeOutput
+from reame.batch.summary import Summary
+from reame.batch.worklist import Worklist
+from reame.service.concurrency import cancelling
+from reame.service.events import Caller
 from reame.service.service import Service
 
 log = logging.getLogger(__name__)
@@ -21,38 +24,62 @@ _FINISHED = (State.ANSWERED, State.CUT_OFF)
 
 
 class BatchJob:
-    def __init__(self, form: Format, worklist: Worklist, journal: Journal, output: Output, limit: int | None) -> None:
+    def __init__(
+        self, form: Format, worklist: Worklist, journal: Journal, output: LineOutput | WholeOutput, limit: int | None
+    ) -> None:
         self._form = form
         self._worklist = worklist
         self._journal = journal
         self._output = output
-        self._limit = limit
-        self._last_wanted = max(position for position, _ in worklist.questions(limit))
-        finished = (position for position, key in worklist.questions() if journal.state(key) in _FINISHED)
-        self._last_finished = max(finished, default=0)
+        self._pending = np.zeros(worklist.length + 1, np.bool_)  # By position.
+        self._first_pending = self._last_finished = 0
+        self.summary = summary = Summary()
+        for number, (position, key) in enumerate(worklist.asking(), 1):
+            state = journal.state(key)
+            if state in _FINISHED:
+                summary.states[state] += 1
+                self._last_finished = position
+            elif limit and number > limit:
+                summary.left += 1
+            else:
+                self._pending[position] = True
+        self.wanted = int(self._pending.sum())
 
-    def tally(self) -> Counter[State | None]:
-        """Of the rows within the limit."""
-        return Counter(self._journal.state(key) for _, key in self._worklist.questions(self._limit))
+    def run(self, service: Service, open_bar: Callable[[], "tqdm[Any]"]) -> None:
+        pending = self._pending
+        # Each row is read before it is answered, so clearing its mark does not disturb this.
+        wanted = (position for position in range(len(pending)) if pending[position])
+        with cancelling(Caller()) as caller:
+            groups = self._form.answer(service, caller, self._worklist.questions, wanted)
+            self.summary.start(time.monotonic())
+            with open_bar() as bar:
+                for group in groups:
+                    self._keep(group, bar)
+                    bar.update(len(group))
 
-    def _pending(self) -> Iterator[Item]:
-        for item in self._worklist.items(through=self._last_wanted):
-            if item.key and self._journal.state(item.key) not in _FINISHED:
-                yield item
+    def _keep(self, group: list[tuple[int, Finished]], bar: "tqdm[Any]") -> None:
+        entries = [Entry(*self._worklist.key_and_line(row), each.state, each.result) for row, each in group]
+        self._journal.record(entries)
+        self._pending[[row for row, _ in group]] = False
+        while self._first_pending < len(self._pending) and not self._pending[self._first_pending]:
+            self._first_pending += 1
+        # A row that is tried again rewrites all that follows it, so the file waits for the last of those.
+        if self._first_pending > self._last_finished:
+            self._output.write_through(self._first_pending - 1)
+        for entry, (_, each) in zip(entries, group, strict=True):
+            self.summary.add(each, time.monotonic())
+            if each.error:
+                self._show_failure(entry.line, each.error, bar)
 
-    def run(self, service: Service, bar: "tqdm[None]") -> None:
-        failed = 0
-        with closing(answer_all(service, self._form, self._pending())) as progress:
-            for finished, first_unfinished in progress:
-                self._journal.record(each.entry for each in finished)
-                # A row that is tried again rewrites all that follows it, so the file waits for the last of those.
-                if first_unfinished and first_unfinished > self._last_finished:
-                    self._output.write_through(first_unfinished - 1)
-                for entry, error in finished:
-                    if error:
-                        failed += 1
-                        bar.set_postfix(failed=failed, refresh=False)
-                        if failed <= FAILURES_SHOWN:
-                            bar.clear()
-                            log.warning("line %d failed: %s", entry.line, error)
-                bar.update(len(finished))
+    def _show_failure(self, line: int, error: str, bar: "tqdm[Any]") -> None:
+        failed = self.summary.states[State.FAILED]
+        bar.set_postfix(failed=failed, refresh=False)
+        if failed <= FAILURES_SHOWN:
+            bar.clear()
+            log.warning("%s %d failed: %s", self._form.unit, line, error)
+
+    def finish(self) -> Summary:
+        self._output.finish()
+        for result in self._journal.answers():
+            self.summary.count(self._form.labels_in(result))
+        return self.summary

@@ -13,7 +13,7 @@ from reame.errors import Conflict
 
 SUFFIX = ".reame"
 APPLICATION_ID = int.from_bytes(b"RmeB", "big")
-VERSION = 1
+VERSION = 2
 _SCHEMA = f"""
 BEGIN;
 PRAGMA application_id = {APPLICATION_ID};
@@ -72,8 +72,11 @@ class Journal:
             self._db.executescript(_SCHEMA)
         elif application != APPLICATION_ID:
             raise foreign
+        elif version == 1:
+            # Its results hold text alone, which is one of the kinds of value that version 2 allows.
+            self._db.execute(f"PRAGMA user_version = {VERSION}")
         elif version != VERSION:
-            raise Conflict(f"{self.path} has version {version}, and this release reads version {VERSION}.")
+            raise Conflict(f"{self.path} has version {version}, and this release reads versions up to {VERSION}.")
         self._db.execute("PRAGMA journal_mode = WAL")
 
     def settings(self) -> dict[str, Any]:
@@ -109,6 +112,9 @@ class Journal:
     def finished(self) -> Iterator[tuple[bytes, int]]:
         """The key of each row that has an answer, and the line where it stood."""
         return self._db.execute("SELECT key, line FROM results WHERE state != ?", [State.FAILED.value])
+
+    def answers(self) -> Iterator[str]:
+        return (result for [result] in self._db.execute("SELECT result FROM results WHERE state = 'answered'"))
 
     def note_written(self, lines: Iterable[bytes]) -> None:
         with self._db:

@@ -8,70 +8,142 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Protocol
 
-from reame.batch.formats import Format
+from blake3 import blake3
+
 from reame.batch.journal import Journal, path_for
 from reame.batch.worklist import Worklist
+from reame.batch.writers.parquet import ParquetWriter
 from reame.errors import Conflict, InvalidRequest, StorageError
 
 log = logging.getLogger(__name__)
 
 ROWS_PER_WRITE = 256
+PARTIAL_SUFFIX = ".reame-partial"
+_MOVE_IT = "Move it away and run again: the finished rows will be written anew from the journal."
 
 
-def check_path(path: Path, source: Path) -> None:
+class LineWriter(Protocol):
+    heading: str
+
+    def render(self, copied: str, result: str | None) -> str: ...
+
+
+def check_path(path: Path, source: Path, overwrite: bool) -> None:
     if str(path) == "-" or (path.exists() and not path.is_file()):
         raise InvalidRequest(f"The output must be a file, so that the job can resume, and {path} is not one.")
     if not path.parent.is_dir():
         raise InvalidRequest(f"There is no folder {path.parent} for the output.")
-    if path.exists() and path.samefile(source):
+    if path.exists() and source.exists() and path.samefile(source):
         raise InvalidRequest(f"{path} is the input. Choose another output.")
-    if path.exists() and path.stat().st_size and not path_for(path).exists():
+    if path.exists() and path.stat().st_size and not path_for(path).exists() and not overwrite:
         raise Conflict(
-            f"{path} exists, and no job's journal ({path_for(path).name}) is beside it. Delete it, or choose another "
-            "output."
+            f"{path} exists, and no job's journal ({path_for(path).name}) is beside it. Add --overwrite, or choose "
+            "another output."
         )
 
 
 @contextmanager
-def open_output(path: Path, journal: Journal, worklist: Worklist, form: Format) -> Iterator["Output"]:
+def open_output(
+    path: Path, journal: Journal, worklist: Worklist, writer: LineWriter | ParquetWriter, overwrite: bool
+) -> Iterator["LineOutput | WholeOutput"]:
+    """Refuses a file that holds anything but this job's own rows, unless it may be overwritten."""
     with closing(io.FileIO(path, "a+")) as file:
         try:
             # The journal has its own lock, but a hard link gives one output a second journal.
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
             raise Conflict(f"Another job is writing {path}. Wait for it, or choose another output.") from error
-        yield Output(path, file, journal, worklist, form)
+        if overwrite:
+            file.truncate(0)
+        if isinstance(writer, ParquetWriter):
+            yield WholeOutput(path, journal, worklist, writer)
+        else:
+            yield LineOutput(path, file, journal, worklist, writer)
 
 
-class Output:
+def _rows(journal: Journal, worklist: Worklist, after: int, through: int) -> Iterator[tuple[str, str | None] | None]:
+    """None for a row with no result yet. Past --limit, empty rows are left out with the rest."""
+    complete = True
+    for _, key, text in worklist.items(after, through):
+        result = journal.result(key) if key else None
+        if key:
+            complete = result is not None
+        yield (text, result) if complete else None
+
+
+class WholeOutput:
+    """Replaced in one step when the job ends, so that it can always be read."""
+
+    def __init__(self, path: Path, journal: Journal, worklist: Worklist, writer: ParquetWriter) -> None:
+        self._path = path.resolve()
+        self._journal = journal
+        self._worklist = worklist
+        self._writer = writer
+        self._check_ownership()
+        if not path.stat().st_size:
+            self.finish()
+
+    def _check_ownership(self) -> None:
+        if self._path.exists() and self._path.stat().st_size and not self._journal.wrote(_digest(self._path)):
+            raise Conflict(f"{self._path} is not as this job wrote it, so it is left alone. {_MOVE_IT}")
+
+    def write_through(self, position: int) -> None:
+        """The journal alone holds the rows until the end."""
+
+    def finish(self) -> None:
+        partial = self._path.with_name(self._path.name + PARTIAL_SUFFIX)
+        try:
+            with partial.open("wb") as file:
+                self._writer.write(file, lambda: _rows(self._journal, self._worklist, 0, self._worklist.length))
+                file.flush()
+                os.fsync(file)
+            self._journal.note_written([_digest(partial)])
+            self._check_ownership()
+            partial.replace(self._path)
+        except OSError as error:
+            raise StorageError(f"Could not write {self._path}: {error.strerror or error}.") from error
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _digest(path: Path) -> bytes:
+    digest = blake3()
+    with path.open("rb") as file:
+        while data := file.read(1 << 20):
+            digest.update(data)
+    return digest.digest()
+
+
+class LineOutput:
     """Starts from the top in every run, and leaves the file as it is for as long as it already says the same."""
 
-    def __init__(self, path: Path, file: io.FileIO, journal: Journal, worklist: Worklist, form: Format) -> None:
+    def __init__(self, path: Path, file: io.FileIO, journal: Journal, worklist: Worklist, writer: LineWriter) -> None:
         self._path = path
         self._file = file
         self._journal = journal
         self._worklist = worklist
-        self._form = form
+        self._writer = writer
         self._position = -1  # Of the last row dealt with. The heading is row 0.
         self._offset = 0
         self._size = os.fstat(file.fileno()).st_size
+        self._check_ownership()
 
-    def check_ownership(self) -> None:
+    def _check_ownership(self) -> None:
         """Every whole line must be one that this job wrote."""
         with self._path.open("rb") as file:
             for number, line in enumerate(file, 1):
                 if self._journal.wrote(line):
                     continue
-                if not line.endswith(b"\n") and (number > 1 or self._opening().startswith(line)):
+                if not line.endswith(b"\n") and (number > 1 or self._first_line().startswith(line)):
                     log.warning("%s ends in a torn line, which is dropped: %r", self._path, line[:200])
                     continue
                 raise Conflict(
-                    f"{self._path}, line {number} is not as this job wrote it, so the file is left alone. Move it "
-                    "away and run again: the finished rows will be written anew from the journal."
+                    f"{self._path}, line {number} is not as this job wrote it, so the file is left alone. {_MOVE_IT}"
                 )
 
-    def _opening(self) -> bytes:
+    def _first_line(self) -> bytes:
         return next(filter(None, self._texts(self._worklist.length)), "").encode()
 
     def write_through(self, position: int) -> None:
@@ -89,15 +161,9 @@ class Output:
 
     def _texts(self, through: int) -> Iterator[str]:
         if self._position < 0:
-            yield self._form.heading
-        complete = True
-        for _, key, row in self._worklist.items(self._position, through):
-            result = key and self._journal.result(key)
-            if key:
-                complete = result is not None
-            # Past --limit, empty rows are left out with the rest.
-            if complete:
-                yield self._form.render(row, result or None)
+            yield self._writer.heading
+        for row in filter(None, _rows(self._journal, self._worklist, self._position, through)):
+            yield self._writer.render(*row)
 
     def _write(self, data: bytes) -> None:
         self._check_undisturbed()

@@ -1,9 +1,13 @@
 """A prompt with {column} in it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from reame.batch.cells import with_newlines
 from reame.errors import InvalidRequest
+from reame.service.tasks import Segments
+
+WHOLE_TEXT = "{text}"
 
 # Braces around a quote or a line break are an example of JSON or code, and name no column.
 _PLACEHOLDER = re.compile(r"""\{ *([^{}"'\s][^{}"\n]*?) *\}""")
@@ -13,6 +17,7 @@ class Prompt:
     """Doubled braces stand for single ones, but the `}}` that ends nested JSON stays as it is."""
 
     def __init__(self, source: str) -> None:
+        self.source = source
         self.columns: list[str] = []
         self._texts = [""]  # What comes before, between and after the columns.
         closers: list[str] = []
@@ -37,7 +42,13 @@ class Prompt:
                 'braces, as in "Summarise: {text}".'
             )
 
-    def fill(self, cells: Mapping[str, str]) -> str:
-        return self._texts[0] + "".join(
-            cells[column] + text for column, text in zip(self.columns, self._texts[1:], strict=True)
-        )
+    @property
+    def wanted(self) -> dict[str, str]:
+        return dict.fromkeys(self.columns, "--prompt")
+
+    def segments(self, row: Sequence[str], places: Mapping[str, int]) -> Segments | None:
+        """None for a row with nothing in the prompt's columns."""
+        segments = [self._texts[0]]
+        for column, text in zip(self.columns, self._texts[1:], strict=True):
+            segments += [with_newlines(row[places[column]]), text]
+        return segments if any(map(str.strip, segments[1::2])) else None

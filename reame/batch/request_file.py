@@ -1,59 +1,68 @@
-"""Read requests in OpenAI's batch format: one JSON object a line."""
+"""Read a file of requests, one JSON object a line: OpenAI's batch format, or another provider's version of it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
+from reame.batch.lines import read_objects
 from reame.errors import InvalidRequest
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
+RESPONSES, MESSAGES, EMBEDDINGS = "/v1/responses", "/v1/messages", "/v1/embeddings"
+URLS = (CHAT, COMPLETIONS, RESPONSES, MESSAGES, EMBEDDINGS)
 EXAMPLE = f'{{"custom_id": "a", "method": "POST", "url": "{CHAT}", "body": {{"messages": [...]}}}}'
 
 
 class BatchRequest(NamedTuple):
     line: int
-    custom_id: str
-    url: str  # CHAT or COMPLETIONS.
+    custom_id: str | int
+    url: str  # One of URLS.
     body: dict[str, Any]
 
 
 class _Line(msgspec.Struct):
-    custom_id: str
-    body: dict[str, Any]
-    url: str = CHAT
-    method: str = "POST"
+    custom_id: str | int
+    body: dict[str, Any] | None = None
+    params: dict[str, Any] | None = None  # Anthropic's name for the body.
+    url: str | None = None
+    method: str | None = None
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    """A text file's lines with their endings, and without a byte order mark."""
-    try:
-        with path.open(encoding=encoding, newline="") as file:
-            if first := file.readline().removeprefix("\ufeff"):
-                yield first
-            yield from file
-    except OSError as error:
-        raise InvalidRequest(f"Could not read {path}: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise InvalidRequest(
-            f"{path} is not {encoding} text ({getattr(error, 'reason', error)}). Save it as UTF-8, or name its "
-            "encoding with --encoding, such as cp1252 or utf-16."
-        ) from error
+def holds_requests(path: Path, encoding: str) -> bool:
+    with suppress(InvalidRequest):
+        for _, _, first in read_objects(path, encoding, EXAMPLE):
+            return "custom_id" in first and isinstance(first.get("body", first.get("params")), dict)
+    return False
 
 
 def read_requests(path: Path, encoding: str = "utf-8") -> Iterator[BatchRequest]:
     """Holds one line at a time. The bodies are not checked, nor whether an id repeats."""
-    for number, text in enumerate(read_lines(path, encoding), 1):
-        if not text.strip():
-            continue
+    for number, _, value in read_objects(path, encoding, EXAMPLE):
         where = f"{path}, line {number}"
         try:
-            line = msgspec.json.decode(text, type=_Line)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            line = msgspec.convert(value, _Line)
+        except msgspec.ValidationError as error:
             raise InvalidRequest(f"{where}: {error}. Each line should be like {EXAMPLE}") from error
-        if line.method.upper() != "POST":
+        if (body := line.params if line.body is None else line.body) is None:
+            raise InvalidRequest(f"{where}: there is no `body`. Each line should be like {EXAMPLE}")
+        if (line.method or "POST").upper() != "POST":
             raise InvalidRequest(f"{where}: the method is {line.method!r}, and should be POST.")
-        if line.url not in (CHAT, COMPLETIONS):
-            raise InvalidRequest(f"{where}: the url is {line.url!r}, and should be {CHAT} or {COMPLETIONS}.")
-        yield BatchRequest(number, line.custom_id, line.url, line.body)
+        yield BatchRequest(number, line.custom_id, _route(line, body, where), body)
+
+
+def _route(line: _Line, body: dict[str, Any], where: str) -> str:
+    """Some providers leave the url out, and others put another version or a host before it."""
+    if line.url is None:
+        if line.body is None:
+            return MESSAGES
+        return (
+            CHAT if "messages" in body else COMPLETIONS if "prompt" in body else EMBEDDINGS if "input" in body else CHAT
+        )
+    path = "/" + line.url.partition("?")[0].strip("/")
+    for url in URLS:
+        if path.endswith(url.removeprefix("/v1")):
+            return url
+    raise InvalidRequest(f"{where}: the url is {line.url!r}, and should be one of {', '.join(URLS)}.")

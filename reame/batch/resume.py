@@ -2,23 +2,35 @@
 
 import logging
 import math
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from reame.batch.journal import Journal
+from reame.batch.journal import Journal, path_for
 from reame.batch.worklist import Worklist
 from reame.errors import Conflict
 
 log = logging.getLogger(__name__)
 
-# The one setting that may change, since raising it is the cure for a cut-off answer.
+# Two settings may change. Raising the limit is the cure for a cut-off answer, and any format can hold the results.
 TOKEN_LIMIT = "--max-tokens"
+OUTPUT_FORMAT = "the output's format"
+
+
+def format_begun_in(output: Path) -> str | None:
+    """A job keeps its output's format. A journal that names none is from when every table was written as CSV."""
+    if not (path_for(output).exists() and output.exists() and output.stat().st_size):
+        return None
+    with closing(Journal(path_for(output))) as journal:
+        kind: str = journal.settings().get(OUTPUT_FORMAT, "csv")
+    return kind
 
 
 def reconcile(journal: Journal, settings: dict[str, Any], worklist: Worklist, source: Path, output: Path) -> None:
-    """Deleting the output is the way to start over. If nothing else has changed, though, no work is thrown away."""
+    """Deleting the output starts a changed job again. If nothing else has changed, though, no work is thrown away."""
     before = journal.settings()
-    changed = sorted(name for name in {*before, *settings} - {TOKEN_LIMIT} if before.get(name) != settings.get(name))
+    names = {*before, *settings} - {TOKEN_LIMIT, OUTPUT_FORMAT}
+    changed = sorted(name for name in names if before.get(name) != settings.get(name))
     objection = None
     if changed and any(journal.finished()):
         objection = f"{' and '.join(changed)} changed after its first rows were answered"
@@ -26,13 +38,13 @@ def reconcile(journal: Journal, settings: dict[str, Any], worklist: Worklist, so
         objection = f"a finished row of {source}, which was on line {gone}, has changed or is gone"
     if objection and output.exists():
         raise Conflict(
-            f"Cannot resume {output}: {objection}. Undo that, choose another output, or delete {output} to start over."
+            f"Cannot resume {output}: {objection}. Undo that, choose another output, or add --overwrite to start over."
         )
     if objection or changed:
         journal.begin(settings, forget=True)
         return
     if not output.exists() and any(journal.finished()):
-        log.warning("restoring %s from %s; delete both to have every row answered anew", output, journal.path.name)
+        log.warning("restoring %s from %s; --overwrite has every row answered anew", output, journal.path.name)
     if (settings[TOKEN_LIMIT] or math.inf) > (before.get(TOKEN_LIMIT) or math.inf):
         journal.reopen_cut_off()
     journal.begin(settings, forget=False)

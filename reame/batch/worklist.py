@@ -1,18 +1,19 @@
 """The checked input, in a temporary database: it takes no memory, and editing the file cannot disturb a running job."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
-
-import msgspec
+from typing import Any, NamedTuple
 
 from reame.batch.formats import Row
 from reame.cache import keys
 from reame.errors import InvalidRequest
 
 _SCHEMA = """
-CREATE TABLE rows (position INTEGER PRIMARY KEY, line INTEGER, key BLOB UNIQUE, name TEXT UNIQUE, row BLOB);
+CREATE TABLE rows (
+    position INTEGER PRIMARY KEY, line INTEGER, key BLOB UNIQUE, name TEXT, question TEXT, text TEXT
+);
+CREATE UNIQUE INDEX names ON rows (name) WHERE name IS NOT NULL;
 """
 DIGEST_BYTES, COPY_BYTES = 16, 4
 
@@ -20,7 +21,7 @@ DIGEST_BYTES, COPY_BYTES = 16, 4
 class Item(NamedTuple):
     position: int  # From 1.
     key: bytes | None  # None if the row asks nothing.
-    row: Row
+    text: str
 
 
 class Worklist:
@@ -30,14 +31,16 @@ class Worklist:
         self.length = 0
         self._db = sqlite3.connect("")
         self._db.executescript(_SCHEMA)
+        self.questions = _Questions(self, self._db)
 
     def fill(self, rows: Iterable[Row], source: Path) -> None:
         for row in rows:
-            if first := self._db.execute("SELECT line FROM rows WHERE name = ?", [row.name]).fetchone():
-                raise InvalidRequest(f"{source}, line {row.line}: the id {row.name!r} is on line {first[0]} too.")
+            if row.name is not None:
+                for [first] in self._db.execute("SELECT line FROM rows WHERE name = ?", [row.name]):
+                    raise InvalidRequest(f"{source}, line {row.line}: the id {row.name!r} is on line {first} too.")
             self.length += 1
-            values = self.length, row.line, self._key(row), row.name, msgspec.json.encode(row)
-            self._db.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", values)
+            values = self.length, row.line, self._key(row), row.name, row.question, row.text
+            self._db.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", values)
         if not self._db.execute("SELECT 1 FROM rows WHERE key IS NOT NULL").fetchone():
             raise InvalidRequest(f"{source} has no rows to answer.")
 
@@ -54,14 +57,30 @@ class Worklist:
         return bool(self._db.execute("SELECT 1 FROM rows WHERE key = ?", [key]).fetchone())
 
     def items(self, after: int = 0, through: int | None = None) -> Iterator[Item]:
-        query = "SELECT position, key, row FROM rows WHERE position > ? AND position <= ? ORDER BY position"
-        for position, key, row in self._db.execute(query, [after, self.length if through is None else through]):
-            yield Item(position, key, msgspec.json.decode(row, type=Row))
+        query = "SELECT position, key, text FROM rows WHERE position > ? AND position <= ? ORDER BY position"
+        return map(Item._make, self._db.execute(query, [after, self.length if through is None else through]))
 
-    def questions(self, limit: int | None = None) -> Iterator[tuple[int, bytes]]:
+    def asking(self) -> Iterator[tuple[int, bytes]]:
         """The position and key of each row that asks something."""
-        query = "SELECT position, key FROM rows NOT INDEXED WHERE key IS NOT NULL ORDER BY position LIMIT ?"
-        return self._db.execute(query, [min(limit or self.length, self.length)])
+        return self._db.execute("SELECT position, key FROM rows NOT INDEXED WHERE key IS NOT NULL ORDER BY position")
+
+    def key_and_line(self, position: int) -> tuple[bytes, int]:
+        key, line = self._db.execute("SELECT key, line FROM rows WHERE position = ?", [position]).fetchone()
+        return key, line
 
     def close(self) -> None:
         self._db.close()
+
+
+class _Questions(Sequence[str]):
+    """By position, read from the disk when asked for."""
+
+    def __init__(self, worklist: Worklist, db: sqlite3.Connection) -> None:
+        self._worklist = worklist
+        self._db = db
+
+    def __len__(self) -> int:
+        return self._worklist.length + 1
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._db.execute("SELECT question FROM rows WHERE position = ?", [position]).fetchone()[0]

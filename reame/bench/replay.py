@@ -91,7 +91,7 @@ def replay(service: Service, requests: Iterable[BatchRequest], variant: Variant)
         try:
             timings.append(_time(service, request, variant))
         except InvalidRequest as error:
-            refused.append(Refusal(request.line, request.custom_id, str(error)))
+            refused.append(Refusal(request.line, str(request.custom_id), str(error)))
     return timings, refused
 
 
@@ -105,7 +105,7 @@ def _time(service: Service, request: BatchRequest, variant: Variant) -> Timing:
     seconds, outcomes = time.perf_counter() - began, envelope.reply.outcomes
     return Timing(
         request.line,
-        request.custom_id,
+        str(request.custom_id),
         min(outcome.first_token_seconds or seconds for outcome in outcomes),  # A stored answer comes all at once.
         seconds,
         sum(outcome.prompt_tokens for outcome in outcomes),

@@ -8,7 +8,7 @@ import select
 import sys
 from contextlib import closing
 
-from reame.cli import exit_codes, options
+from reame.cli import exit_codes, options, task_options
 from reame.cli.printer import Printer, report
 from reame.errors import InvalidRequest
 from reame.protocols.choices import usage_fields
@@ -28,9 +28,14 @@ def run(args: argparse.Namespace) -> int:
     config, fields = options.load_config(args), options.generation_fields(args, temperature=0)
     # The document goes first, so that the next question on it finds it in the cache.
     question = options.decode(os.fsencode(args.text or args.prompt or ""), "The prompt")
-    prompt = "\n\n".join(filter(str.strip, [_piped_input().rstrip(), question]))
+    document = _piped_input().rstrip()
+    prompt = "\n\n".join(filter(str.strip, [document, question]))
     if not prompt:
         raise InvalidRequest("There is no prompt. Give one, pipe one in, or run in a terminal to chat.")
+    if task_options.given(args):
+        from reame.cli import one_task
+
+        return one_task.run(args, config, fields, document, question)
     messages = [*options.opening_messages(args), {"role": "user", "content": prompt}]
     fields |= {"messages": messages, "min_consensus": args.min_consensus, "stream": not args.json}
     body = bodies.parse(fields, bodies.Chat)

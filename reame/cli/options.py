@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from reame import config
+from reame.batch.readers.table import Layout
 from reame.errors import InvalidRequest
-from reame.service import bodies
+from reame.service import bodies, structured
 
 _KEYS = {"model": "model.path", "cache_dir": "cache.directory", "host": "server.host", "port": "server.port"}
 
@@ -50,13 +51,20 @@ def read_schema(path: Path) -> dict[str, Any]:
     return schema
 
 
+def layout(args: argparse.Namespace) -> Layout:
+    return Layout(args.encoding, args.delimiter, args.header_line, args.sheet)
+
+
 def opening_messages(args: argparse.Namespace) -> list[dict[str, Any]]:
     return [{"role": "system", "content": args.system}] if args.system else []
 
 
 def generation_fields(args: argparse.Namespace, temperature: float) -> dict[str, Any]:
     """A chat body without its messages, checked before the model loads."""
+    effort, budget = args.reasoning or (None, None)
     fields = {
+        "reasoning_effort": effort,
+        "thinking_token_budget": budget,
         "temperature": temperature if args.temp is None else args.temp,
         "max_tokens": args.max_tokens,
         "seed": args.seed,
@@ -66,5 +74,5 @@ def generation_fields(args: argparse.Namespace, temperature: float) -> dict[str,
     }
     if args.vote_on and (args.best_of or 1) < 2:
         raise InvalidRequest("--vote-on needs --best-of 2 or more.")
-    bodies.parse(fields, bodies.Warm)
+    structured.check(bodies.parse(fields, bodies.Warm))
     return {name: value for name, value in fields.items() if value is not None}

@@ -10,7 +10,7 @@ from reame.service.reply import Reply
 _CONTROL_CHARACTERS = dict.fromkeys({*range(32), *range(127, 160)} - {ord("\n"), ord("\t")})
 
 
-def _write(stream: TextIO, text: str) -> None:
+def write(stream: TextIO, text: str) -> None:
     print(text.translate(_CONTROL_CHARACTERS) if stream and stream.isatty() else text, end="", file=stream, flush=True)
 
 
@@ -21,12 +21,12 @@ class Printer:
     def show(self, reply: Reply) -> None:
         for event in reply.events():
             if isinstance(event, Reasoning) and sys.stderr.isatty():
-                _write(sys.stderr, event.text)
+                write(sys.stderr, event.text)
             elif isinstance(event, Text):
                 self.content += event.text
-                _write(sys.stdout, event.text)
+                write(sys.stdout, event.text)
         if not self.content.endswith("\n"):
-            _write(sys.stdout, "\n")
+            write(sys.stdout, "\n")
 
 
 def report(finish_reason: str | None, extras: dict[str, Any], best_of: int | None) -> int:

@@ -3,10 +3,11 @@
 import argparse
 import sys
 
+from reame.cli import task_options
 from reame.errors import InvalidRequest
 
-_ONE_ANSWER = ("text", "prompt", "json", "min_consensus")
-_ANY_ANSWER = ("system", "schema", "max_tokens", "temp", "seed", "best_of", "vote_on")
+_ONE_ANSWER = ("text", "prompt", "json", "min_consensus", *task_options.ALL)
+_ANY_ANSWER = ("system", "schema", "max_tokens", "temp", "seed", "reasoning", "best_of", "vote_on")
 
 
 def run(args: argparse.Namespace) -> int:

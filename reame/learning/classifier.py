@@ -1,7 +1,8 @@
 """A linear classifier on embeddings, with confidences calibrated by cross-validation."""
 
+import functools
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,7 +58,8 @@ def _fit(vectors: Vectors, labels: Labels, names: Vectors) -> Classifier:
     from sklearn.exceptions import ConvergenceWarning  # type: ignore[import-untyped]
     from sklearn.linear_model import LogisticRegression  # type: ignore[import-untyped]
 
-    with warnings.catch_warnings():
+    # These products are too small for threads, which would only spin against the model's.
+    with warnings.catch_warnings(), _thread_pools().limit(limits=1):
         warnings.simplefilter("ignore", ConvergenceWarning)  # Whatever was fitted is measured before it is trusted.
         warnings.filterwarnings("ignore", "The number of unique classes")
         fitted = LogisticRegression(C=INVERSE_REGULARIZATION).fit(
@@ -67,6 +69,13 @@ def _fit(vectors: Vectors, labels: Labels, names: Vectors) -> Classifier:
     missing = len(names) - len(fitted.coef_)
     weights, biases = np.pad(fitted.coef_, ((missing, 0), (0, 0))), np.pad(fitted.intercept_, (missing, 0))
     return Classifier(weights.astype(np.float32), biases.astype(np.float32))
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
+
+    return ThreadpoolController()
 
 
 def _most_likely(logits: NDArray[np.float32]) -> Predictions:

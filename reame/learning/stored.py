@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from reame.arrays import Logits
 from reame.learning.agreement import Rule
 from reame.learning.classifier import Classifier
 from reame.learning.routing import Comparison
@@ -24,6 +25,15 @@ def _dump(**arrays: Any) -> bytes:
 def _load(data: bytes) -> dict[str, Any]:
     with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
         return dict(arrays)
+
+
+def dump_bias(offsets: Logits) -> bytes:
+    return _dump(offsets=offsets)
+
+
+def load_bias(data: bytes) -> Logits:
+    offsets: Logits = _load(data)["offsets"]
+    return offsets
 
 
 def dump_routing(classifier: Classifier, comparison: Comparison, accuracy: float) -> bytes:

@@ -1,1 +1,1 @@
-"""Wire protocols. Each module owns one protocol's parsing, envelope, stream framing and errors."""
+"""Wire protocols. Each module or package owns one protocol's parsing, envelope, stream framing and errors."""

@@ -4,13 +4,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from reame.errors import InvalidRequest, ReameError
 from reame.service import bodies
+from reame.service.concurrency import cancelling, in_order
 from reame.service.events import Caller, Json
 from reame.service.label_job import LabelJob
 from reame.service.labels import described, examples_from
 from reame.service.service import Service
-from reame.service.tasks import Labelled, LabelTask
+from reame.service.tasks import LabelTask
 
 MAX_INPUTS = 50_000
 # Read as a chat request reads them.
@@ -36,9 +36,11 @@ def create(service: Service, fields: Any, caller: Caller) -> Json:
         described(body.labels), body.instructions, examples, body.multi, body.answer_with, body.shortcut, options
     )
     findings: list[str] = []
-    with LabelJob(service, task, caller, findings.append) as job:
+    with cancelling(caller) as until_done:
+        job = LabelJob(service, task, until_done, findings.append)
         # One text at a time is a stream, which a shortcut can only monitor.
-        results = [job.classify_one(body.input)] if isinstance(body.input, str) else _all(job, body.input)
+        texts = body.input
+        results = [job.classify_one(texts)] if isinstance(texts, str) else in_order(job.classify(texts), "input")
     data = [
         {"index": index, "label": each.label, "confidence": each.confidence, "answered_by": each.answered_by}
         | ({} if each.consensus is None else {"consensus": each.consensus})
@@ -52,15 +54,3 @@ def create(service: Service, fields: Any, caller: Caller) -> Json:
         "prompt_tokens_details": {"cached_tokens": cached},
     }
     return {"object": "list", "model": service.runtime.name, "data": data, "usage": usage, "reame": {"notes": findings}}
-
-
-def _all(job: LabelJob, texts: list[str]) -> list[Labelled]:
-    results = {}
-    for group in job.classify(texts):
-        for index, result in group:
-            if isinstance(result, InvalidRequest):
-                raise InvalidRequest(f"input[{index}]: {result}", "input", result.code) from result
-            if isinstance(result, ReameError):
-                raise result
-            results[index] = result
-    return [results[index] for index in range(len(texts))]

@@ -1,4 +1,4 @@
-"""Routes that read a prompt and answer nothing: vLLM's /tokenize and our own /v1/warm."""
+"""Routes that read a prompt and answer nothing: vLLM's tokenizer routes, and our own /v1/warm."""
 
 from typing import Any
 
@@ -18,9 +18,22 @@ def tokenize(service: Service, fields: Any, caller: Caller) -> Json:
     body = bodies.parse(fields, bodies.Tokenize)
     text = body.content if body.prompt is None else body.prompt
     if text is not None:
-        tokens = service.prompter.raw(text)
+        tokens = service.prompter.raw(text) if body.add_special_tokens else service.engine.vocab.tokenize(text, True)
     elif body.messages:
-        tokens = service.prompter.chat_tokens(bodies.parse(fields, bodies.Chat), [*map(plain, body.messages)])
+        tokens = service.prompt_of(bodies.parse(fields, bodies.Chat), [*map(plain, body.messages)], caller)
     else:
         raise InvalidRequest("Give prompt or messages.", "prompt")
     return {"tokens": tokens, "count": len(tokens), "max_model_len": service.engine.context_limit}
+
+
+def detokenize(service: Service, fields: Any, caller: Caller) -> Json:
+    tokens, size = bodies.parse(fields, bodies.Detokenize).tokens, service.engine.vocab.size
+    if not all(0 <= token < size for token in tokens):
+        raise InvalidRequest(f"tokens has an id outside this model's vocabulary of {size}.", "tokens")
+    return {"prompt": service.text_of(tokens)}
+
+
+def tokenizer_info(service: Service, fields: Any, caller: Caller) -> Json:
+    vocab, template = service.engine.vocab, service.runtime.template
+    bos, eos = (None if token is None else service.text_of([token]) for token in (vocab.bos, vocab.eos))
+    return {"bos_token": bos, "eos_token": eos, "chat_template": template and template.source}

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
@@ -53,11 +53,20 @@ class _Node:
 
 
 class LabelSet:
-    def __init__(self, vocab: Vocab, labels: Sequence[str], multi: bool) -> None:
-        self.source = json.dumps({"labels": labels, "multi": multi})
+    def __init__(self, vocab: Vocab, labels: Sequence[str], multi: bool, lead: str = "") -> None:
+        """`lead` is written before the answer: the space after a prompt that ends in a colon."""
+        self.source = json.dumps({"labels": labels, "multi": multi, "lead": lead})
         self.vocab = vocab
         self._labels = labels
-        self.start = _Node(self._list_starts() if multi else [self._alone(label) for label in labels])
+        self._lead = lead
+        self.start = self.first_choice = _Node(self._list_starts() if multi else [*map(self._alone, labels)])
+        while len(self.first_choice.children) == 1:
+            [self.first_choice] = self.first_choice.children.values()
+
+    @property
+    def first_choice_shares(self) -> list[float]:
+        """For each token that is allowed there, the share of the labels that it leads to."""
+        return [len(child.paths) / len(self.first_choice.paths) for child in self.first_choice.children.values()]
 
     def matcher(self) -> "LabelMatcher":
         return LabelMatcher(self, self.start)
@@ -71,18 +80,20 @@ class LabelSet:
         return _Node(self._list_items(listed), 0, listed)
 
     def _alone(self, label: str) -> _Path:
-        tokens, ends = self._tokens(label), end_tokens(self.vocab)
+        tokens, ends = self._tokens(self._lead + label), end_tokens(self.vocab)
+        first = int(self.vocab.piece(tokens[0]).isspace())
         # The end is asked for only where a label begins another, as `card` does `card_lost`.
-        synonyms = {0: self._first_tokens(label), len(tokens): {*ends, self._tokens("\n")[0]}}
-        return _Path([*tokens, ends[0]], label, synonyms)
+        synonyms = {first: self._first_tokens(label), len(tokens): {*ends, self._tokens("\n")[0]}}
+        return _Path([*tokens, ends[0]], self._lead + label, synonyms)
 
     def _list_starts(self) -> list[_Path]:
-        opening = self._tokens('["')
+        text, empty = f'{self._lead}["', f"{self._lead}[]"
+        opening = self._tokens(text)
         items = [
-            _Path(opening + path.tokens, '["' + path.text, {len(opening): path.synonyms[0]}, path.listed)
+            _Path(opening + path.tokens, text + path.text, {len(opening): path.synonyms[0]}, path.listed)
             for path in self._list_items(frozenset())
         ]
-        return [_Path(self._tokens("[]"), "[]", {}), *items]
+        return [_Path(self._tokens(empty), empty, {}), *items]
 
     def _list_items(self, listed: frozenset[str]) -> list[_Path]:
         is_last = len(listed) + 1 == len(self._labels)
@@ -113,12 +124,14 @@ class LabelSet:
 
 
 class LabelMatcher:
-    def __init__(self, labels: LabelSet, node: _Node) -> None:
+    def __init__(self, labels: LabelSet, node: _Node, adjust: Callable[[Logits], Logits] | None = None) -> None:
+        """`adjust` may change the logits of the tokens that are allowed at the first choice."""
         self._labels = labels
         self._node = node
+        self._adjust = adjust
 
     def copy(self) -> "LabelMatcher":
-        return LabelMatcher(self._labels, self._node)
+        return LabelMatcher(self._labels, self._node, self._adjust)
 
     @property
     def finished(self) -> bool:
@@ -146,6 +159,8 @@ class LabelMatcher:
         allowed = np.full_like(logits, -np.inf)
         allowed[tokens] = logits[tokens]
         np.logaddexp.at(allowed, meant, logits[synonyms])
+        if self._adjust and self._node is self._labels.first_choice:
+            allowed[tokens] = self._adjust(allowed[tokens])
         return allowed
 
     def permits(self, token: int) -> bool:

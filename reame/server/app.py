@@ -12,7 +12,18 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from reame.config import ServerConfig
 from reame.errors import NotFound
-from reame.protocols import chat_completions, classify, completions, embeddings, failures, models, prompts, sessions
+from reame.protocols import (
+    anthropic,
+    chat_completions,
+    classify,
+    completions,
+    embeddings,
+    failures,
+    models,
+    prompts,
+    responses,
+    sessions,
+)
 from reame.protocols.wire import Envelope
 from reame.server import status_page
 from reame.server.auth import AccessCheck
@@ -38,12 +49,18 @@ class Route(NamedTuple):
 ROUTES = (
     Route("POST", "/v1/chat/completions", chat_completions.create),
     Route("POST", "/v1/completions", completions.create),
+    Route("POST", "/v1/responses", responses.create),
+    Route("DELETE", "/v1/responses/{id}", responses.delete),
+    Route("POST", "/v1/messages", anthropic.create, anthropic.describe_error),
+    Route("POST", "/v1/messages/count_tokens", anthropic.count_tokens, anthropic.describe_error),
     Route("POST", "/v1/classify", classify.create),
     Route("POST", "/v1/embeddings", embeddings.create),
     Route("GET", "/v1/models", models.listing),
     Route("GET", "/v1/models/{name:path}", models.get),
     Route("POST", "/v1/warm", prompts.warm),
     Route("POST", "/tokenize", prompts.tokenize),
+    Route("POST", "/detokenize", prompts.detokenize),
+    Route("GET", "/tokenizer_info", prompts.tokenizer_info),
     Route("POST", "/v1/sessions", sessions.create),
     Route("GET", "/v1/sessions", sessions.listing),
     Route("GET", "/v1/sessions/{id}", sessions.get),

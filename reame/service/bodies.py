@@ -178,6 +178,11 @@ class Tokenize(Struct):
     prompt: str | None = None
     content: str | None = None  # llama-server's name for it.
     messages: Messages = []
+    add_special_tokens: bool = True
+
+
+class Detokenize(Struct):
+    tokens: list[int]
 
 
 class NewSession(Struct):
@@ -207,13 +212,17 @@ def depth(value: Any) -> int:
     return found
 
 
-def parse(body: Any, kind: type[T]) -> T:
+def given_fields(body: Any) -> dict[str, Any]:
     """A null means the same as a missing field."""
     if not isinstance(body, dict):
         raise InvalidRequest("The body must be a JSON object.")
     if depth(body) > MAX_DEPTH:
         raise InvalidRequest(f"The body's JSON has more than {MAX_DEPTH} brackets, one inside another.")
-    fields = {name: value for name, value in body.items() if value is not None}
+    return {name: value for name, value in body.items() if value is not None}
+
+
+def parse(body: Any, kind: type[T]) -> T:
+    fields = given_fields(body)
     for name in fields.keys() & UNSUPPORTED.keys():
         if fields[name] not in UNSUPPORTED[name]:
             raise InvalidRequest(f"Reame does not support `{name}`.", name, "unsupported_parameter")

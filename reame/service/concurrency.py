@@ -1,46 +1,98 @@
 """Keep the model busy with many texts at once."""
 
-from collections.abc import Callable, Generator, Iterable
+import logging
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
+from threading import Event
 from typing import TypeVar
 
-from reame.errors import Cancelled, ReameError, Unavailable
+from reame.errors import BackendError, Cancelled, InvalidRequest, ReameError, Unavailable
+from reame.service.events import Caller
 
-T = TypeVar("T")
+log = logging.getLogger(__name__)
+
 R = TypeVar("R")
 
+# Rows are sorted in windows, which start small so that a job shows its first rows soon.
+FIRST_WINDOW, LARGEST_WINDOW = 32, 4096
+WINDOW_CHARACTERS = 4 << 20
 
-def map_unordered(
-    function: Callable[[T], R], items: Iterable[T], width: int
-) -> Generator[tuple[int, R | ReameError], None, None]:
-    """Each item's index and result, as they finish. An item's own error is its result.
 
-    `items` is read on the calling thread, `width` ahead. Closing does not wait: cancel running calls by their `Caller`.
+@contextmanager
+def cancelling(caller: Caller) -> Iterator[Caller]:
+    """A caller whose requests are cancelled when the block ends."""
+    ended = Event()
+    try:
+        yield replace(caller, abandoned=lambda: ended.is_set() or caller.abandoned())
+    finally:
+        ended.set()
+
+
+def map_rows(
+    function: Callable[[str], R], texts: Sequence[str], rows: Iterable[int], width: int
+) -> Generator[list[tuple[int, R | ReameError]], None, None]:
+    """Rows with their results, in groups as they finish. A row's own error is its result.
+
+    `texts` is read on the calling thread. Closing does not wait: cancel running calls by their `Caller`.
     """
-    numbered = enumerate(items)
+    waiting = _shared_prefixes_together(texts, iter(rows))
     running: dict[Future[R], int] = {}
     pool = ThreadPoolExecutor(width, "reame-row")
 
     def top_up() -> None:
-        for index, item in islice(numbered, width - len(running)):
-            running[pool.submit(function, item)] = index
+        for text, row in islice(waiting, width - len(running)):
+            running[pool.submit(function, text)] = row
 
     try:
         top_up()
         while running:
             finished = [(running.pop(future), future) for future in wait(running, return_when=FIRST_COMPLETED).done]
             top_up()
-            for index, future in finished:
-                yield index, _result(future)
+            yield [(row, result_of(future)) for row, future in finished]
     finally:
         pool.shutdown(wait=False)
 
 
-def _result(future: Future[R]) -> R | ReameError:
+def in_order(
+    groups: Iterable[list[tuple[int, R | ReameError]]], name: str, on_progress: Callable[[int], object] = bool
+) -> list[R]:
+    """Every row's result. The first failure is raised, with the row's index after the `name` of their list."""
+    results = {}
+    for group in groups:
+        for index, result in group:
+            if isinstance(result, InvalidRequest):
+                raise InvalidRequest(f"{name}[{index}]: {result}", name, result.code) from result
+            if isinstance(result, ReameError):
+                raise result
+            results[index] = result
+        on_progress(len(group))
+    return [results[index] for index in range(len(results))]
+
+
+def _shared_prefixes_together(texts: Sequence[str], rows: Iterator[int]) -> Iterator[tuple[str, int]]:
+    size = FIRST_WINDOW
+    while True:
+        window, characters = [], 0
+        for row in islice(rows, size):
+            window.append((texts[row], row))
+            if (characters := characters + len(window[-1][0])) > WINDOW_CHARACTERS:
+                break
+        if not window:
+            return
+        yield from sorted(window)
+        size = min(2 * size, LARGEST_WINDOW)
+
+
+def result_of(future: Future[R]) -> R | ReameError:
     try:
         return future.result()
     except (Cancelled, Unavailable):
-        raise  # No fault of the item's.
+        raise  # No fault of the row's.
     except ReameError as error:
         return error
+    except Exception:
+        log.exception("unexpected failure")
+        return BackendError("An internal error occurred. The log has the details.")

@@ -35,22 +35,31 @@ def model_for(service: "Service", body: bodies.Chat, messages: list[Message], ca
     return LabelModel(service, checked(task), body, caller, [each for each in messages if each["role"] != "system"])
 
 
-def answer(service: "Service", body: bodies.Chat, messages: list[Message], caller: Caller) -> Reply:
-    *before, last = messages
-    if last["role"] != "user":
+def _split(messages: list[Message]) -> tuple[list[Message], str]:
+    if messages[-1]["role"] != "user":
         raise InvalidRequest("With `labels`, the last message is the user's text to label.", "messages")
+    return messages[:-1], messages[-1]["content"]
+
+
+def prompt(service: "Service", body: bodies.Chat, messages: list[Message], caller: Caller) -> list[int]:
+    before, text = _split(messages)
+    return model_for(service, body, before, caller).request(text).prompt
+
+
+def answer(service: "Service", body: bodies.Chat, messages: list[Message], caller: Caller) -> Reply:
+    before, text = _split(messages)
     model, row = model_for(service, body, before, caller), None
     if body.shortcut is not None:
         for name, is_set in (("n", body.n > 1), ("logprobs", body.logprobs), ("session_id", body.session_id)):
             if is_set:
                 raise InvalidRequest(f"The shortcut does not go with `{name}`.", "shortcut")
-        row = StreamRow(model, body.shortcut, last["content"])
+        row = StreamRow(model, body.shortcut, text)
         if found := row.answer:
             service.rows_answered.update(["classifier"])
             return ReadyReply(
                 [str(found.label)], Usage(), {"answered_by": "classifier", "confidence": found.confidence}
             )
-    reply = model.start(last["content"])
+    reply = model.start(text)
     reply.on_finish.append(lambda _: service.rows_answered.update(["model"]))
     if row:
         reply.on_finish.append(lambda choice: row.learn(choice.text))

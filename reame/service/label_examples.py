@@ -1,6 +1,7 @@
 """Learn a label job from the user's examples, and measure when to trust what was learnt."""
 
 from collections import Counter
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,8 @@ import numpy as np
 from reame.learning import routing, stored
 from reame.learning.classifier import Classifier, Labels, train
 from reame.learning.routing import ALL_ROWS, MIN_EVIDENCE, NO_ROWS, Comparison
-from reame.learning.training_set import NO_ANSWER
-from reame.service.concurrency import map_unordered
+from reame.service.concurrency import map_rows
 from reame.service.label_model import LabelModel
-from reame.service.tasks import Labelled
 
 
 class Routing(NamedTuple):
@@ -59,11 +58,8 @@ def _learn(model: LabelModel, examples: dict[str, int], shown: set[str], forced:
     classifier, held_out = train(vectors[fits], truth, model.embed_names())
 
     def ask(rows: Labels) -> Labels:
-        answers = np.full(len(rows), NO_ANSWER, np.intp)
-        for place, result in map_unordered(model.ask, [texts[row] for row in rows], model.service.width):
-            if isinstance(result, Labelled):
-                answers[place] = model.labels.index(str(result.label))
-        return answers
+        results = dict(chain.from_iterable(map_rows(model.ask, texts, rows.tolist(), model.service.width)))
+        return np.array([model.place_of(results[row]) for row in rows.tolist()], np.intp)
 
     candidates = np.flatnonzero([text not in shown for text in texts])
     comparison = Comparison(ALL_ROWS, 0, 0, 0) if forced else routing.compare(held_out, truth, candidates, ask)

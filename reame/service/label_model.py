@@ -2,20 +2,24 @@
 
 import json
 import math
+import threading
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
 
 from reame.cache import keys
 from reame.cache.learnt import LearntStore
-from reame.engine.request import BEHAVIOUR_VERSION, Outcome
-from reame.errors import InvalidRequest
+from reame.engine.request import BEHAVIOUR_VERSION, Outcome, Request
+from reame.errors import InvalidRequest, ReameError
 from reame.learning import stored
 from reame.learning.classifier import Vectors
-from reame.service import bodies
+from reame.learning.training_set import NO_ANSWER
+from reame.service import bodies, label_bias
 from reame.service.events import Caller, Json
 from reame.service.label_prompt import LabelPrompt
 from reame.service.labels import in_words
@@ -27,7 +31,10 @@ if TYPE_CHECKING:
     from reame.service.service import Service
 
 # Fields that shape the answer in another way, or that could leave it short of a label.
-_NOT_WITH_LABELS = ("guided_json", "guided_regex", "guided_choice", "tools", "quote", "stop", "vote_on")
+_NOT_WITH_LABELS = (
+    *("guided_json", "guided_regex", "guided_choice", "tools", "quote", "vote_on"),
+    *("stop", "ignore_eos", "min_tokens", "continue_final_message"),
+)
 
 
 class LabelModel:
@@ -45,17 +52,52 @@ class LabelModel:
         self._body = body
         self._caller = caller
         self._earlier = earlier
+        self._known_bias: label_bias.Bias | None = None
+        self._measuring = threading.Lock()
+
+    def request(self, text: str) -> Request:
+        return self.prompt.request(self._body, [*self._earlier, {"role": "user", "content": text}])
 
     def start(self, text: str) -> Reply:
-        request = self.prompt.request(self._body, [*self._earlier, {"role": "user", "content": text}])
-        return self.service.start([request], self._body, self._caller, _with_confidence)
+        request = self.request(text)
+        if request.grammar is self.prompt.labels and not self.task.multi:
+            offsets = self._bias().offsets
+            request = replace(request, grammar=label_bias.Adjusted(self.prompt.labels, lambda logits: logits + offsets))
+        return self.service.start(
+            [request], self._body, self._caller, partial(_bare, request, self.prompt.answer_start)
+        )
+
+    def _bias(self) -> label_bias.Bias:
+        with self._measuring:
+            if not self._known_bias:
+                scope = self.service.scope_of(self._body, self._caller)
+                asking = self.service.engine.stores.model_digest.hex(), self.request("").prompt, self.labels
+                name = keys.digest("bias", stored.VERSION, BEHAVIOUR_VERSION, scope, asking)
+                find = partial(self._find_bias, name)
+                self._known_bias = self.service.learnt_jobs.shared(name, find) if self.shares else find()
+            return self._known_bias
+
+    def _find_bias(self, name: bytes) -> label_bias.Bias:
+        if self.store and (data := self.store.get(name)):
+            return label_bias.Bias(stored.load_bias(data))
+        bias = label_bias.measure(
+            self.prompt.labels,
+            [*map(in_words, self.labels)],
+            self.request,
+            lambda request: self.service.start([request], self._body, self._caller),
+        )
+        if self.store:
+            self.store.put(name, stored.dump_bias(bias.offsets))
+        return bias
 
     def ask(self, text: str) -> Labelled:
         with closing(self.start(text)) as reply:
             [choice], usage, extras = reply.result()
         label = json.loads(choice.text) if self.task.multi else choice.text
-        tokens = Tokens(usage.prompt, usage.cached, usage.completion)
-        return Labelled(label, extras["confidence"], "model", extras.get("consensus"), tokens)
+        return Labelled(label, extras["confidence"], "model", extras.get("consensus"), Tokens.of(usage))
+
+    def place_of(self, result: Labelled | ReameError) -> int:
+        return self.labels.index(str(result.label)) if isinstance(result, Labelled) else NO_ANSWER
 
     def embed(self, texts: Iterable[str]) -> Vectors:
         """Zeros for a text that is too long."""
@@ -77,9 +119,9 @@ class LabelModel:
     @cached_property
     def _identity(self) -> str:
         service = self.service
-        request = self.prompt.request(self._body, [*self._earlier, {"role": "user", "content": ""}])
+        request = self.request("")
         models = service.engine.stores.model_digest.hex(), service.embedder.identity.hex()
-        asking = request.prompt, repr(request.sampling), request.n, self.labels
+        asking = request.prompt, repr(request.sampling), request.n, request.max_reasoning_tokens, self.labels
         examples = [(example.text, example.answer) for example in self.task.examples]
         scope = service.scope_of(self._body, self._caller)
         return keys.digest(stored.VERSION, BEHAVIOUR_VERSION, scope, models, asking, examples).hex()
@@ -93,10 +135,18 @@ def _refuse_other_forms(body: bodies.Chat) -> None:
         raise InvalidRequest(f"Labels do not go with `{others[0]}`: the answer is the label alone.", others[0])
 
 
-def _with_confidence(outcome: Outcome, extras: Json) -> Outcome:
-    choices = outcome.answer.choices
-    if any(choice.finish_reason != "stop" for choice in choices):
-        raise InvalidRequest("The token limit cut the label off. Raise it, or leave it out.", "max_tokens")
-    confidence = [math.prod(token.probability for token in choice.probabilities) for choice in choices]
+def _bare(request: Request, answer_start: str, outcome: Outcome, extras: Json) -> Outcome:
+    """Take our own wording out of each answer, and add its confidence."""
+    choices, confidence = [], []
+    for choice in outcome.answer.choices:
+        if choice.finish_reason != "stop":
+            raise InvalidRequest("The token limit cut the label off. Raise it, or leave it out.", "max_tokens")
+        thought, answer = "", choice.text
+        if request.form.thinking == "open":
+            start = answer.index(answer_start, answer.index(request.form.reasoning.close))
+            thought, answer = answer[:start], answer[start + len(answer_start) :]
+        first_byte = len(thought.encode())
+        confidence.append(math.prod(each.probability for each in choice.probabilities if each.span[0] >= first_byte))
+        choices.append(msgspec.structs.replace(choice, text=thought + answer.lstrip()))
     extras.update(answered_by="model", confidence=confidence if len(choices) > 1 else confidence[0])
-    return outcome
+    return replace(outcome, answer=msgspec.structs.replace(outcome.answer, choices=choices))

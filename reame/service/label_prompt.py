@@ -8,20 +8,21 @@ from dataclasses import replace
 import msgspec
 
 from reame.engine.request import Request
-from reame.errors import InvalidRequest
 from reame.learning.examples import choose
 from reame.learning.routing import MIN_EVIDENCE
+from reame.sampling.after_thought import AfterThought
 from reame.sampling.labels import LabelSet
 from reame.service import bodies
 from reame.service.labels import in_words
 from reame.service.prompter import Prompter
 from reame.service.tasks import Example, LabelTask
-from reame.text.reply import ReplyFormat
 from reame.text.template import Message
 from reame.text.vocab import Vocab
 
 MOST_EXAMPLE_TOKENS = 1536
-TURN_TOKENS = 18  # What a template and our wording add to each example, about.
+TURN_TOKENS = 23  # What a template and our wording add to each example, about.
+# Written for the model, which then has only the label left to say.
+ANSWER_START, LIST_START = "The best label for this text is:", "The labels for this text are:"
 
 _label_set = functools.lru_cache(maxsize=16)(LabelSet)
 
@@ -31,22 +32,39 @@ class LabelPrompt:
         self._prompter = prompter
         self._vocab = vocab
         self._task = task
-        self._labels = _label_set(vocab, tuple(task.labels), task.multi)
+        self.answer_start = LIST_START if task.multi else ANSWER_START
+        self.labels = _label_set(vocab, tuple(task.labels), task.multi, " ")
         self.shown = self._choose(min(MOST_EXAMPLE_TOKENS, context_limit // 3))
         self._opening = [{"role": "system", "content": self._instructions()}]
         for example in self.shown:
-            self._opening += [_question(example.text), {"role": "assistant", "content": self._written(example)}]
+            self._opening += [_question(example.text), self._answer(self._written(example))]
 
     def request(self, body: bodies.Chat, turns: list[Message]) -> Request:
         """`turns` ends with the user's text. Any before it serve as further examples."""
-        if body.reasoning_effort not in (None, "none"):
-            raise InvalidRequest("Labels do not go with reasoning.", "reasoning_effort")
-        turns = [_question(turn["content"]) if turn["role"] == "user" else turn for turn in turns]
+        thought = self._prompter.reasoning if body.reasoning_effort not in (None, "none") else None
         plain = msgspec.structs.replace(
-            body, labels=None, confidence=False, temperature=body.temperature or 0.0, reasoning_effort="none"
+            body,
+            labels=None,
+            temperature=body.temperature or 0.0,
+            reasoning_effort=body.reasoning_effort if thought else "none",
+            continue_final_message=True,
+            add_generation_prompt=None,
         )
-        request = self._prompter.chat(plain, [*self._opening, *turns])
-        return replace(request, grammar=self._labels, confidence=True, form=ReplyFormat(), stream=False)
+        begun = {"role": "assistant", "content": thought.open if thought else self.answer_start}
+        request = self._prompter.chat(plain, [*self._opening, *map(self._reworded, turns), begun])
+        request = replace(request, confidence=True, form=replace(request.form, begun=""), stream=False)
+        if not thought:
+            return replace(request, grammar=self.labels)
+        bridge = (thought.answer_open or "\n\n") + self.answer_start
+        return replace(request, grammar=AfterThought(self._vocab, self.labels, thought.close, bridge))
+
+    def _answer(self, label: str) -> Message:
+        return {"role": "assistant", "content": f"{self.answer_start} {label}"}
+
+    def _reworded(self, turn: Message) -> Message:
+        if turn["role"] == "assistant":
+            return self._answer(turn["content"])
+        return _question(turn["content"]) if turn["role"] == "user" else turn
 
     def _instructions(self) -> str:
         task = self._task
@@ -98,4 +116,4 @@ class LabelPrompt:
 
 
 def _question(text: str) -> Message:
-    return {"role": "user", "content": f'Text: "{text.strip()}"\nLabel:'}
+    return {"role": "user", "content": f'Text: "{text.strip()}"'}

@@ -3,7 +3,6 @@
 import logging
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,7 @@ from reame.learning.classifier import Labels, Predictions, Vectors
 from reame.learning.set_shortcut import Indices, SetShortcut
 from reame.learning.stream_shortcut import StreamShortcut
 from reame.learning.training_set import NO_ANSWER, TrainingSet, key_of
-from reame.service.concurrency import map_unordered
+from reame.service.concurrency import map_rows
 from reame.service.label_model import LabelModel
 from reame.service.tasks import Labelled
 
@@ -129,14 +128,11 @@ class RowSet:
         return self._model.embed(self._texts[row] for row in rows.tolist())
 
     def ask(self, rows: Indices) -> Generator[Results, None, Labels]:
-        model, answers = self._model, np.full(len(rows), NO_ANSWER, np.intp)
-        texts = (self._texts[row] for row in rows.tolist())
-        with closing(map_unordered(model.ask, texts, model.service.width)) as results:
-            for place, result in results:
-                if isinstance(result, Labelled):
-                    answers[place] = model.labels.index(str(result.label))
-                yield [(int(rows[place]), result)]
-        return answers
+        model, answers = self._model, dict.fromkeys(rows.tolist(), NO_ANSWER)
+        for results in map_rows(model.ask, self._texts, rows.tolist(), model.service.width):
+            answers.update((row, model.place_of(result)) for row, result in results)
+            yield results
+        return np.array(list(answers.values()), np.intp)
 
     def take(self, rows: Indices, predictions: Predictions) -> Results:
         columns = zip(rows.tolist(), predictions.labels.tolist(), predictions.confidence.tolist(), strict=True)

@@ -12,7 +12,7 @@ from reame.cache.learnt import LearntStore
 
 log = logging.getLogger(__name__)
 
-MOST_IN_MEMORY = 16
+MOST_IN_MEMORY = 32
 
 
 class Learnt(Protocol):

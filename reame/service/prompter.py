@@ -1,5 +1,6 @@
 """Turn a request body into what the engine runs: tokens, sampling settings and a grammar."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import msgspec
@@ -19,7 +20,6 @@ from reame.text.reply import ReplyFormat
 from reame.text.template import ChatTemplate, Message
 from reame.text.vocab import Vocab
 
-schema_of = structured.schema_of
 LONGEST_PREDICTION = 16  # In characters for each token of the context. No answer could reach the rest.
 
 
@@ -43,6 +43,10 @@ class Prompter:
         if not self._prompt:
             raise InvalidRequest("This model has no chat template. Set model.chat_template, or use /v1/completions.")
         return self._prompt
+
+    @property
+    def reasoning(self) -> formats.ReasoningFormat | None:
+        return self._chats.reasoning
 
     def chat(self, body: bodies.Chat, messages: list[Message]) -> Request:
         if body.top_logprobs and not body.logprobs:
@@ -91,11 +95,7 @@ class Prompter:
         return self._encoder.encode(self._chats.render(body, messages).text, limit)
 
     def chat_prefix(self, body: bodies.Chat, messages: list[Message]) -> list[int]:
-        """The tokens that every chat beginning with these messages starts with, whatever its template does later."""
-        if messages[-1]["role"] in ("user", "tool"):
-            return self.chat_tokens(body, messages, self._limit)
-        chats = [self.chat_tokens(body, [*messages, {"role": "user", "content": word}], self._limit) for word in "a1"]
-        return chats[0][: shared_length(*(np.array(chat, np.int32) for chat in chats))]
+        return prefix_of(messages, lambda chat: self.chat_tokens(body, chat, self._limit))
 
     def _request(self, body: bodies.Generation, prompt: list[int], max_tokens: int | None) -> Request:
         if max_tokens is not None and body.min_tokens > max_tokens:
@@ -135,6 +135,14 @@ class Prompter:
             ignore_eos=body.ignore_eos,
             min_tokens=body.min_tokens,
         )
+
+
+def prefix_of(messages: list[Message], tokens_of: Callable[[list[Message]], list[int]]) -> list[int]:
+    """The tokens that every chat beginning with these messages starts with, whatever its template does later."""
+    if messages and messages[-1]["role"] in ("user", "tool"):
+        return tokens_of(messages)
+    chats = [tokens_of([*messages, {"role": "user", "content": word}]) for word in "a1"]
+    return chats[0][: shared_length(*(np.array(chat, np.int32) for chat in chats))]
 
 
 def prompts_of(body: bodies.Completion) -> list[str | list[int]]:

@@ -40,6 +40,7 @@ class Reply(ABC):
 
     def __init__(self, choices: int) -> None:
         self.choices = [WholeChoice() for _ in range(choices)]  # As far as they have been read.
+        self.prompt_tokens = 0  # Known from the start, unlike the usage.
         self.usage = Usage()
         self.finished = False
         self.extras: Json = {}  # Our own fields, which protocols put under `reame`.
@@ -97,6 +98,7 @@ class JobReply(Reply):
         """`echoes` holds, for each prompt, the text that goes before its choices."""
         self._each = 1 if jobs[0].request.vote else jobs[0].request.n
         super().__init__(len(jobs) * self._each)
+        self.prompt_tokens = sum(len(job.request.prompt) for job in jobs)
         self._vocab = vocab
         self._jobs = jobs
         self._check = check

@@ -3,25 +3,23 @@
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple, overload
+from typing import NamedTuple
 
 from reame import __version__
 from reame.config import Config
 from reame.engine.request import BEHAVIOUR_VERSION, Request
 from reame.engine.runtime import Runtime, running
 from reame.errors import Cancelled, ContextOverflow, InvalidRequest
-from reame.service import bodies, label_chat, overflow
+from reame.service import bodies, extract_chat, label_chat, overflow
 from reame.service.answer_check import AnswerCheck
-from reame.service.call import Call
 from reame.service.embeddings import Embedder
-from reame.service.events import Caller, Json, WholeChoice
+from reame.service.events import Caller, WholeChoice
 from reame.service.learnt_jobs import LearntJobs
 from reame.service.messages import plain, spoken, with_answer
-from reame.service.prompter import Prompter, prompts_of
-from reame.service.replies import ChatShape, TextShape
+from reame.service.prompter import Prompter, prefix_of, prompts_of
 from reame.service.reply import JobReply, Reply, Review
 from reame.service.sessions import SessionService
 from reame.text.template import Message
@@ -29,8 +27,6 @@ from reame.text.template import Message
 # Beyond those that the engine runs, so that a free place is taken at the very next step.
 SPARE_REQUESTS = 4
 LOCAL = Caller()
-
-Abandoned = Callable[[], bool]
 
 
 class Warmed(NamedTuple):
@@ -108,13 +104,7 @@ class Service:
             advice = overflow.advice(error, body, self.runtime, self.config)
             raise ContextOverflow(error.limit, error.tokens, error.counted_all, advice) from None
 
-    @overload
-    def chat(self, body: bodies.Chat, caller: Caller = ...) -> Reply: ...
-    @overload
-    def chat(self, body: Json, caller: Abandoned = ...) -> Call: ...
-    def chat(self, body: Any, caller: Any = LOCAL) -> Reply | Call:
-        if not isinstance(body, bodies.Chat):
-            return self._old_chat(body, bool if caller is LOCAL else caller)
+    def chat(self, body: bodies.Chat, caller: Caller = LOCAL) -> Reply:
         messages = [plain(message) for message in body.messages]
         if body.session_id is None:
             return self.answer(body, messages, caller)
@@ -139,28 +129,32 @@ class Service:
         if label_chat.asks_for_labels(body):
             return label_chat.answer(self, body, messages, caller)
         with self._advising(body):
+            if body.quote or body.confidence:
+                return extract_chat.answer(self, extract_chat.widened(body), messages, caller)
             request = self.prompter.chat(body, messages)
         return self.start([request], body, caller)
 
-    @overload
-    def complete(self, body: bodies.Completion, caller: Caller = ...) -> Reply: ...
-    @overload
-    def complete(self, body: Json, caller: Abandoned = ...) -> Call: ...
-    def complete(self, body: Any, caller: Any = LOCAL) -> Reply | Call:
-        if not isinstance(body, bodies.Completion):
-            return self._old_complete(body, bool if caller is LOCAL else caller)
+    def complete(self, body: bodies.Completion, caller: Caller = LOCAL) -> Reply:
         with self._advising(body):
             requests = self.prompter.completions(body)
-        echoes = [self._text(prompt) for prompt in prompts_of(body)] if body.echo else []
+        echoes = [self.text_of(prompt) for prompt in prompts_of(body)] if body.echo else []
         return self.start(requests, body, caller, echoes=echoes)
 
-    def _text(self, prompt: str | list[int]) -> str:
+    def text_of(self, prompt: str | list[int]) -> str:
         if isinstance(prompt, str):
             return prompt
         return b"".join(map(self.engine.vocab.piece, prompt)).decode(errors="replace")
 
+    def prompt_of(
+        self, body: bodies.Chat, messages: list[Message], caller: Caller, limit: int | None = None
+    ) -> list[int]:
+        """The tokens that `answer` would give the model."""
+        if label_chat.asks_for_labels(body):
+            return label_chat.prompt(self, body, messages, caller)
+        return self.prompter.chat_tokens(extract_chat.widened(body) if body.quote else body, messages, limit)
+
     def warm_prefix(self, body: bodies.Warm, caller: Caller = LOCAL) -> Warmed:
-        if (body.prompt is None) == (not body.messages):
+        if (body.prompt is None) == (not (body.messages or body.labels)):
             raise InvalidRequest("Give either prompt or messages.", "prompt")
         blocks = self.engine.stores.blocks
         if not (blocks and body.cache_prompt):
@@ -168,7 +162,8 @@ class Service:
         scope = self.scope_of(body, caller)
         with self._advising(body):
             if body.prompt is None:
-                tokens = self.prompter.chat_prefix(body, [plain(message) for message in body.messages])
+                messages, limit = [plain(message) for message in body.messages], self.engine.context_limit
+                tokens = prefix_of(messages, lambda chat: self.prompt_of(body, chat, caller, limit))
             else:
                 tokens = self.prompter.raw(body.prompt, self.engine.context_limit)
             job = self.engine.submit(Request(tokens, kind="warm", scope=scope, abandoned=caller.abandoned))
@@ -184,30 +179,3 @@ class Service:
         self.session_service.close()
         self.learnt_jobs.close()
         self.embedder.close()
-
-    # The methods below take and give OpenAI's JSON, until their callers have moved to `protocols`.
-
-    def _old_chat(self, fields: Any, abandoned: Abandoned) -> Call:
-        body = bodies.parse(fields, bodies.Chat)
-        messages = [plain(message) for message in body.messages]
-        with ExitStack() as cleanup:
-            turn = None
-            if body.session_id is not None:
-                turn = cleanup.enter_context(self.session_service.turn(body.session_id, messages, LOCAL))
-            request = self.prompter.chat(body, turn.messages if turn else messages)
-            shape = ChatShape(self.engine.vocab, request.form, body.logprobs)
-            job = self.engine.submit(replace(request, abandoned=abandoned))
-            cleanup.callback(job.cancel)
-            call = Call(body, self.runtime.name, shape, [job], cleanup.pop_all())
-        if turn:
-            call.on_success = lambda outcome: turn.keep([*turn.messages, shape.message(0, outcome.answer.choices[0])])
-        return call
-
-    def _old_complete(self, fields: Any, abandoned: Abandoned) -> Call:
-        body, cleanup = bodies.parse(fields, bodies.Completion), ExitStack()
-        jobs = [self.engine.submit(replace(each, abandoned=abandoned)) for each in self.prompter.completions(body)]
-        for job in jobs:
-            cleanup.callback(job.cancel)
-        echoes = [self._text(prompt) if body.echo else "" for prompt in prompts_of(body) for _ in range(body.n)]
-        shape = TextShape(self.engine.vocab, echoes, body.logprobs is not None)
-        return Call(body, self.runtime.name, shape, jobs, cleanup)

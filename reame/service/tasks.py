@@ -4,7 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from reame.service.events import Usage
+
 Answerer = Literal["model", "classifier"]
+# A question in pieces: the wording around the input, and the input's own texts, in turn. It starts with wording.
+Segments = list[str]
 
 
 class Example(NamedTuple):
@@ -31,6 +35,7 @@ class ExtractTask:
     examples: Sequence[Example] = ()
     quote: Sequence[str] = ()
     confidence: bool = False
+    never_null: Sequence[str] = ()  # Of the quoted fields.
     split: bool = False
     nearest: int = 0
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -40,6 +45,13 @@ class Tokens(NamedTuple):
     prompt: int = 0
     cached: int = 0
     completion: int = 0
+
+    @classmethod
+    def of(cls, usage: Usage) -> "Tokens":
+        return cls(usage.prompt, usage.cached, usage.completion)
+
+    def plus(self, other: "Tokens") -> "Tokens":
+        return Tokens(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
 
 
 @dataclass(frozen=True)

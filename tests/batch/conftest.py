@@ -5,9 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 
-from reame.cli import batch, main
+from reame.cli import batch, batch_stdin, main, one_task
 from tests.batch.fake_command import echo, opener
 
 
@@ -20,21 +21,27 @@ class JobFolder:
         self.model.write_bytes(b"GGUF one")
         self.answer = echo
         self.before_row = lambda question: None
-        monkeypatch.setattr(batch, "open_service", opener(lambda prompt: self.answer(prompt), self._watch))
+        for command in batch, batch_stdin, one_task:
+            monkeypatch.setattr(command, "open_service", opener(lambda prompt: self.answer(prompt), self._watch))
 
     def _watch(self, service):
-        self.loaded, chat = True, service.chat
+        self.loaded, chat = True, service.prompter.chat
 
-        def watched(body, abandoned):
-            self.bodies.append(body)
-            self.before_row(body["messages"][-1]["content"])
-            return chat(body, abandoned)
+        def watched(body, messages):
+            self.bodies.append(msgspec.to_builtins(body) | {"messages": messages})
+            self.before_row(messages[-1]["content"])
+            return chat(body, messages)
 
-        service.chat = watched
+        service.prompter.chat = watched
 
     @property
     def asked(self):
         return sorted(body["messages"][-1]["content"] for body in self.bodies)
+
+    @property
+    def labelled(self):
+        """The texts that went into a label job's prompt."""
+        return {body["messages"][-2]["content"].removeprefix("Text: ").strip('"') for body in self.bodies}
 
     def table(self, content, prompt="{text}"):
         self._input("csv", content)
@@ -49,6 +56,14 @@ class JobFolder:
         self.journal = self.folder / f"out.{suffix}.reame"
         self.input.write_bytes(content if isinstance(content, bytes) else content.encode())
 
+    def file(self, name, content):
+        (self.folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return self.folder / name
+
+    def between(self, source, output, *flags):
+        self.input, self.output, self._flags = source, self.folder / output, flags
+        self.journal = self.folder / f"{output}.reame"
+
     def schema(self, **schema):
         (self.folder / "schema.json").write_text(json.dumps(schema))
         return "--schema", self.folder / "schema.json"
@@ -58,10 +73,14 @@ class JobFolder:
         return [*map(str, ["batch", self.model, self.input, "-o", self.output, *storage, *self._flags, *flags])]
 
     def run(self, *flags):
+        return self.command(*self.arguments(*flags))
+
+    def command(self, *words):
         self.bodies, self.loaded = [], False
         self._caplog.clear()
-        code = main(self.arguments(*flags))
-        self.said = self._capsys.readouterr().err + self._caplog.text
+        code = main(list(map(str, words)))
+        self.printed, errors = self._capsys.readouterr()
+        self.said = errors + self._caplog.text
         return code
 
     def refuses(self, *flags):

@@ -9,13 +9,16 @@ from collections import deque
 from contextlib import contextmanager
 from pathlib import Path
 
-from reame.cli import batch, main
+from reame.cli import batch, batch_stdin, main
+from tests.fake_embedder import FakeEmbedder
 from tests.fakes import FakeBackend, last_user_message, replying
 from tests.harness import fake_service
 
 
 def echo(prompt):
-    return last_user_message(prompt)
+    """In a label job, the text's first word."""
+    question = last_user_message(prompt)
+    return question[7:].split()[0].strip('"') if "Label the text with" in prompt else question
 
 
 def opener(answer=echo, prepare=lambda service: None):
@@ -26,6 +29,7 @@ def opener(answer=echo, prepare=lambda service: None):
         backend = FakeBackend(replying(answer))
         backend.batches = deque(maxlen=1)
         with fake_service(backend, config) as service:
+            service.embedder = FakeEmbedder()
             prepare(service)
             yield service
 
@@ -33,7 +37,7 @@ def opener(answer=echo, prepare=lambda service: None):
 
 
 if __name__ == "__main__":
-    batch.open_service = opener()
+    batch.open_service = batch_stdin.open_service = opener()
     code = main()
     # getrusage would count the parent's memory at the fork too.
     if (status := Path("/proc/self/status")).exists():

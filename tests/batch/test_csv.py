@@ -44,7 +44,7 @@ def test_rows_come_back_as_they_were_saved(job, given, expected):
         ("id,text,note\n1,a,\n2,b, c,\n", "line 3: 4 cells"),
         ("id,text,note\n1,b, c,\n2,a,\n", "line 2: 4 cells"),
         ('id,text\n1,a\n2,"b\n3,c\n', "line 3: unexpected end of data"),
-        ("id,text\n1,é\n".encode("cp1252"), "--encoding"),
+        ("id,text\n1,a\n2,é\n".encode("cp1252"), "line 3: the byte 0xE9 is not utf-8 text"),
         ("id,text\n1,a\n".encode("utf-16"), "--encoding"),
     ],
 )
@@ -89,7 +89,7 @@ def test_formulas_stay_text_but_only_in_answers(job):
     ],
 )
 def test_braces(source, expected):
-    assert Prompt(source).fill({"a": "{b}", "unit price (€): net": "3"}) == expected
+    assert "".join(Prompt(source).segments(["{b}", "3"], {"a": 0, "unit price (€): net": 1})) == expected
 
 
 def test_a_prompt_must_name_a_column(job):
@@ -131,7 +131,7 @@ def test_a_required_field_needs_no_description(job):
 
 def test_a_bad_schema_or_vote_is_refused(job):
     job.table("text\na\n")
-    assert "uniqueItems" in job.refuses(*job.schema(type="array", uniqueItems=True))
+    assert "schema" in job.refuses(*job.schema(type="string", minLength=2, maxLength=1))
     assert "fields are a" in job.refuses(*job.schema(properties={"a": STRING}), "--best-of", 3, "--vote-on", "b")
 
 

@@ -1,9 +1,11 @@
 import os
 import resource
+import shutil
 import signal
 import sqlite3
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -30,6 +32,7 @@ def failing(error, *questions):
 def test_a_limit_then_the_rest_then_nothing(job):
     job.table(numbers(5))
     assert (job.run("--limit", 2), job.text) == (0, answered(2))
+    assert "2 of 5 rows are answered" in job.said and "3 are left, which will take about" in job.said
     assert (job.run(), job.asked, job.text) == (0, [*"234"], answered(5))
     assert (job.run("--limit", 1), job.loaded, job.text) == (0, False, answered(5))
 
@@ -145,12 +148,36 @@ def test_an_output_replaced_during_the_job_is_left_alone(job):
     assert "Another program" in job.said
 
 
+def test_overwrite_starts_again_but_only_on_a_good_input(job):
+    job.table(numbers(2))
+    job.output.write_text("mine")
+    job.refuses("--overwrite", "--prompt", "{nothing}")
+    assert (job.run("--overwrite"), job.text) == (0, answered(2))
+    assert (job.run("--overwrite", "--prompt", "{text}!", "--limit", 1), job.asked) == (0, ["0!"])
+    assert job.text == "text,answer,error\n0,0!,\n"
+
+
+def test_jobs_begun_by_the_first_release_go_on(job):
+    """Never make version_1.zip anew. That release wrote CSV under any name."""
+    shutil.unpack_archive(Path(__file__).with_name("version_1.zip"), job.folder)
+    for name in "out.csv", "out.parquet":
+        job.between(job.folder / "in.csv", name, "--prompt", "{text}")
+        for expected in [*"cd"], []:
+            assert (job.run(), job.asked) == (0, expected)
+            assert [row["answer"] for row in job.rows] == [*"abcd"]
+    job.between(job.folder / "in.csv", "records.csv", "--prompt", "{text}", "--schema", job.folder / "schema.json")
+    job.answer = lambda prompt: '{"n": 1}'
+    assert (job.run(), job.asked, len(job.rows)) == (0, [*"cd"], 4)
+    job.between(job.folder / "in.jsonl", "out.jsonl")
+    assert (job.run(), job.asked, [row["custom_id"] for row in job.results]) == (0, [*"cd"], [*"abcd"])
+
+
 def test_a_later_journal_is_refused(job):
     job.table(numbers(1))
     job.run()
     with closing(sqlite3.connect(job.journal)) as db:
-        db.execute("PRAGMA user_version = 2")
-    assert "has version 2" in job.refuses()
+        db.execute("PRAGMA user_version = 3")
+    assert "has version 3" in job.refuses()
 
 
 def test_signals_and_a_second_job(job):

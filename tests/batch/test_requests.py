@@ -28,7 +28,7 @@ def test_flags_are_defaults(job):
     assert job.run("--system", "Ours.", "--max-tokens", 5, "--seed", 7, "--best-of", 3, "--vote-on", "x") == 0
     names = "temperature", "max_tokens", "seed", "best_of", "vote_on"
     seen = {body["messages"][0]["content"]: [body.get(name) for name in names] for body in job.bodies}
-    assert seen == {"Ours.": [0, 5, 7, 3, "x"], "Mine.": [0.5, 9, 7, None, None]}
+    assert seen == {"Ours.": [0, 5, 7, 3, "x"], "Mine.": [0.5, 9, 7, 1, None]}
 
 
 @pytest.mark.parametrize(
@@ -37,13 +37,14 @@ def test_flags_are_defaults(job):
         ('{"custom_id": "b", ', "line 3: Input data was truncated"),
         ({"body": {}}, "line 3: Object missing required field `custom_id`"),
         (chat("a"), "line 3: the id 'a' is on line 1 too"),
-        ({**chat("b"), "url": "/v1/embeddings"}, "line 3: the url is '/v1/embeddings'"),
+        ({**chat("b"), "url": "/v1/moderations"}, "line 3: the url is '/v1/moderations'"),
         ({**chat("b"), "method": "GET"}, "line 3: the method"),
         (chat("b", temperature=9), "line 3: temperature"),
+        (chat("b", messages=[{"role": "user", "contents": "hi"}]), "line 3: "),
         (chat("b", messages=[]), "line 3: messages"),
         (chat("b", [{"type": "image_url"}]), "line 3: "),
         (chat("b", session_id="s"), "line 3: The rows of a batch stand alone"),
-        (chat("b", response_format={"type": "json_schema", "schema": {"not": {}}}), "line 3: The schema"),
+        (chat("b", response_format={"type": "json_schema", "schema": {"enum": []}}), "line 3: "),
     ],
 )
 def test_a_bad_line_is_named_before_the_model_loads(job, line, message):
@@ -68,3 +69,25 @@ def test_a_torn_first_line_is_told_from_a_strangers_file(job):
     assert (job.run(), job.text) == (0, whole)
     job.output.write_text("mine")
     assert "left alone" in job.refuses()
+
+
+def test_other_providers_files(job):
+    asked = {"messages": [{"role": "user", "content": "hi"}], "max_tokens": 9}
+    job.lines(
+        {"custom_id": "no version", "method": "POST", "url": "/chat/completions", "body": asked},
+        {"custom_id": "other version", "url": "https://example.com/api/v4/chat/completions/", "body": asked},
+        {"custom_id": 3, "body": asked},
+        {"custom_id": "vectors", "body": {"input": "hi"}},
+    )
+    assert job.run() == 0
+    *chats, vectors = (result["response"]["body"] for result in job.results)
+    assert [body["choices"][0]["message"]["content"] for body in chats] == ["hi"] * 3
+    assert (job.results[2]["custom_id"], vectors["data"][0]["object"]) == (3, "embedding")
+
+
+def test_labels_serve_as_a_default_and_examples_are_refused(job):
+    job.lines(chat("a", "dog barks"), chat("b", "fish swims", labels=["bird", "fish"]))
+    assert "--examples is for a table" in job.refuses("--examples", job.input)
+    assert job.run("--labels", "cat,dog") == 0
+    assert [result["response"]["body"]["choices"][0]["message"]["content"] for result in job.results] == ["dog", "fish"]
+    assert "label: dog 1, fish 1" in job.said

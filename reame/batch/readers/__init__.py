@@ -1,0 +1,50 @@
+"""One reader for each format of table. The file's name chooses it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from reame.batch.readers.csv_file import CsvTable
+from reame.batch.readers.folder import FolderTable
+from reame.batch.readers.json_lines import JsonlTable
+from reame.batch.readers.parquet import ParquetTable
+from reame.batch.readers.table import Layout, Table, Wanted
+from reame.batch.readers.workbook import WorkbookTable
+from reame.errors import InvalidRequest
+
+JSONL = (".jsonl", ".ndjson", ".json")
+PARQUET = (".parquet", ".pq", ".parq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+OTHER_BINARY = (
+    *(".numbers", ".feather", ".arrow", ".ipc", ".orc", ".avro", ".pkl", ".pickle", ".h5", ".hdf5", ".npy", ".npz"),
+    *(".sav", ".dta", ".rds", ".sqlite", ".sqlite3", ".db", ".duckdb", ".pdf", ".doc", ".docx", ".odt"),
+    *(".zip", ".gz", ".bz2", ".xz", ".zst", ".7z", ".tar", ".tgz"),
+)
+
+
+def open_table(
+    path: Path, wanted: Wanted, layout: Layout, is_output: Callable[[Path], bool] = lambda path: False
+) -> Table:
+    """Any name that is not known is read as CSV. `is_output` tells a job's own files from a folder's documents."""
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        refuse_layout(layout, path)
+        return FolderTable(path, wanted, layout, is_output)
+    if not path.is_file():
+        raise InvalidRequest(f"There is no file {path}. A table must be a file, since it is read more than once.")
+    if suffix in OTHER_BINARY:
+        raise InvalidRequest(f"Reame cannot read {suffix} files. Save {path} as CSV, JSONL, .xlsx or Parquet.")
+    if suffix in WORKBOOKS:
+        refuse_layout(layout, path, allowed=("--header-line", "--sheet"))
+        return WorkbookTable(path, wanted, layout)
+    if suffix in (*JSONL, *PARQUET):
+        refuse_layout(layout, path)
+        return (JsonlTable if suffix in JSONL else ParquetTable)(path, wanted, layout)
+    refuse_layout(layout, path, allowed=("--delimiter", "--header-line"))
+    return CsvTable(path, wanted, layout)
+
+
+def refuse_layout(layout: Layout, source: object, allowed: tuple[str, ...] = ()) -> None:
+    given = {"--delimiter": layout.delimiter, "--header-line": layout.header_line, "--sheet": layout.sheet}
+    for option, value in given.items():
+        if value is not None and option not in allowed:
+            raise InvalidRequest(f"{option} does not apply to {source}.")

@@ -1,0 +1,67 @@
+"""Read one sheet of a workbook. The library holds the whole sheet in memory."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from reame.batch.cells import cell_of, distinct_names, plain_name, to_json
+from reame.batch.readers.header import find_header, top_rows
+from reame.batch.readers.table import Layout, Record, Table, Wanted, locate, missing, optional_library
+from reame.errors import InvalidRequest
+
+log = logging.getLogger(__name__)
+
+
+class WorkbookTable(Table):
+    unit = "row"
+
+    def __init__(self, path: Path, wanted: Wanted, layout: Layout) -> None:
+        self.path = path
+        sheets = _read_sheets(path, layout.sheet)
+        tops = {name: list(top_rows(_as_text(rows), layout.header_line)) for name, rows in sheets.items()}
+        if not any(tops.values()):
+            raise InvalidRequest(f"{path} is empty.")
+        fitting = [name for name, top in tops.items() if any(not missing(wanted, record.cells) for record in top)]
+        sheet, header = find_header({name: tops[name] for name in fitting[:1] or tops}, wanted, self.where)
+        if len(fitting) > 1:
+            others = ", ".join(map(repr, fitting[1:]))
+            log.warning("%s: only the sheet %r is read, not %s. --sheet chooses another.", path, sheet, others)
+        self._header_line = header.line
+        self._rows = sheets[sheet][header.line :]
+        # A table need not start in column A, and a title can reach past its end.
+        self._used = [at for at, name in enumerate(header.cells) if name or any(row[at] != "" for row in self._rows)]
+        self.columns = [header.cells[at] for at in self._used]
+        self.places = locate(wanted, self.columns, self.where(header.line))
+
+    def records(self) -> Iterator[Record]:
+        keys = distinct_names(self.columns)
+        for line, row in enumerate(self._rows, self._header_line + 1):
+            values = [_as_shown(row[at]) for at in self._used]
+            yield Record(line, list(map(cell_of, values)), to_json(dict(zip(keys, values, strict=True))))
+
+
+def _read_sheets(path: Path, only: str | None) -> dict[str, list[list[Any]]]:
+    calamine = optional_library("python_calamine", path)
+    try:
+        with calamine.load_workbook(path) as book:
+            sheets = [each for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
+            if only is None:
+                names = [each.name for each in sheets if each.visible == calamine.SheetVisibleEnum.Visible]
+            elif not (names := [each.name for each in sheets if plain_name(each.name) == plain_name(only)]):
+                listed = ", ".join(repr(each.name) for each in sheets)
+                raise InvalidRequest(f"{path} has no sheet {only!r}. Its sheets are {listed}.")
+            return {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+    except (calamine.CalamineError, OSError) as error:
+        raise InvalidRequest(f"Could not read {path} as a workbook: {error}.") from error
+
+
+def _as_text(rows: list[list[Any]]) -> Iterator[Record]:
+    return (Record(line, [cell_of(_as_shown(value)) for value in row]) for line, row in enumerate(rows, 1))
+
+
+def _as_shown(value: Any) -> Any:
+    """A workbook stores every number as a float, and shows a whole one without its `.0`."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1 << 53:
+        return int(value)
+    return None if value == "" else value

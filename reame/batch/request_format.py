@@ -1,0 +1,139 @@
+"""A file of requests in, and OpenAI's batch output out."""
+
+import json
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from reame.batch.cells import to_json
+from reame.batch.formats import Finished, Groups, Row
+from reame.batch.journal import State
+from reame.batch.request_file import CHAT, COMPLETIONS, EMBEDDINGS, MESSAGES, RESPONSES, read_requests
+from reame.errors import Cancelled, InvalidRequest, Unavailable
+from reame.protocols import anthropic, chat_completions, completions, embeddings, failures, responses, translation
+from reame.protocols.wire import Envelope
+from reame.service import bodies, structured
+from reame.service.concurrency import map_rows
+from reame.service.events import Caller, Json
+from reame.service.extract_job import cut_off
+from reame.service.messages import plain
+from reame.service.prompter import prompts_of
+from reame.service.service import Service
+from reame.service.tasks import Tokens
+
+_HANDLERS: dict[str, Callable[[Service, Any, Caller], Json | Envelope]] = {
+    CHAT: chat_completions.create,
+    COMPLETIONS: completions.create,
+    RESPONSES: lambda service, body, caller: responses.create(service, body | {"store": False}, caller),
+    MESSAGES: anthropic.create,
+    EMBEDDINGS: embeddings.create,
+}
+_SYSTEM_FIELDS = {RESPONSES: "instructions", MESSAGES: "system"}
+_PROMPT_FIELDS = ("system", "instructions", "messages", "prompt", "input")
+
+
+class RequestFormat:
+    heading = ""
+    unit = "line"
+
+    def __init__(self, path: Path, encoding: str, defaults: Json, opening: list[Json]) -> None:
+        """`defaults` and the `opening` messages serve the bodies that have none of their own."""
+        self.facts: dict[str, Any] = {"the input's format": "jsonl"}
+        self._path = path
+        self._encoding = encoding
+        self._defaults = defaults
+        self._opening = opening
+
+    def rows(self) -> Iterator[Row]:
+        for line, name, url, given in read_requests(self._path, self._encoding):
+            body = self._body(url, given)
+            try:
+                _check(url, body)
+            except InvalidRequest as error:
+                raise InvalidRequest(f"{self._path}, line {line}: {error}") from error
+            # The prompt goes first, so that sorting brings shared prefixes together.
+            body = {field: body[field] for field in _PROMPT_FIELDS if field in body} | body
+            yield Row(line, [name, url, given], json.dumps([url, body, name]), name=str(name))
+
+    def _body(self, url: str, given: Json) -> Json:
+        own = {name: value for name, value in given.items() if value is not None}
+        body = {**self._defaults, **own, "stream": False}
+        if own.get("n", 1) != 1 and "best_of" not in own:
+            body.pop("best_of", None)
+        if body.get("best_of", 1) == 1 and "vote_on" not in own:
+            body.pop("vote_on", None)
+        messages = body.get("messages")
+        if url in _SYSTEM_FIELDS and self._opening:
+            body.setdefault(_SYSTEM_FIELDS[url], self._opening[0]["content"])
+        elif isinstance(messages, list) and messages and not any(map(_is_system, messages)):
+            body["messages"] = [*self._opening, *messages]
+        return body
+
+    def answer(self, service: Service, caller: Caller, questions: Sequence[str], wanted: Iterable[int]) -> Groups:
+        groups = map_rows(lambda question: _answer(service, caller, question), questions, wanted, service.width)
+        return ([(row, each) for row, each in group if isinstance(each, Finished)] for group in groups)
+
+    def labels_in(self, result: str) -> Iterator[tuple[str, str]]:
+        if '"answered_by"' in result:
+            for choice in json.loads(result)["response"]["body"].get("choices", []):
+                yield "label", choice["message"]["content"]
+
+    def render(self, copied: str, result: str | None) -> str:
+        return f"{result}\n"
+
+
+def _is_system(message: Any) -> bool:
+    return isinstance(message, dict) and message.get("role") in ("system", "developer")
+
+
+def _check(url: str, fields: Json) -> None:
+    if fields.get("session_id") is not None or fields.get("previous_response_id") is not None:
+        raise InvalidRequest("The rows of a batch stand alone, so none can have a session_id or continue a response.")
+    if url == CHAT:
+        structured.check(chat := bodies.parse(fields, bodies.Chat))
+        for message in chat.messages:
+            plain(message)
+    elif url == COMPLETIONS:
+        structured.check(completion := bodies.parse(fields, bodies.Completion))
+        prompts_of(completion)
+    elif url == MESSAGES:
+        structured.check(anthropic.chat_of(fields))
+    elif url == RESPONSES:
+        translation.read(fields, responses.Body)
+    else:
+        bodies.parse(fields, embeddings.Body)
+
+
+def _answer(service: Service, caller: Caller, question: str) -> Finished:
+    url, body, name = json.loads(question)
+    try:
+        answer = _HANDLERS[url](service, body, caller)
+        if not isinstance(answer, Envelope):
+            return Finished(State.ANSWERED, _result(name, 200, answer), Tokens(answer["usage"]["prompt_tokens"]))
+        whole, reply = answer.finish(), answer.reply
+        is_whole = all(choice.finish_reason != "length" for choice in reply.choices)
+        if not is_whole and _asks_for_json(body):
+            raise cut_off()
+        return Finished(
+            State.ANSWERED if is_whole else State.CUT_OFF, _result(name, 200, whole), Tokens.of(reply.usage)
+        )
+    except (Cancelled, Unavailable):
+        raise  # No fault of the row's.
+    except Exception as failure:
+        status, described = failures.describe(failure)
+        error = described["error"]
+        summary = {"code": error["code"] or error["type"], "message": error["message"]}
+        return Finished(State.FAILED, _result(name, status, described, summary), error=error["message"])
+
+
+def _asks_for_json(body: Json) -> bool:
+    holders = (body.get(name) for name in ("text", "output_config"))
+    formats = [body.get("response_format"), *(each.get("format") for each in holders if isinstance(each, dict))]
+    return any(each and each.get("type") != "text" for each in formats)
+
+
+def _result(name: str | int, status: int, body: Json, error: Json | None = None) -> str:
+    token = secrets.token_hex(12)
+    response = {"status_code": status, "request_id": f"req_{token}", "body": body}
+    return to_json({"id": f"batch_req_{token}", "custom_id": name, "response": response, "error": error})

@@ -1,0 +1,82 @@
+"""How a job went: its rows, labels and tokens, and how long the rest will take."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from reame.batch.formats import Finished
+from reame.batch.journal import State
+from reame.service.tasks import Tokens
+
+log = logging.getLogger(__name__)
+
+LABELS_SHOWN = 12
+# One label has taken nearly everything at this share, of at least so many rows.
+LOPSIDED_SHARE, LOPSIDED_ROWS = 0.9, 10
+
+
+class Summary:
+    def __init__(self) -> None:
+        self.states: Counter[State] = Counter()
+        self.left = 0  # Past --limit.
+        self._labels: dict[str, Counter[str]] = defaultdict(Counter)
+        self._tokens = Tokens()
+        self._rows_run = 0
+        self._started = self._first = self._last = 0.0
+
+    def start(self, now: float) -> None:
+        self._started = now
+
+    def add(self, row: Finished, now: float) -> None:
+        self.states[row.state] += 1
+        self._tokens = self._tokens.plus(row.tokens)
+        self._rows_run += 1
+        self._first, self._last = self._first or now, now
+
+    def count(self, labels: Iterable[tuple[str, str]]) -> None:
+        for column, label in labels:
+            self._labels[column][label] += 1
+
+    @property
+    def failed(self) -> int:
+        return self.states[State.FAILED]
+
+    def report(self, where: str) -> None:
+        answered, total = self.states.total() - self.failed, self.states.total() + self.left
+        log.info("%d of %d rows are answered%s%s", answered, total, where, self._rest())
+        for column, counts in self._labels.items():
+            commonest = counts.most_common(LABELS_SHOWN)
+            more = f", and {len(counts) - LABELS_SHOWN} more" * (len(counts) > LABELS_SHOWN)
+            log.info("%s: %s%s", column, ", ".join(f"{label} {count}" for label, count in commonest), more)
+            label, count = commonest[0]
+            if column != "answered_by" and answered >= LOPSIDED_ROWS and count >= LOPSIDED_SHARE * answered:
+                log.warning(
+                    "%s is %r in %d of %d rows. Unless the data is like that, one label has taken nearly everything: "
+                    "give --examples, describe the labels, or try a larger model.",
+                    *(column, label, count, answered),
+                )
+        if self._rows_run:
+            prompt, cached, completion = self._tokens
+            log.info(
+                "this run: %d rows in %s; tokens: %d of prompt (%d cached), %d generated",
+                *(self._rows_run, _duration(self._last - self._started), prompt, cached, completion),
+            )
+        if cut_off := self.states[State.CUT_OFF]:
+            log.warning("answers cut off at the token limit: %d. A higher --max-tokens runs those rows again.", cut_off)
+
+    def _rest(self) -> str:
+        if not self.left:
+            return ""
+        if not self._rows_run:
+            return f"; {self.left} are left"
+        seconds = self._last - self._started
+        # The first rows also read the shared prefix, which the rest will find in the cache.
+        if self._rows_run >= 20:
+            seconds = self._last - self._first or seconds
+        return f"; {self.left} are left, which will take about {_duration(seconds / self._rows_run * self.left)}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.{int(seconds < 10)}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,85 @@
+"""`reame batch MODEL -`: answer each line of stdin, in order, as the lines come."""
+
+import argparse
+import io
+import logging
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from reame.batch.journal import path_for
+from reame.batch.output import check_path
+from reame.batch.prompt import WHOLE_TEXT, Prompt
+from reame.batch.readers import refuse_layout
+from reame.batch.readers.table import Record
+from reame.batch.row_tasks import rows_for
+from reame.batch.stream import Emit, LineTable, answer_lines
+from reame.batch.table_format import added_columns
+from reame.batch.writers import format_named_by, make_writer
+from reame.batch.writers.json_lines import JsonlWriter
+from reame.batch.writers.parquet import ParquetWriter
+from reame.cli import exit_codes, options, task_options
+from reame.cli.printer import write
+from reame.config import Config
+from reame.errors import Conflict
+from reame.service.service import open_service
+
+log = logging.getLogger(__name__)
+
+
+def run(args: argparse.Namespace, config: Config, fields: dict[str, Any]) -> int:
+    refuse_layout(options.layout(args), "stdin")
+    prompt = Prompt(WHOLE_TEXT if args.prompt is None else args.prompt)
+    lines = io.TextIOWrapper(sys.stdin.buffer, args.encoding, "surrogateescape", newline="\n")
+    table = LineTable(lines, prompt.wanted, args.encoding)
+    task = task_options.task_of(args, fields, prompt.source, args.encoding)
+    rows = rows_for(task, fields, options.opening_messages(args))
+    added = added_columns(rows, table.columns)
+    to_file = args.output is not None and str(args.output) != "-"
+    with (
+        (_to_file if to_file else _to_stdout)(args, table, added) as emit,
+        open_service(config, config.server.parallel) as service,
+    ):
+        summary = answer_lines(service, islice(table.records(), args.limit), table, prompt, rows, emit)
+    summary.report(f" in {args.output}" * to_file)
+    return exit_codes.FAILED if summary.failed else exit_codes.OK
+
+
+@contextmanager
+def _to_stdout(args: argparse.Namespace, table: LineTable, added: list[str]) -> Iterator[Emit]:
+    writer = JsonlWriter(table, added)
+    yield lambda record, line, result: write(
+        sys.stdout, writer.render(writer.copy(record), result) if args.json else f"{line}\n"
+    )
+
+
+@contextmanager
+def _to_file(args: argparse.Namespace, table: LineTable, added: list[str]) -> Iterator[Emit]:
+    path = args.output
+    writer = make_writer("jsonl" if args.json else format_named_by(path), path, table, added)
+    if path_for(path).exists():
+        raise Conflict(f"{path} belongs to a job on a file, whose journal is beside it. Choose another output.")
+    check_path(path, args.input, args.overwrite)
+    if not isinstance(writer, ParquetWriter):
+        with path.open("w", encoding="utf-8", newline="", buffering=1) as file:
+            file.write(writer.heading)
+            yield lambda record, line, result: print(writer.render(writer.copy(record), result), end="", file=file)
+        return
+    with tempfile.TemporaryFile() as kept, path.open("wb") as parquet:
+
+        def keep(record: Record, line: str, result: str | None) -> None:
+            kept.write(msgspec.json.encode([writer.copy(record), result]) + b"\n")
+
+        def rows() -> Iterator[tuple[str, str | None]]:
+            kept.seek(0)
+            return (tuple(msgspec.json.decode(line)) for line in kept)
+
+        try:
+            yield keep
+        finally:
+            writer.write(parquet, rows)
