@@ -8,7 +8,6 @@ from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 from reame import config as configuration
-from reame.drafting.archive import Archive
 from reame.drafting.controller import Controller
 from reame.drafting.costs import StepCosts
 from reame.engine.engine import Engine
@@ -36,14 +35,13 @@ def make_engine(backend, config=None, draft_model=None, model=b"fake"):
     )
     stores = Stores.open(config, cache_folder(config), identity) if config.cache.max_size_mb else Stores()
     costs = StepCosts(0.01)
-    archive = Archive(stores.archive, VOCAB.size) if stores.archive else None
     return Engine(
         backend,
         VOCAB,
         parallel=min(config.server.parallel, backend.slots - 2),
         context_limit=backend.cells,
         costs=costs,
-        controller=Controller(VOCAB, costs, archive, draft_model) if drafts else None,
+        controller=Controller(VOCAB, costs, draft_model) if drafts else None,
         stores=stores,
         clock=backend.clock,
     )

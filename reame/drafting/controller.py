@@ -7,6 +7,8 @@ from contextlib import nullcontext, suppress
 from itertools import accumulate
 from typing import NamedTuple
 
+from reame.cache.archive_store import ArchiveStore
+from reame.drafting.archive import Archive
 from reame.drafting.calibration import Calibration
 from reame.drafting.costs import StepCosts
 from reame.drafting.draft import Draft, DraftToken
@@ -14,6 +16,7 @@ from reame.drafting.guess import History, Normalizer, Source
 from reame.drafting.lookup import PromptLookup
 from reame.drafting.model import DraftModel
 from reame.drafting.prediction import Prediction
+from reame.drafting.similar import AnswerMemory
 from reame.drafting.structure import Structure
 from reame.errors import InvalidRequest
 from reame.sampling.constraint import Matcher
@@ -47,10 +50,10 @@ class Prices(NamedTuple):
 
 
 class Controller:
-    def __init__(self, vocab: Vocab, costs: StepCosts, archive: Source | None, model: DraftModel | None) -> None:
+    def __init__(self, vocab: Vocab, costs: StepCosts, model: DraftModel | None) -> None:
         self._vocab = vocab
         self._costs = costs
-        self._archive = archive
+        self._memory = AnswerMemory(vocab)
         self._model = model
         self._normalizer = Normalizer(vocab)
         self._sources: list[Source] = [PromptLookup(), Structure(vocab)]
@@ -66,16 +69,22 @@ class Controller:
         self,
         history: History,
         prediction: Sequence[int],
-        use_archive: bool,
+        archive: ArchiveStore | None,
         sampler: Sampler,
         matcher: Matcher | None,
     ) -> Draft:
         sources = list(self._sources)
-        if self._archive and use_archive:
-            sources.append(self._archive)
+        if archive:
+            sources.append(Archive(archive, self._vocab.size))
+            if similar := self._memory.nearest(history):
+                sources.append(similar)
         if prediction:
             sources.append(Prediction(self._normalizer, history.tokens[: history.prompt_length], prediction))
         return Draft(history, sources, sampler, matcher)
+
+    def remember(self, draft: Draft) -> None:
+        """Keep a finished answer, to draft from for similar inputs."""
+        self._memory.add(draft.history, len(draft.history.tokens) - len(draft.proposed))
 
     def end(self, draft: Draft) -> None:
         if self._model:

@@ -10,7 +10,6 @@ from reame import host
 from reame.cache import keys
 from reame.cache.folder import CacheFolder
 from reame.config import Config
-from reame.drafting.archive import Archive
 from reame.drafting.controller import CALIBRATION_VERSION, Controller
 from reame.drafting.costs import StepCosts
 from reame.drafting.model import DraftModel
@@ -86,14 +85,13 @@ def running(config: Config, users: int = 4) -> Iterator[Runtime]:
         stores = _stores(config, model, sizes, threads, drafts, remote, costs)
         if remote:
             _announce(remote, stores)
-        archive = Archive(stores.archive, model.vocab.size) if stores.archive else None
         engine = Engine(
             backend,
             model.vocab,
             parallel=sizes.parallel,
             context_limit=min(sizes.cells, model.trained_context),
             costs=costs,
-            controller=Controller(model.vocab, costs, archive, draft_model) if drafts else None,
+            controller=Controller(model.vocab, costs, draft_model) if drafts else None,
             stores=stores,
         )
         stack.enter_context(closing(engine)).start()

@@ -98,9 +98,7 @@ class Scheduler:
         history = controller.history(job.request.prompt, last_message, job.scope)
         for token in sequence.tokens[len(job.prompt) :]:
             history.push(token)
-        return controller.begin(
-            history, job.request.prediction, job.request.use_cache, sequence.sampler, sequence.matcher
-        )
+        return controller.begin(history, job.request.prediction, job.archive, sequence.sampler, sequence.matcher)
 
     def _start_sequences(self, job: Job) -> None:
         wanted = job.conclave.wanted(job.choices) if job.conclave else job.request.n
@@ -201,6 +199,8 @@ class Scheduler:
         finished = [sequence for sequence in (*roster.running, *roster.waiting) if sequence.finish_reason]
         for sequence in finished:
             self._stores.keep_generation(sequence.job, sequence.tokens)
+            if self._controller and sequence.draft and sequence.job.archive:
+                self._controller.remember(sequence.draft)
             self._retire(sequence)
         for job in {sequence.job for sequence in finished}:
             with self._failing_alone(job):

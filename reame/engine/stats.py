@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-DRAFT_SOURCES = ("prompt", "archive", "structure", "schema", "prediction", "model")
+DRAFT_SOURCES = ("prompt", "archive", "similar", "structure", "schema", "prediction", "model")
 
 
 @dataclass

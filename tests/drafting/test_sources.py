@@ -6,6 +6,7 @@ from reame.drafting.calibration import Calibration
 from reame.drafting.guess import Guess, History, Normalizer
 from reame.drafting.lookup import PromptLookup
 from reame.drafting.prediction import Prediction
+from reame.drafting.similar import AnswerMemory
 from reame.drafting.structure import Structure
 from reame.engine.request import Request
 from tests.fakes import ASSISTANT, VOCAB, FakeBackend, replying
@@ -35,6 +36,35 @@ def test_lookup_sees_through_case_and_a_leading_space(model):
         continuation(PromptLookup(), "We ate at the golden curry house.", 'name: "The', 2, model.vocab)
         == " golden curry"
     )
+
+
+def test_similar_inputs_choose_between_earlier_answers_within_a_scope():
+    normalizer, memory = Normalizer(VOCAB), AnswerMemory(VOCAB)
+
+    def history(text, scope=""):
+        return History(VOCAB, normalizer, VOCAB.tokenize(f"{text} The kind of this is: "), 0, scope)
+
+    for text, answer in [("my card was stolen", "theft")] * 5 + [("bank transfer fees?", "price")]:
+        earlier = history(text)
+        for token in VOCAB.tokenize(answer):
+            earlier.push(token)
+        memory.add(earlier, len(earlier.tokens))
+    for text, answer in ("a stolen card", "theft"), ("fees for a transfer", "price"):
+        assert continuation(memory.nearest(history(text)), f"{text} The kind of this is: ", "", 5) == answer
+    assert memory.nearest(history("a stolen card", "another")) is None
+
+
+def test_the_archive_drafts_only_for_its_own_scope(tmp_path):
+    def accepted(question, scope):
+        [outcome] = run_all(engine, Request(VOCAB.tokenize(question + ASSISTANT), 40, scope=scope))
+        engine.stores.worker.flush()
+        return outcome.accepted_drafts
+
+    with closing(make_engine(FakeBackend(replying("the quick brown fx jmps")), make_config(tmp_path))) as engine:
+        first = accepted("1", "")
+        assert accepted("2", "") > first + 10
+        assert accepted("3", "other") < first + 5
+        assert accepted("4", "other") > first + 10
 
 
 def test_a_prediction_is_followed_from_the_start_and_after_an_edit():

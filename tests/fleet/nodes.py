@@ -4,7 +4,6 @@ import random
 from contextlib import ExitStack, closing
 from functools import cached_property
 
-from reame.drafting.archive import Archive
 from reame.drafting.controller import Controller
 from reame.drafting.costs import StepCosts
 from reame.engine.engine import Engine
@@ -50,14 +49,13 @@ class Node:
         identity = Identity(model.ljust(32), b"bytes" if drafts else None, b"", backend.window, backend.recurrent)
         facts = ModelFacts(VOCAB.size, 0, LARGEST_STATE, lambda rows, *_: rows * self.row_seconds)
         self.stores = stores = Stores.open_shared(config, folder, identity, self.remote, facts)
-        archive = Archive(stores.archive, VOCAB.size) if stores.archive else None
         self.engine = Engine(
             backend,
             VOCAB,
             parallel=4,
             context_limit=backend.cells,
             costs=costs,
-            controller=Controller(VOCAB, costs, archive, None) if drafts else None,
+            controller=Controller(VOCAB, costs, None) if drafts else None,
             stores=stores,
             clock=backend.clock,
         )

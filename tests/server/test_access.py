@@ -53,7 +53,7 @@ def test_nothing_is_drafted_from_another_scopes_answers(tmp_path):
             lines = client.get("/metrics", **bearer(key)).text.splitlines()
         return 'reame_draft_tokens_accepted_total{source="archive"} 0.0' not in lines
 
-    assert [drafted(key) for key in ("a", "b", "first", "a")] == [False, False, False, True]
+    assert [drafted(key) for key in ("first", "a", "b", "a")] == [False, False, False, True]
 
 
 def test_warming_stays_in_its_scope(tmp_path):
