@@ -108,7 +108,8 @@ class FakeBackend:
 
     max_rows, max_outputs = 256, 64
 
-    def __init__(self, mind=babbling, cells=4096, slots=12, window=0, recurrent=False):
+    def __init__(self, mind=babbling, cells=4096, slots=12, window=0, recurrent=False, rollback=0):
+        self.rollback = rollback
         self.mind, self.cells, self.slots, self.window, self.recurrent = mind, cells, slots, window, recurrent
         self.held = [[] for _ in range(slots)]
         self.batches = []
@@ -164,7 +165,10 @@ class FakeBackend:
             self.held[target].append(cell)
 
     def truncate(self, slot, length):
-        assert not (self.recurrent and length), "a state cannot be rewound"
+        if self.recurrent and length:
+            last = self.batches[-1]
+            assert set(last.slots) == {slot}, "only a step of one sequence can be taken back"
+            assert len(self.held[slot]) - length < len(last.slots) <= self.rollback + 1, "no such state is kept"
         for cell in self.held[slot][length:]:
             cell.slots.remove(slot)
         del self.held[slot][length:]

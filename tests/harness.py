@@ -29,7 +29,7 @@ def make_config(cache=None, *settings):
 def make_engine(backend, config=None, draft_model=None, model=b"fake"):
     """Not started: a test either starts it, or steps its scheduler by hand."""
     config = config or make_config()
-    drafts = config.speculative.enabled and not backend.recurrent
+    drafts = config.speculative.enabled and (backend.rollback or not backend.recurrent)
     identity = Identity(
         model.ljust(32), b"bytes" if drafts else None, b"calibration", backend.window, backend.recurrent
     )

@@ -57,6 +57,15 @@ def load_of(plan: list[Work]) -> Load:
     return Load(rows, outputs, cells, pairs)
 
 
+def _can_roll_back(plan: list[Work]) -> bool:
+    """libllama moves recurrent states about between the sequences of a step, and leaves their earlier copies behind.
+
+    Nor can a state be copied after a rollback, so a sequence drafts only once it is past its checkpoints.
+    """
+    sequence = plan[0].sequence
+    return len(plan) == 1 and not sequence.prefilling and all(at <= sequence.computed for at in sequence.checkpoints)
+
+
 class Planner:
     def __init__(self, backend: Backend, costs: StepCosts, controller: Controller | None) -> None:
         self._backend = backend
@@ -98,10 +107,12 @@ class Planner:
 
     def _add_drafts(self, plan: list[Work], free_cells: int) -> None:
         drafting = [(work, work.sequence.draft) for work in plan if work.samples and work.sequence.draft]
-        if not (self._controller and drafting):
-            return
         load, backend = load_of(plan), self._backend
+        if not (self._controller and drafting) or (backend.recurrent and not _can_roll_back(plan)):
+            return
         spare = min(backend.max_rows - load.rows, backend.max_outputs - load.outputs, free_cells - load.rows)
+        if backend.recurrent:
+            spare = max(0, min(spare, backend.rollback + 1 - load.rows))
         limits = [(draft, work.sequence.tokens_left - 1) for work, draft in drafting]
         for (work, draft), length in zip(drafting, self._controller.plan(limits, load, spare), strict=True):
             work.proposed = list(islice(draft.proposed, length))

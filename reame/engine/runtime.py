@@ -61,7 +61,6 @@ def running(config: Config, users: int = 4) -> Iterator[Runtime]:
 
         model = load(config.model.path)
         template = _template(config, model)
-        drafts = config.speculative.enabled and not model.recurrent
         small = load(config.speculative.draft_model_path or "") if config.speculative.uses_model else None
         if small:
             _check_draft_model(model, small)
@@ -71,15 +70,19 @@ def running(config: Config, users: int = 4) -> Iterator[Runtime]:
             sum(each.kv_values_per_token for each in both),
             model.state_bytes_per_sequence,
             model.trained_context,
+            config.speculative.enabled and model.rolls_back,
         )
         wishes = config.model.context_length, config.memory.kv_cache_type, config.server.parallel
         sizes = sizing.choose(needs, memory, *wishes, users)
 
         def context(of: Model, slots: int) -> Context:
-            made = Context(of, cells=sizes.cells, slots=slots, threads=threads, kv_type=sizes.kv_type)
+            made = Context(
+                of, cells=sizes.cells, slots=slots, threads=threads, kv_type=sizes.kv_type, rollback=sizes.rollback
+            )
             return stack.enter_context(closing(made))
 
         backend = context(model, sizes.slots)
+        drafts = config.speculative.enabled and (backend.rollback > 0 or not model.recurrent)
         draft_model = DraftModel(context(small, sizes.parallel + 2), model.vocab.size) if small else None
         costs = StepCosts(model.active_weight_bytes / GUESSED_BYTES_PER_SECOND + 5e-4)
         stores = _stores(config, model, sizes, threads, drafts, remote, costs)
@@ -95,7 +98,7 @@ def running(config: Config, users: int = 4) -> Iterator[Runtime]:
             stores=stores,
         )
         stack.enter_context(closing(engine)).start()
-        drafting = config.speculative.mode if drafts else "off (recurrent model)" if model.recurrent else "off"
+        drafting = config.speculative.mode if drafts else "off (no rollback)" if config.speculative.enabled else "off"
         log.info(
             "%s: %d threads, context %d (%s), kernels %s, drafting %s",
             *(model.path.stem, threads, sizes.cells, sizes.kv_type, model.kernels, drafting),
@@ -117,7 +120,9 @@ def _template(config: Config, model: Model) -> ChatTemplate | None:
 def _check_draft_model(target: Model, draft: Model) -> None:
     for model in (target, draft):
         if model.recurrent:
-            raise ReameError(f"{model.path.name} is recurrent and cannot undo a draft. Set speculative.mode to lookup.")
+            raise ReameError(
+                f"{model.path.name} is recurrent, so it does not go with a draft model. Set speculative.mode to lookup."
+            )
     if problem := vocabulary_mismatch(target.vocab, draft.vocab):
         raise ReameError(f"{draft.path.name} cannot draft for {target.path.name}: {problem}.")
 

@@ -7,10 +7,12 @@ from reame.errors import ReameError
 BYTES_PER_VALUE = {"f16": 2.0, "q8_0": 34 / 32, "q4_0": 18 / 32}
 # Python, compute buffers, logits and the cache's queues.
 OVERHEAD = 320 << 20
-# The pool is zeroed at start-up, so beyond the usual length it is kept to this size.
+# Beyond the usual length, the pool is kept to this size.
 COMFORTABLE_BYTES = 512 << 20
 USUAL_CELLS, MOST_CELLS, ENOUGH_CELLS, FEWEST_CELLS = 8192, 32768, 4096, 512
 IDLE_SLOTS, FEWEST_SLOTS = 24, 4
+# Each token that a draft may take back costs a copy of every recurrent state, so it must leave enough slots.
+ROLLBACKS, SLOTS_BESIDE_ROLLBACK = (7, 3), 12
 
 
 class Sizes(NamedTuple):
@@ -18,6 +20,7 @@ class Sizes(NamedTuple):
     kv_type: str
     parallel: int
     slots: int
+    rollback: int = 0
 
 
 class Appetite(NamedTuple):
@@ -27,6 +30,7 @@ class Appetite(NamedTuple):
     values_per_token: int
     bytes_per_slot: int  # Recurrent state.
     trained_context: int
+    rolls_back: bool = False  # Its recurrent state can take drafts back, and drafting is on.
 
 
 def choose(needs: Appetite, memory: int, cells: int | None, kv_type: str, parallel: int, users: int) -> Sizes:
@@ -36,11 +40,14 @@ def choose(needs: Appetite, memory: int, cells: int | None, kv_type: str, parall
     # Weights that leave too little stay mapped and are paged, and give way to the smallest useful pool only.
     least = ENOUGH_CELLS * needs.values_per_token * BYTES_PER_VALUE["q8_0"] + (FEWEST_SLOTS + 1) * needs.bytes_per_slot
     spare = max(0, spare, min(least, (memory / 4 - OVERHEAD) * 0.8))
-    slots = parallel + IDLE_SLOTS
+    slots, rollback = parallel + IDLE_SLOTS, 0
     if needs.bytes_per_slot:
-        slots = max(FEWEST_SLOTS, min(slots, int(min(spare / 3, COMFORTABLE_BYTES * 2) // needs.bytes_per_slot)))
+        states = int(min(spare / 3, COMFORTABLE_BYTES * 2) // needs.bytes_per_slot)
+        if needs.rolls_back:
+            rollback = next((each for each in ROLLBACKS if states // (1 + each) >= SLOTS_BESIDE_ROLLBACK), 0)
+        slots = max(FEWEST_SLOTS, min(slots, states // (1 + rollback)))
         parallel = min(parallel, slots // 2)
-        spare -= (slots + 1) * needs.bytes_per_slot
+        spare -= (slots + 1) * (1 + rollback) * needs.bytes_per_slot
 
     def fitting(kind: str, memory: float = spare) -> int:
         return int(memory / max(1.0, needs.values_per_token * BYTES_PER_VALUE[kind])) // 256 * 256
@@ -56,4 +63,4 @@ def choose(needs: Appetite, memory: int, cells: int | None, kv_type: str, parall
             f"A context of {cells} tokens needs {needed >> 20} MB as {kv_type}, and {memory >> 20} MB are free. "
             "Lower model.context_length."
         )
-    return Sizes(cells, kv_type, parallel, slots)
+    return Sizes(cells, kv_type, parallel, slots, rollback)

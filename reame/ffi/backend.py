@@ -12,7 +12,8 @@ class Backend(Protocol):
     max_rows: int
     max_outputs: int
     window: int  # A sliding window's width, or 0. Cells outside it may be overwritten.
-    recurrent: bool  # The state serves its exact prefix only, and cannot be rewound.
+    recurrent: bool  # The state serves its exact prefix only.
+    rollback: int  # A recurrent state can be rewound within a step of one sequence and of this many rows and one more.
 
     def run(self, batch: Batch) -> Logits: ...
 

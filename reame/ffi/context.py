@@ -14,7 +14,10 @@ MAX_ROWS = 256
 
 
 class Context:
-    def __init__(self, model: Model, *, cells: int, slots: int = 8, threads: int = 1, kv_type: str = "f16") -> None:
+    def __init__(
+        self, model: Model, *, cells: int, slots: int = 8, threads: int = 1, kv_type: str = "f16", rollback: int = 0
+    ) -> None:
+        """`rollback` asks for so many earlier copies of each recurrent state. Not every architecture keeps them."""
         if not 0 < slots <= MAX_SLOTS:
             raise ReameError(f"A context has 1 to {MAX_SLOTS} sequence slots, not {slots}.")
         if not model.generates_text:
@@ -32,6 +35,7 @@ class Context:
         params.n_ctx = max(cells, MAX_ROWS)
         params.n_batch = params.n_ubatch = MAX_ROWS
         params.n_seq_max = slots + 1
+        params.n_rs_seq = rollback
         params.n_outputs_max = self.max_outputs
         params.n_threads = params.n_threads_batch = threads
         params.type_k = params.type_v = KV_TYPES[kv_type]
@@ -44,6 +48,7 @@ class Context:
         self._batch = llama.llama_batch_ext_init(self._handle)
         self.cells = cells
         self.max_rows: int = llama.llama_n_batch(self._handle)
+        self.rollback: int = llama.llama_n_rs_seq(self._handle)
 
     def run(self, batch: Batch) -> Logits:
         """The logits of the rows that want them, valid until the next call."""

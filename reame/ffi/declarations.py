@@ -130,6 +130,7 @@ QUICK_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "llama_free": (None, c_void_p),
     "llama_n_ctx": (c_uint32, c_void_p),
     "llama_n_batch": (c_uint32, c_void_p),
+    "llama_n_rs_seq": (c_uint32, c_void_p),
     "llama_set_n_threads": (None, c_void_p, c_int32, c_int32),
     "llama_get_logits": (POINTER(c_float), c_void_p),
     "llama_get_embeddings_seq": (POINTER(c_float), c_void_p, c_int32),

@@ -79,6 +79,11 @@ class Model:
         return int(layers * kv_heads * width)
 
     @property
+    def rolls_back(self) -> bool:
+        """Whether libllama can keep earlier recurrent states. Memory is planned before a context can be asked."""
+        return self.architecture in ("qwen35", "qwen35moe", "lfm2", "lfm2moe")
+
+    @property
     def state_bytes_per_sequence(self) -> int:
         """The recurrent state that each sequence slot holds, whatever its length. Where layers differ, a bound."""
         inner, state = self.number("ssm.inner_size"), self.number("ssm.state_size")

@@ -12,6 +12,7 @@ from tests.fakes import END, FakeBackend, plain_run
 from tests.harness import drain, make_config, make_engine, run_all
 
 MEMORIES = {"attention": {}, "window": {"window": 24}, "recurrent": {"recurrent": True}}
+MEMORIES["rollback"] = {"recurrent": True, "rollback": 3}
 
 
 def random_request(rng, stems):

@@ -107,10 +107,18 @@ def test_rejected_drafts_leave_no_trace(family, steady_costs):
         answer = [step.token for step in submit(engine, text(1, 50), 70).result().answer.choices[0].logprobs]
         flawed = [token ^ (at % 7 == 6) for at, token in enumerate(answer)]
         outcome = family.check(submit(engine, text(1, 50), 70, prediction=tuple(flawed)))
-    if family.model.recurrent:
-        assert outcome.accepted_drafts == outcome.rejected_drafts == 0
-    else:
-        assert outcome.rejected_drafts > 0
+    assert outcome.rejected_drafts > 0 and outcome.accepted_drafts > 0
+
+
+def test_a_sequence_that_has_rolled_back_goes_on_beside_others(family, steady_costs):
+    with family.engine() as engine:
+        answer = [step.token for step in submit(engine, text(1, 50), 70).result().answer.choices[0].logprobs]
+        flawed = tuple(token ^ (at % 3 == 2) for at, token in enumerate(answer))
+        drafting = submit(engine, text(1, 50), 70, prediction=flawed)
+        for seed in range(2, 6):
+            family.check(submit(engine, text(seed, 20), 3))
+        family.check(drafting)
+        family.check(submit(engine, [*text(1, 50), *answer[:-1], *text(7, 5)]))
 
 
 def test_clones_share_a_prompt_and_go_their_own_ways(family):
