@@ -30,6 +30,10 @@ class Classifier(NamedTuple):
     def logits(self, vectors: Vectors) -> NDArray[np.float32]:
         return vectors @ self.weights.T + self.biases
 
+    def probability(self, vector: Vectors, label: int) -> float:
+        logits = self.logits(vector)
+        return float(np.exp(logits[label] - np.logaddexp.reduce(logits)))
+
     def predict(self, vectors: Vectors) -> Predictions:
         labels, confidence = _most_likely(self.logits(vectors))
         return Predictions(labels, np.where(vectors.any(axis=1), confidence, np.float32(-1)))

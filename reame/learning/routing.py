@@ -15,6 +15,7 @@ MOST_COMPARED = 300
 ASKED_AT_ONCE = 12
 # In examples answered rightly: a lead that could be luck, and a fall that will not be made up.
 LUCKY_LEAD, CLEAR_FALL = 2, 6
+FEW_ERRORS = 0.05  # A share that leaves the model little to win.
 ALL_ROWS, NO_ROWS = 0.0, math.inf
 
 
@@ -46,8 +47,18 @@ def compare(held_out: Predictions, truth: Labels, candidates: Labels, ask: Calla
         leads = np.append(0, np.cumsum(model_right.astype(np.intp) - classifier_right[: len(model_right)]))
 
     for_model = int(leads.argmax()) if leads.max() > LUCKY_LEAD else 0
-    if len(ranked) - for_model < MIN_EVIDENCE:
+    threshold = float(np.append(held_out.confidence[ranked], NO_ROWS)[for_model]) if for_model else ALL_ROWS
+    if leads.max() - leads[-1] < CLEAR_FALL:  # The classifier has not shown that it is better.
+        threshold = max(threshold, _seldom_wrong_from(held_out, truth))
+    if (held_out.confidence >= threshold).sum() < MIN_EVIDENCE:
         threshold = NO_ROWS
-    else:
-        threshold = float(held_out.confidence[ranked[for_model]]) if for_model else ALL_ROWS
     return Comparison(threshold, asked, int(model_right.sum()), int(classifier_right[:asked].sum()))
+
+
+def _seldom_wrong_from(held_out: Predictions, truth: Labels) -> float:
+    surest_first = np.argsort(-held_out.confidence, kind="stable")
+    errors = np.cumsum(held_out.labels[surest_first] != truth[surest_first])
+    passing = np.flatnonzero(errors <= FEW_ERRORS * np.arange(1, len(truth) + 1))
+    if not len(passing):
+        return NO_ROWS
+    return ALL_ROWS if passing[-1] == len(truth) - 1 else float(held_out.confidence[surest_first[passing[-1]]])

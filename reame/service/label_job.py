@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
+from reame.learning.classifier import Vectors
 from reame.service import bodies
 from reame.service.concurrency import map_rows
 from reame.service.events import Caller
@@ -42,7 +44,7 @@ class LabelJob:
         if self._task.shortcut is not None:
             groups = row_set.with_shortcut(np.fromiter(rows, np.int32), self._task.shortcut)
         elif self._routing:
-            groups = _routed(row_set, rows, self._routing)
+            groups = self._route(row_set, rows, self._routing)
         else:
             groups = map_rows(self._model.ask, texts, rows, self._service.width)
         for group in filter(None, groups):
@@ -53,7 +55,7 @@ class LabelJob:
         """One row of a stream. Safe to call from several threads."""
         model = self._model
         if self._task.shortcut is None:
-            result = self._by_classifier(text) or model.ask(text)
+            result = self._route_one(text, self._routing) if self._routing else model.ask(text)
         elif answer := (row := StreamRow(model, self._task.shortcut, text)).answer:
             result = answer
         else:
@@ -62,17 +64,28 @@ class LabelJob:
         self._service.rows_answered.update([result.answered_by])
         return result
 
-    def _by_classifier(self, text: str) -> Labelled | None:
-        if not self._routing:
-            return None
-        [label], [confidence] = self._routing.classifier.predict(self._model.embed([text]))
-        sure = confidence >= self._routing.comparison.threshold
-        return Labelled(self._model.labels[label], float(confidence), "classifier") if sure else None
+    def _route_one(self, text: str, routing: Routing) -> Labelled:
+        vectors = self._model.embed([text])
+        [label], [confidence] = routing.classifier.predict(vectors)
+        if confidence >= routing.comparison.threshold:
+            return Labelled(self._model.labels[label], float(confidence), "classifier")
+        return self._with_second_opinion(self._model.ask(text), vectors[0], routing)
 
+    def _route(self, row_set: RowSet, rows: Iterator[int], routing: Routing) -> Iterator[Results]:
+        while len(chunk := np.fromiter(islice(rows, CHUNK), np.int32)):
+            vectors = row_set.embed(chunk)
+            predictions, by_row = routing.classifier.predict(vectors), dict(zip(chunk.tolist(), vectors, strict=True))
+            sure = predictions.confidence >= routing.comparison.threshold
+            yield row_set.take(chunk[sure], predictions.among(sure))
+            for results in row_set.ask(chunk[~sure]):
+                yield [
+                    (row, self._with_second_opinion(each, by_row[row], routing) if isinstance(each, Labelled) else each)
+                    for row, each in results
+                ]
 
-def _routed(row_set: RowSet, rows: Iterator[int], routing: Routing) -> Iterator[Results]:
-    while len(chunk := np.fromiter(islice(rows, CHUNK), np.int32)):
-        predictions = routing.classifier.predict(row_set.embed(chunk))
-        sure = predictions.confidence >= routing.comparison.threshold
-        yield row_set.take(chunk[sure], predictions.among(sure))
-        yield from row_set.ask(chunk[~sure])
+    def _with_second_opinion(self, answer: Labelled, vector: Vectors, routing: Routing) -> Labelled:
+        """The model gets the hard rows and is too sure of them, so they would outrank the classifier's easy ones."""
+        if not vector.any():
+            return answer
+        second = routing.classifier.probability(vector, self._model.place_of(answer))
+        return replace(answer, confidence=(answer.confidence + second) / 2)

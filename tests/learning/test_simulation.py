@@ -194,7 +194,10 @@ def test_confidence_is_calibrated():
 @pytest.mark.parametrize(
     ("classifier_right", "model_right", "low", "high"),
     [
-        (lambda sure: sure > 0.1, lambda sure: sure < 0, ALL_ROWS, ALL_ROWS),
+        (lambda sure: np.arange(100) % 4 > 0, lambda sure: sure < 0, ALL_ROWS, ALL_ROWS),
+        (lambda sure: sure > 0.02, lambda sure: sure > 0.02, ALL_ROWS, ALL_ROWS),
+        # A tie gives the model the rows that the classifier often gets wrong.
+        (lambda sure: sure > 0.3, lambda sure: sure > 0.3, 0.25, 0.3),
         (lambda sure: sure > 0.95, lambda sure: sure >= 0, NO_ROWS, NO_ROWS),
         (lambda sure: sure > 0.5, lambda sure: sure < 0.7, 0.45, 0.55),
     ],
