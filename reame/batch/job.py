@@ -66,8 +66,9 @@ class BatchJob:
         # A row that is tried again rewrites all that follows it, so the file waits for the last of those.
         if self._first_pending > self._last_finished:
             self._output.write_through(self._first_pending - 1)
+        now = time.monotonic()
         for entry, (_, each) in zip(entries, group, strict=True):
-            self.summary.add(each, time.monotonic())
+            self.summary.add(each, now)
             if each.error:
                 self._show_failure(entry.line, each.error, bar)
 

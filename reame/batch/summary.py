@@ -21,7 +21,7 @@ class Summary:
         self.left = 0  # Past --limit.
         self._labels: dict[str, Counter[str]] = defaultdict(Counter)
         self._tokens = Tokens()
-        self._rows_run = 0
+        self._rows_run = self._rows_after_first = 0
         self._started = self._first = self._last = 0.0
 
     def start(self, now: float) -> None:
@@ -32,6 +32,7 @@ class Summary:
         self._tokens = self._tokens.plus(row.tokens)
         self._rows_run += 1
         self._first, self._last = self._first or now, now
+        self._rows_after_first += now > self._first
 
     def count(self, labels: Iterable[tuple[str, str]]) -> None:
         for column, label in labels:
@@ -69,11 +70,11 @@ class Summary:
             return ""
         if not self._rows_run:
             return f"; {self.left} are left"
-        seconds = self._last - self._started
+        each = (self._last - self._started) / self._rows_run
         # The first rows also read the shared prefix, which the rest will find in the cache.
-        if self._rows_run >= 20:
-            seconds = self._last - self._first or seconds
-        return f"; {self.left} are left, which will take about {_duration(seconds / self._rows_run * self.left)}"
+        if self._rows_after_first >= 20:
+            each = (self._last - self._first) / self._rows_after_first
+        return f"; {self.left} are left, which will take about {_duration(each * self.left)}"
 
 
 def _duration(seconds: float) -> str:
