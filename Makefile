@@ -29,7 +29,7 @@ test: $(VENV)/installed-for-tests
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest
 
 # Real clients bring many packages, so they get an environment of their own.
-test-clients: .venv-clients/installed
+test-clients: .venv-clients/installed tests/clients/node/node_modules
 	PATH="$(abspath .venv-clients/bin):$$PATH" .venv-clients/bin/pytest tests/clients
 
 # The wheels and a git URL, each installed in a new environment outside the checkout. The ARM64 wheel runs under qemu.
@@ -53,4 +53,9 @@ $(VENV)/installed-for-wheels: $(VENV)/installed
 .venv-clients/installed: setup.cfg tests/clients/requirements.txt
 	$(PYTHON) -m venv .venv-clients
 	.venv-clients/bin/pip install --quiet --editable . pytest --requirement tests/clients/requirements.txt
+	.venv-clients/bin/pip install --quiet --upgrade --no-warn-conflicts --target .venv-clients/old-pydantic 'pydantic[email]==2.4.2'
+	touch $@
+
+tests/clients/node/node_modules: tests/clients/node/package.json
+	npm install --prefix $(@D) --no-package-lock --legacy-peer-deps --no-audit --no-fund --silent
 	touch $@

@@ -14,6 +14,7 @@ os.environ.update(
     LITELLM_TELEMETRY="False",
     LANGSMITH_TRACING="false",
     LANGCHAIN_TRACING_V2="false",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
     HF_HUB_DISABLE_TELEMETRY="1",
     NO_PROXY="127.0.0.1",
 )

@@ -1,5 +1,6 @@
 """What every client is asked. The schemas are bounded, so that even a small model must finish them."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -7,6 +8,7 @@ from pydantic import BaseModel, Field
 MODEL = "smollm2-135m"
 KEY = "a-key-for-tests"
 CONTEXT_LENGTH = 2048
+NODE_SCRIPTS = Path(__file__).with_name("node")
 
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
 ABOUT_ADA = [{"role": "user", "content": "Ada is 36 years old and lives in London. Describe her."}]

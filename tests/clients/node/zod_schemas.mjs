@@ -1,6 +1,4 @@
 // Print the JSON Schema of each stock zod type, at an old and a new release, as one JSON object.
-// With answers on stdin, by the same names, print the names of those that zod rejects.
-import { readFileSync } from "node:fs";
 import { z as zod4 } from "zod";
 import { z as zod3 } from "zod3";
 import { zodToJsonSchema } from "zod-to-json-schema";

@@ -1,0 +1,53 @@
+"""Every stock type of Pydantic and zod, at an old and a new release, is accepted, and its answers validate."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from reame.errors import InvalidRequest
+from tests.clients.examples import NODE_SCRIPTS
+from tests.schema_walk import checked, walk
+
+TRIES = 12
+
+
+def output_of(*command, **options):
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout)
+
+
+def answer_to(schema):
+    """A random walk may not end, or may fail a check that no grammar holds, such as a look-ahead."""
+    for seed in range(TRIES):
+        if text := walk(schema, seed):
+            with suppress(InvalidRequest):
+                return checked(schema, text)
+    return None
+
+
+def answers_to(schemas):
+    answers = {name: answer_to(schema) for name, schema in schemas.items()}
+    assert len(answers) > 50
+    assert [name for name, answer in answers.items() if answer is None] == []
+    return answers
+
+
+@pytest.mark.parametrize("packages", ["", Path(sys.prefix, "old-pydantic")], ids=["new", "old"])
+def test_pydantic(packages):
+    script = sys.executable, Path(__file__).with_name("pydantic_types.py")
+    environment = {**os.environ, "PYTHONPATH": str(packages)}
+    answers = answers_to(output_of(*script, "schemas", env=environment))
+    assert output_of(*script, "rejections", input=json.dumps(answers), env=environment) == {}
+
+
+def test_zod():
+    schemas = output_of("node", NODE_SCRIPTS / "zod_schemas.mjs")
+    for name, answer in answers_to(schemas).items():
+        # Python's `re` knows no Unicode properties.
+        if "\\\\p{" not in json.dumps(schemas[name]):
+            jsonschema.validate(json.loads(answer), schemas[name])
