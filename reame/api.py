@@ -84,11 +84,11 @@ class Model:
     def ask(self, prompt: str | Iterable[str], *, instructions: str | None = None, **options: Any) -> str | list[str]:
         """The answer to a prompt, or a list of answers to several."""
         prompts, fields = _texts(prompt), _options(options)
-        opening = [{"role": "system", "content": instructions}] if instructions else []
+        system = [{"role": "system", "content": instructions}] if instructions else []
         with self._call() as (service, caller):
 
             def one(text: str) -> str:
-                body = bodies.parse({**fields, "messages": [*opening, {"role": "user", "content": text}]}, bodies.Chat)
+                body = bodies.parse({**fields, "messages": [*system, {"role": "user", "content": text}]}, bodies.Chat)
                 with closing(service.chat(body, caller)) as reply:
                     return reply.result().choices[0].text.strip()
 

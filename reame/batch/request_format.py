@@ -37,13 +37,13 @@ class RequestFormat:
     heading = ""
     unit = "line"
 
-    def __init__(self, path: Path, encoding: str, defaults: Json, opening: list[Json]) -> None:
-        """`defaults` and the `opening` messages serve the bodies that have none of their own."""
+    def __init__(self, path: Path, encoding: str, defaults: Json, system: list[Json]) -> None:
+        """`defaults` and the `system` messages serve the bodies that have none of their own."""
         self.facts: dict[str, Any] = {"the input's format": "jsonl"}
         self._path = path
         self._encoding = encoding
         self._defaults = defaults
-        self._opening = opening
+        self._system = system
 
     def rows(self) -> Iterator[Row]:
         for line, name, url, given in read_requests(self._path, self._encoding):
@@ -64,10 +64,10 @@ class RequestFormat:
         if body.get("best_of", 1) == 1 and "vote_on" not in own:
             body.pop("vote_on", None)
         messages = body.get("messages")
-        if url in _SYSTEM_FIELDS and self._opening:
-            body.setdefault(_SYSTEM_FIELDS[url], self._opening[0]["content"])
+        if url in _SYSTEM_FIELDS and self._system:
+            body.setdefault(_SYSTEM_FIELDS[url], self._system[0]["content"])
         elif isinstance(messages, list) and messages and not any(map(_is_system, messages)):
-            body["messages"] = [*self._opening, *messages]
+            body["messages"] = [*self._system, *messages]
         return body
 
     def answer(self, service: Service, caller: Caller, questions: Sequence[str], wanted: Iterable[int]) -> Groups:

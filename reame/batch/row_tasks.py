@@ -54,15 +54,15 @@ class RowTask(ABC):
 
 
 class TextRows(RowTask):
-    def __init__(self, options: Json, opening: list[Json]) -> None:
+    def __init__(self, options: Json, system: list[Json]) -> None:
         self._options = options
-        self._opening = opening
+        self._system = system
         self._voting = "best_of" in options
         self.columns = ["answer"] + ["consensus"] * self._voting
 
     def start(self, service: Service, caller: Caller) -> Answerer:
         def one(question: str) -> Answer:
-            messages = [*self._opening, {"role": "user", "content": question}]
+            messages = [*self._system, {"role": "user", "content": question}]
             body = bodies.parse({**self._options, "messages": messages}, bodies.Chat)
             with closing(service.chat(body, caller)) as reply:
                 [choice], usage, extras = reply.result()
@@ -141,7 +141,7 @@ class _LabelAnswerer(Answerer):
         return Answer(values, cell_of(found.label), found.tokens)
 
 
-def rows_for(task: LabelTask | ExtractTask | None, options: Json, opening: list[Json]) -> RowTask:
+def rows_for(task: LabelTask | ExtractTask | None, options: Json, system: list[Json]) -> RowTask:
     if task is None:
-        return TextRows(options, opening)
+        return TextRows(options, system)
     return LabelRows(task) if isinstance(task, LabelTask) else RecordRows(task)

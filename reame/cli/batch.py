@@ -96,7 +96,7 @@ def _requests(args: argparse.Namespace, fields: dict[str, Any], kind: str) -> Pa
     if args.output.suffix.lower() in (".csv", *PARQUET):
         log.warning("%s will hold JSONL, as OpenAI's batch output does", args.output)
     defaults = task_options.request_defaults(args, args.encoding)
-    form = RequestFormat(args.input, args.encoding, fields | defaults, options.opening_messages(args))
+    form = RequestFormat(args.input, args.encoding, fields | defaults, options.system_messages(args))
     return form, form, {f"--{name}": value for name, value in defaults.items()}
 
 
@@ -111,7 +111,7 @@ def _table(args: argparse.Namespace, fields: dict[str, Any], kind: str) -> Parts
 
     table = open_table(args.input, prompt.wanted, options.layout(args), is_output)
     task = task_options.task_of(args, fields, prompt.source, args.encoding)
-    rows = rows_for(task, fields, options.opening_messages(args))
+    rows = rows_for(task, fields, options.system_messages(args))
     writer = make_writer(kind, args.output, table, added_columns(rows, table.columns))
     return TableFormat(table, prompt, rows, writer), writer, _task_settings(args, task)
 

@@ -38,7 +38,7 @@ def run(args: argparse.Namespace, config: Config, fields: dict[str, Any]) -> int
     lines = io.TextIOWrapper(sys.stdin.buffer, args.encoding, "surrogateescape", newline="\n")
     table = LineTable(lines, prompt.wanted, args.encoding)
     task = task_options.task_of(args, fields, prompt.source, args.encoding)
-    rows = rows_for(task, fields, options.opening_messages(args))
+    rows = rows_for(task, fields, options.system_messages(args))
     added = added_columns(rows, table.columns)
     to_file = args.output is not None and str(args.output) != "-"
     with (

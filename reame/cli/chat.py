@@ -16,12 +16,12 @@ HELP = "Ctrl-C stops a reply. /clear starts afresh. /exit or Ctrl-D leaves."
 
 def run(args: argparse.Namespace) -> int:
     config, fields = options.load_config(args), options.generation_fields(args, temperature=0.7)
-    history = options.opening_messages(args)
+    history = options.system_messages(args)
     with open_service(config, users=1) as service:
         print(HELP, file=sys.stderr)
         while (line := _next_line()) != "/exit":
             if line == "/clear":
-                history = options.opening_messages(args)
+                history = options.system_messages(args)
                 continue
             turn, printer = [*history, {"role": "user", "content": line}], Printer()
             try:

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
         from reame.cli import one_task
 
         return one_task.run(args, config, fields, document, question)
-    messages = [*options.opening_messages(args), {"role": "user", "content": prompt}]
+    messages = [*options.system_messages(args), {"role": "user", "content": prompt}]
     fields |= {"messages": messages, "min_consensus": args.min_consensus, "stream": not args.json}
     body = bodies.parse(fields, bodies.Chat)
 

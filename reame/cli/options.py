@@ -55,7 +55,7 @@ def layout(args: argparse.Namespace) -> Layout:
     return Layout(args.encoding, args.delimiter, args.header_line, args.sheet)
 
 
-def opening_messages(args: argparse.Namespace) -> list[dict[str, Any]]:
+def system_messages(args: argparse.Namespace) -> list[dict[str, Any]]:
     return [{"role": "system", "content": args.system}] if args.system else []
 
 

@@ -15,7 +15,7 @@ from reame.service.service import Service, open_service
 log = logging.getLogger(__name__)
 
 
-def body_of(path: Path, opening: list[dict[str, Any]]) -> dict[str, Any]:
+def body_of(path: Path, system: list[dict[str, Any]]) -> dict[str, Any]:
     """A .json file with `prompt` or `messages` is a body of /v1/warm. Any other file begins the user's message."""
     text = options.read_text(path)
     if path.suffix.lower() == ".json" and text.lstrip().startswith("{"):
@@ -24,7 +24,7 @@ def body_of(path: Path, opening: list[dict[str, Any]]) -> dict[str, Any]:
             return body
     if not text.strip():
         raise InvalidRequest(f"{path} is empty.")
-    return {"messages": [*opening, {"role": "user", "content": text.rstrip()}]}
+    return {"messages": [*system, {"role": "user", "content": text.rstrip()}]}
 
 
 def warm_one(service: Service, path: Path, body: dict[str, Any]) -> int:
@@ -39,7 +39,7 @@ def warm_one(service: Service, path: Path, body: dict[str, Any]) -> int:
 
 def run(args: argparse.Namespace) -> int:
     config = options.load_config(args)
-    by_path = {path: body_of(path, options.opening_messages(args)) for path in args.files}
+    by_path = {path: body_of(path, options.system_messages(args)) for path in args.files}
     code = exit_codes.OK
     with open_service(config, users=1) as service:
         for path, body in tqdm(by_path.items(), desc="warming", unit="file", disable=args.quiet or None):

@@ -129,8 +129,8 @@ class Similar:
             kinds = (f"seen {seen}", f"level {level}", f"near {near}", f"copy {copies[tokens[0]]}")
             buckets = tuple(f"similar all {kind}" for kind in kinds)
             return [Guess("similar", tokens[0], 0.5 * seen + 0.15 * level - 1.5, buckets)]
-        doubt = np.diag(RIDGE * lengths[0] / lengths)
-        weights = np.linalg.solve(self._between[owners][:, owners] + doubt, self._to_input[owners])
+        ridge = np.diag(RIDGE * lengths[0] / lengths)
+        weights = np.linalg.solve(self._between[owners][:, owners] + ridge, self._to_input[owners])
         votes: Counter[int] = Counter()
         for token, weight in zip(tokens, weights.tolist(), strict=True):
             votes[token] += weight

@@ -90,8 +90,8 @@ def _most_likely(logits: NDArray[np.float32]) -> Predictions:
 def _best_scale(logits: NDArray[np.float32], labels: Labels) -> np.float32:
     """Temperature scaling, so that of the rows given 0.9, about 90% are right."""
     # Platt's targets: a few rows that all came out right do not prove certainty.
-    doubt = 1 / (len(labels) + 2)
-    right = np.where(logits.argmax(axis=1) == labels, 1 - doubt, doubt)
+    smoothing = 1 / (len(labels) + 2)
+    right = np.where(logits.argmax(axis=1) == labels, 1 - smoothing, smoothing)
 
     def loss(scale: float) -> float:
         confidence = _most_likely(logits * np.float32(scale)).confidence.astype(np.float64).clip(1e-6, 1 - 1e-6)

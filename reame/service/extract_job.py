@@ -28,28 +28,28 @@ class ExtractJob:
         self._caller = caller
         self._body = extract_chat.widened(body_of(task), task.never_null)
         self._budget = min(MOST_EXAMPLE_TOKENS, service.engine.context_limit // 3)
-        self._opening: list[Message] = [{"role": "system", "content": task.instructions}] if task.instructions else []
+        self._preamble: list[Message] = [{"role": "system", "content": task.instructions}] if task.instructions else []
         if task.nearest:
             self._vectors = self._embed([example.text for example in task.examples])
         else:
-            self._opening += _turns(choose(task.examples, self._group_of, self._cost_of, self._budget))
+            self._preamble += _turns(choose(task.examples, self._group_of, self._cost_of, self._budget))
 
     def extract(self, segments: Segments) -> Extracted:
         """Safe to call from several threads."""
-        opening = self._opening + (_turns(self._nearest("".join(segments))) if self._task.nearest else [])
+        preamble = self._preamble + (_turns(self._nearest("".join(segments))) if self._task.nearest else [])
         if not self._task.split:
-            return self._ask(opening, segments)
+            return self._ask(preamble, segments)
         limit, vocab = self._service.engine.context_limit, self._service.engine.vocab
 
         def room_beside(others: Segments) -> int:
-            used = self._service.prompter.chat_tokens(self._body, [*opening, _question(others)])
+            used = self._service.prompter.chat_tokens(self._body, [*preamble, _question(others)])
             return limit - len(used) - (self._body.max_tokens or min(USUAL_ANSWER_TOKENS, limit // 4))
 
-        found = [self._ask(opening, part) for part in extract_parts.split(segments, vocab, room_beside)]
+        found = [self._ask(preamble, part) for part in extract_parts.split(segments, vocab, room_beside)]
         return extract_parts.merge(found, self._task.schema)
 
-    def _ask(self, opening: list[Message], segments: Segments) -> Extracted:
-        messages = [*opening, _question(segments)]
+    def _ask(self, preamble: list[Message], segments: Segments) -> Extracted:
+        messages = [*preamble, _question(segments)]
         with closing(extract_chat.answer(self._service, self._body, messages, self._caller, segments[1::2])) as reply:
             [choice], usage, extras = reply.result()
         if choice.finish_reason == "length":

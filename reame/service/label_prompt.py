@@ -35,9 +35,9 @@ class LabelPrompt:
         self.answer_start = LIST_START if task.multi else ANSWER_START
         self.labels = _label_set(vocab, tuple(task.labels), task.multi, " ")
         self.shown = self._choose(min(MOST_EXAMPLE_TOKENS, context_limit // 3))
-        self._opening = [{"role": "system", "content": self._instructions()}]
+        self._preamble = [{"role": "system", "content": self._instructions()}]
         for example in self.shown:
-            self._opening += [_question(example.text), self._answer(self._written(example))]
+            self._preamble += [_question(example.text), self._answer(self._written(example))]
 
     def request(self, body: bodies.Chat, turns: list[Message]) -> Request:
         """`turns` ends with the user's text. Any before it serve as further examples."""
@@ -51,7 +51,7 @@ class LabelPrompt:
             add_generation_prompt=None,
         )
         begun = {"role": "assistant", "content": thought.open if thought else self.answer_start}
-        request = self._prompter.chat(plain, [*self._opening, *map(self._reworded, turns), begun])
+        request = self._prompter.chat(plain, [*self._preamble, *map(self._reworded, turns), begun])
         request = replace(request, confidence=True, form=replace(request.form, begun=""), stream=False)
         if not thought:
             return replace(request, grammar=self.labels)
