@@ -40,7 +40,10 @@ def test_a_tool_call():
     def weather(city: Literal["London", "Paris"]) -> str:
         return f"Sunny in {city}."
 
-    calling = agent("required", tools=[weather], tool_use_behavior="stop_on_first_tool")
-    called = asyncio.run(Runner.run(calling, WEATHER_QUESTION))
-    assert called.final_output == "Sunny in Paris."
-    assert asyncio.run(Runner.run(agent("none", tools=[weather]), called.to_input_list())).final_output
+    async def call_and_go_on():
+        calling = agent("required", tools=[weather], tool_use_behavior="stop_on_first_tool")
+        called = await Runner.run(calling, WEATHER_QUESTION)
+        assert called.final_output == "Sunny in Paris."
+        return await Runner.run(agent("none", tools=[weather]), called.to_input_list())
+
+    assert asyncio.run(call_and_go_on()).final_output
