@@ -2,6 +2,7 @@
 
 import _thread
 import csv
+import signal
 import subprocess
 import sys
 
@@ -71,7 +72,15 @@ def test_bad_input_is_named(load):
             model.ask("a", temprature=1)
 
 
-def test_ctrl_c_stops_the_rows_and_leaves_the_model_usable(load):
+@pytest.fixture
+def ctrl_c():
+    """A shell starts a background job with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_the_rows_and_leaves_the_model_usable(load, ctrl_c):
     interrupted = []
 
     def answer(prompt):
