@@ -9,7 +9,7 @@ import numpy as np
 
 from reame.errors import BackendError
 from reame.ffi.vocabulary import ControlToken
-from reame.service.label_prompt import ANSWER_START, LIST_START
+from reame.service.label_prompt import ANSWER_START
 
 START, END, BOS = 256, 257, 258
 CONTROLS = {"<|im_start|>": START, "<|im_end|>": END, "<s>": BOS}
@@ -81,8 +81,7 @@ def replying(answer):
     def mind(tokens, fingerprint):
         prompt, marker, said = b"".join(map(VOCAB.piece, tokens)).rpartition(ASSISTANT.encode())
         wanted = (answer(prompt.decode()) if callable(answer) else answer).encode()
-        for start in ANSWER_START, LIST_START:  # A label job writes these for the model.
-            said = said.removeprefix(f"{start} ".encode())
+        said = said.removeprefix(f"{ANSWER_START} ".encode())  # A label job writes this for the model.
         logits = np.zeros(VOCAB_SIZE, np.float32)
         logits[[*b'"}]0', END]] = 5, 6, 7, 4, 30
         if marker and wanted.startswith(said) and said != wanted:

@@ -21,7 +21,7 @@ from reame.learning.classifier import Vectors
 from reame.learning.training_set import NO_ANSWER
 from reame.service import bodies, label_bias
 from reame.service.events import Caller, Json
-from reame.service.label_prompt import LabelPrompt
+from reame.service.label_prompt import ANSWER_START, LabelPrompt
 from reame.service.labels import in_words
 from reame.service.reply import Reply
 from reame.service.tasks import Labelled, LabelTask, Tokens
@@ -63,9 +63,7 @@ class LabelModel:
         if request.grammar is self.prompt.labels and not self.task.multi:
             offsets = self._bias().offsets
             request = replace(request, grammar=label_bias.Adjusted(self.prompt.labels, lambda logits: logits + offsets))
-        return self.service.start(
-            [request], self._body, self._caller, partial(_bare, request, self.prompt.answer_start)
-        )
+        return self.service.start([request], self._body, self._caller, partial(_bare, request))
 
     def _bias(self) -> label_bias.Bias:
         with self._measuring:
@@ -135,7 +133,7 @@ def _refuse_other_forms(body: bodies.Chat) -> None:
         raise InvalidRequest(f"Labels do not go with `{others[0]}`: the answer is the label alone.", others[0])
 
 
-def _bare(request: Request, answer_start: str, outcome: Outcome, extras: Json) -> Outcome:
+def _bare(request: Request, outcome: Outcome, extras: Json) -> Outcome:
     """Take our own wording out of each answer, and add its confidence."""
     choices, confidence = [], []
     for choice in outcome.answer.choices:
@@ -143,8 +141,8 @@ def _bare(request: Request, answer_start: str, outcome: Outcome, extras: Json) -
             raise InvalidRequest("The token limit cut the label off. Raise it, or leave it out.", "max_tokens")
         thought, answer = "", choice.text
         if request.form.thinking == "open":
-            start = answer.index(answer_start, answer.index(request.form.reasoning.close))
-            thought, answer = answer[:start], answer[start + len(answer_start) :]
+            start = answer.index(ANSWER_START, answer.index(request.form.reasoning.close))
+            thought, answer = answer[:start], answer[start + len(ANSWER_START) :]
         first_byte = len(thought.encode())
         confidence.append(math.prod(each.probability for each in choice.probabilities if each.span[0] >= first_byte))
         choices.append(msgspec.structs.replace(choice, text=thought + answer.lstrip()))

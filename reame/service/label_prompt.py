@@ -20,9 +20,8 @@ from reame.text.template import Message
 from reame.text.vocab import Vocab
 
 MOST_EXAMPLE_TOKENS = 1536
-TURN_TOKENS = 23  # What a template and our wording add to each example, about.
-# Written for the model, which then has only the label left to say.
-ANSWER_START, LIST_START = "The best label for this text is:", "The labels for this text are:"
+TURN_TOKENS = 18  # What a template and our wording add to each example, about.
+ANSWER_START = "Label:"  # Written for the model, which then has only the label left to say.
 
 _label_set = functools.lru_cache(maxsize=16)(LabelSet)
 
@@ -32,12 +31,13 @@ class LabelPrompt:
         self._prompter = prompter
         self._vocab = vocab
         self._task = task
-        self.answer_start = LIST_START if task.multi else ANSWER_START
+        # Sorted, because a small model's answers would otherwise depend on the order in which they were typed.
+        self._meanings = dict(sorted(task.labels.items(), key=lambda item: (item[0].casefold(), item[0])))
         self.labels = _label_set(vocab, tuple(task.labels), task.multi, " ")
         self.shown = self._choose(min(MOST_EXAMPLE_TOKENS, context_limit // 3))
         self._preamble = [{"role": "system", "content": self._instructions()}]
         for example in self.shown:
-            self._preamble += [_question(example.text), self._answer(self._written(example))]
+            self._preamble += [_question(example.text), _answer(self._written(example))]
 
     def request(self, body: bodies.Chat, turns: list[Message]) -> Request:
         """`turns` ends with the user's text. Any before it serve as further examples."""
@@ -50,25 +50,17 @@ class LabelPrompt:
             continue_final_message=True,
             add_generation_prompt=None,
         )
-        begun = {"role": "assistant", "content": thought.open if thought else self.answer_start}
-        request = self._prompter.chat(plain, [*self._preamble, *map(self._reworded, turns), begun])
+        begun = {"role": "assistant", "content": thought.open if thought else ANSWER_START}
+        request = self._prompter.chat(plain, [*self._preamble, *map(_reworded, turns), begun])
         request = replace(request, confidence=True, form=replace(request.form, begun=""), stream=False)
         if not thought:
             return replace(request, grammar=self.labels)
-        bridge = (thought.answer_open or "\n\n") + self.answer_start
+        bridge = (thought.answer_open or "\n\n") + ANSWER_START
         return replace(request, grammar=AfterThought(self._vocab, self.labels, thought.close, bridge))
-
-    def _answer(self, label: str) -> Message:
-        return {"role": "assistant", "content": f"{self.answer_start} {label}"}
-
-    def _reworded(self, turn: Message) -> Message:
-        if turn["role"] == "assistant":
-            return self._answer(turn["content"])
-        return _question(turn["content"]) if turn["role"] == "user" else turn
 
     def _instructions(self) -> str:
         task = self._task
-        listing = "\n".join(f"{label}: {meaning}" if meaning else label for label, meaning in task.labels.items())
+        listing = "\n".join(f"{label}: {meaning}" if meaning else label for label, meaning in self._meanings.items())
         wanted = "all of these labels that apply, as a JSON list" if task.multi else "exactly one of these labels"
         return "\n\n".join(filter(None, [task.instructions, f"Label the text with {wanted}:\n{listing}"]))
 
@@ -81,7 +73,7 @@ class LabelPrompt:
         covered = {label for example in examples for label in (example.answer if task.multi else [example.answer])}
         named = [
             Example(meaning or in_words(label), [label] if task.multi else label, "")
-            for label, meaning in task.labels.items()
+            for label, meaning in self._meanings.items()
             if label not in covered
         ]
         if task.multi and not examples and len(named) > 1:
@@ -92,12 +84,13 @@ class LabelPrompt:
         def cost(text: str) -> int:
             return len(self._vocab.tokenize(text))
 
-        return choose(
+        chosen = choose(
             [*named, *examples],
             self._written,
             lambda example: cost(example.text) + cost(self._written(example)) + TURN_TOKENS,
             budget,
         )
+        return chosen if examples else [example for example in named if example in chosen]
 
     def _showable(self) -> list[Example]:
         """Half of each label's examples are held back to compare the model with the classifier, if that is enough."""
@@ -117,3 +110,12 @@ class LabelPrompt:
 
 def _question(text: str) -> Message:
     return {"role": "user", "content": f'Text: "{text.strip()}"'}
+
+
+def _answer(label: str) -> Message:
+    return {"role": "assistant", "content": f"{ANSWER_START} {label}"}
+
+
+def _reworded(turn: Message) -> Message:
+    reword = {"user": _question, "assistant": _answer}.get(turn["role"])
+    return reword(turn["content"]) if reword else turn

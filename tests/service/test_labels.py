@@ -38,7 +38,7 @@ def answers(service, texts, caller=None, **fields):
 def test_the_confidence_is_the_share_among_the_labels_and_decoding_stops_when_decided(open_fake):
     def mind(tokens, fingerprint):
         logits = np.zeros(VOCAB_SIZE, np.float32)
-        if VOCAB.text(tokens).endswith(f'"purr"<|im_end|>\n{ASSISTANT}The best label for this text is: '):
+        if VOCAB.text(tokens).endswith(f'"purr"<|im_end|>\n{ASSISTANT}Label: '):
             logits[[*b"cdz"]] = np.log(3), 0, 20
         return logits
 
@@ -60,13 +60,19 @@ def test_a_liking_for_one_label_is_measured_once_and_corrected(open_fake):
 
 
 def test_a_label_comes_after_the_reasoning_only_if_that_is_asked_for(open_fake):
-    mind = replying("<think>It barks.</think>\n\nThe best label for this text is: dog")
+    mind = replying("<think>It barks.</think>\n\nLabel: dog")
     service = open_fake(mind, template=CHATML + "{# </think> #}")
     [choice], _, extras = ask(service, labels=["cat", "dog"], reasoning_effort="low")
     assert (choice.reasoning, choice.text, extras["confidence"]) == ("It barks.", "dog", pytest.approx(1))
     [choice], _, _ = ask(service, labels=["cat", "dog"], reasoning_effort="low", thinking_token_budget=2)
     assert (choice.reasoning.strip(), choice.text in WORDS) == ("It", True)
     assert not ask(service, labels=["cat", "dog"]).choices[0].reasoning
+
+
+def test_the_order_of_the_labels_does_not_change_the_prompt(open_fake):
+    service = open_fake()
+    one, other = (prompts.tokenize(service, chat_body("hi", labels=[*each]), Caller()) for each in ("abc", "cab"))
+    assert one == other
 
 
 def test_warming_and_counting_see_the_label_prompt(open_fake):
