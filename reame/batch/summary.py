@@ -46,7 +46,7 @@ class Summary:
         answered, total = self.states.total() - self.failed, self.states.total() + self.left
         log.info("%d of %d rows are answered%s%s", answered, total, where, self._rest())
         for column, counts in self._labels.items():
-            commonest = counts.most_common(LABELS_SHOWN)
+            commonest = sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:LABELS_SHOWN]
             more = f", and {len(counts) - LABELS_SHOWN} more" * (len(counts) > LABELS_SHOWN)
             log.info("%s: %s%s", column, ", ".join(f"{label} {count}" for label, count in commonest), more)
             label, count = commonest[0]
