@@ -107,9 +107,9 @@ class Planner:
 
     def _add_drafts(self, plan: list[Work], free_cells: int) -> None:
         drafting = [(work, work.sequence.draft) for work in plan if work.samples and work.sequence.draft]
-        load, backend = load_of(plan), self._backend
-        if not (self._controller and drafting) or (backend.recurrent and not _can_roll_back(plan)):
+        if not (self._controller and drafting) or (self._backend.recurrent and not _can_roll_back(plan)):
             return
+        load, backend = load_of(plan), self._backend
         spare = min(backend.max_rows - load.rows, backend.max_outputs - load.outputs, free_cells - load.rows)
         if backend.recurrent:
             spare = max(0, min(spare, backend.rollback + 1 - load.rows))
