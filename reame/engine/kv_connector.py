@@ -169,10 +169,10 @@ class KVConnector:
             export.done, export.ticket = stop, worker.accepted
 
     def _skip_what_others_wrote(self, slot: Slot, export: _Export) -> None:
-        """Blocks that were still queued when this request looked at the disk."""
+        """Blocks of its own scope that were still queued when this request looked at the disk."""
         for other, theirs in self._exports.items():
             unseen = theirs.ticket > export.prefix.writes_completed and theirs.generation == other.generation
-            if unseen and theirs.done > export.done and theirs.force >= export.force:
+            if unseen and other.scope == slot.scope and theirs.done > export.done and theirs.force >= export.force:
                 export.done = max(export.done, min(theirs.done, shared_length(slot.tokens, other.tokens)))
 
     def close(self) -> None:

@@ -87,6 +87,17 @@ def test_a_stuck_writer_slows_no_request_and_its_queue_is_bounded(tmp_path, monk
     assert [ask_afresh(tmp_path, prompt) for prompt in prompts] == [299] * 5
 
 
+def test_a_write_that_is_queued_for_one_scope_does_not_stand_for_another(tmp_path):
+    disk_is_back = threading.Event()
+    with engine_on(tmp_path) as engine:
+        engine.stores.worker.submit(lambda: disk_is_back.wait(60))
+        for scope in ("ann", "bob"):
+            run_all(engine, Request(DOCUMENT, max_tokens=4, scope=scope))
+        disk_is_back.set()
+    with engine_on(tmp_path) as engine:
+        assert [ask(engine, DOCUMENT, scope=scope) for scope in ("ann", "bob")] == [299, 299]
+
+
 def test_small_tasks_are_bounded_too_and_a_closed_worker_keeps_nobody_waiting(tmp_path):
     writer, release, done = worker.Worker(CacheFolder(tmp_path, 0)), threading.Event(), []
     writer.submit(lambda: release.wait(60))
