@@ -221,7 +221,7 @@ class Multiplication {
     void multiply_tile(const uint8_t* tile, const Bundle* first, const Bundle* last, TileRow<Floats>* sums) const {
         constexpr int64_t kRunBlocks = kExpandedBytes / (F::kColumns * kTileRows), kFetches = F::kColumns / 32;
         const int bundles = last - first, lines = ceil_div(kTileBlockBytes<F>, kCacheLine * kFetches * bundles);
-        const bool expand = kExpandable && bundles >= (F::kLargest < 16 ? 4 : 2) && first[1].rows == kProductRows;
+        const bool expand = kExpandable && bundles >= (F::kLargest < 16 ? 3 : 2);
         TileRow<Ints> expanded[kExpandedBytes / sizeof(TileRow<Ints>)];
         for (int64_t block = 0; block < blocks_; block += kRunBlocks) {
             const int64_t blocks = std::min(kRunBlocks, blocks_ - block), bytes = blocks * kTileBlockBytes<F>;
@@ -241,10 +241,12 @@ class Multiplication {
     }
 
     static auto kernel_for(int rows, bool expanded) {
-        auto kernel = multiply_blocks < F, kProductRows, kExpandable ? Codes::expanded : Codes::packed > ;
-        if (!expanded || rows < kProductRows) {
-            with_constant<kProductRows>(rows, [&](auto count) { kernel = multiply_blocks<F, count, Codes::packed>; });
-        }
+        auto kernel = multiply_blocks<F, 1, Codes::packed>;
+        with_constant<kProductRows>(rows, [&](auto count) {
+            // Small bundles seldom have company, so they are not worth a second version.
+            constexpr Codes kExpanded = kExpandable && 2 * count > kProductRows ? Codes::expanded : Codes::packed;
+            kernel = expanded ? multiply_blocks<F, count, kExpanded> : multiply_blocks<F, count, Codes::packed>;
+        });
         return kernel;
     }
 

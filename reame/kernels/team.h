@@ -23,9 +23,9 @@ inline Range share(int64_t total, int64_t index, int64_t parts) {
 
 constexpr int64_t ceil_div(int64_t total, int64_t size) { return (total + size - 1) / size; }
 
-// Rows pass through the registers in bundles of up to `most`. The last two are evened out, since five rows go
-// faster as three and two than as four and one.
-constexpr int next_bundle_size(int left, int most) { return left <= most ? left : std::min(most, (left + 1) / 2); }
+// Rows pass through the registers in nearly equal bundles of up to `most`, since seven rows go faster as four and three
+// than as six and one.
+constexpr int next_bundle_size(int left, int most) { return ceil_div(left, ceil_div(left, most)); }
 
 // One thread's view. Every thread enters the operation, and all must wait equally often.
 struct Team {

@@ -53,55 +53,53 @@ template <class F, int Rows, Codes From, class Finish>
 REAME_INLINE void sum_chain(const uint8_t* block, const TileRow<Ints>* expanded, const InputBlock<F>* inputs,
                             int64_t pass, int first, Finish finish) {
     constexpr int kChainSteps = InputBlock<F>::kChainSteps;
-    // A short chain is finished row by row, so that its partial sums need no registers beside the totals.
-    constexpr int kHeld = kChainSteps == 2 ? 2 : 1;
     make_opaque(block);
     TileRow<Ints> partials[Rows] = {};
-    UNROLLED_FOR (int step = first; step < first + kChainSteps; step += kHeld) {
-        TileRow<Ints> codes[kHeld];
-        UNROLLED_FOR (int i = 0; i < kHeld; i++) {
-            UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
-                codes[i][v] =
-                    in_order(From == Codes::expanded ? expanded[step + i][v] : F::codes({block, v}, pass, step + i));
-            }
+    UNROLLED_FOR (int step = first; step < first + kChainSteps; step++) {
+        TileRow<Ints> codes;
+        UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
+            codes[v] = in_order(From == Codes::expanded ? expanded[step][v] : F::codes({block, v}, pass, step));
         }
         UNROLLED_FOR (int row = 0; row < Rows; row++) {
-            const int32_t* words = inputs[row].codes + pass * F::kPassSteps;
+            const auto input = input_word(inputs[row].codes + pass * F::kPassSteps, step);
             const int32_t* start = inputs[row].starts + pass * (F::kPassSteps / kChainSteps) + first / kChainSteps;
             UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
                 Ints& partial = partials[row][v];
-                UNROLLED_FOR (int i = 0; i < kHeld; i++) {
-                    const auto input = input_word(words, step + i);
-                    if (step + i != first) {
-                        partial = dot(partial, codes[i][v], input);
-                    } else if constexpr (F::kOffset != 0) {
-                        partial = dot(broadcast(*start), codes[i][v], input);
-                    } else {
-                        partial = dot(codes[i][v], input);
-                    }
+                if (step != first) {
+                    partial = dot(partial, codes[v], input);
+                } else if constexpr (F::kOffset != 0) {
+                    partial = dot(broadcast(*start), codes[v], input);
+                } else {
+                    partial = dot(codes[v], input);
                 }
-                if (step + kHeld == first + kChainSteps) finish(row, v, partial);
+                if (step + 1 == first + kChainSteps) finish(row, v, partial);
             }
         }
     }
 }
 
-// A block of 32 columns: its totals stay in registers.
+// A block of 32 columns, in one chain or two. The first one's totals wait in memory if registers are short.
 template <class F, int Rows, Codes From>
 REAME_INLINE void add_small_block(const uint8_t* block, const TileRow<Ints>* expanded, const InputBlock<F>* inputs,
                                   Prefetcher& ahead, TileRow<Floats>* sums) {
+    constexpr int kChainSteps = InputBlock<F>::kChainSteps, kChains = F::kPassSteps / kChainSteps;
     ahead.fetch();
-    TileRow<Ints> totals[Rows] = {};
-    UNROLLED_FOR (int step = 0; step < F::kPassSteps; step += InputBlock<F>::kChainSteps) {
-        sum_chain<F, Rows, From>(block, expanded, inputs, 0, step, [&](int row, int v, Ints partial) {
-            totals[row][v] = in_order(totals[row][v] + widen(partial));
+    TileRow<Ints> totals[Rows], stored[Rows], *earlier = stored;
+    UNROLLED_FOR (int chain = 0; chain < kChains; chain++) {
+        if constexpr (kChains > 1 && Rows > 2) make_opaque(earlier);
+        sum_chain<F, Rows, From>(block, expanded, inputs, 0, chain * kChainSteps, [&](int row, int v, Ints partial) {
+            Ints total = kScaledChains<F> ? widen(partial, broadcast(inputs[row].multipliers[chain])) : widen(partial);
+            if (chain > 0) total += earlier[row][v];
+            (chain + 1 < kChains ? earlier : totals)[row][v] = in_order(total);
         });
     }
     if constexpr (!kRoomForSums<Rows>) make_opaque(sums);
-    UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
-        const Floats scale = F::scale({block, v});
-        UNROLLED_FOR (int row = 0; row < Rows; row++) {
-            sums[row][v] = fma(to_floats(totals[row][v]), scale * inputs[row].scale, sums[row][v]);
+    TileRow<Floats> scales;
+    UNROLLED_FOR (int v = 0; v < kTileVectors; v++) scales[v] = F::scale({block, v});
+    UNROLLED_FOR (int row = 0; row < Rows; row++) {
+        const Floats input_scale = splat(inputs[row].scale);
+        UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
+            sums[row][v] = fma(to_floats(totals[row][v]), scales[v] * input_scale, sums[row][v]);
         }
     }
 }

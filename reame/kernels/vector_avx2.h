@@ -6,7 +6,7 @@
 namespace reame {
 
 constexpr char kVariant[] = "avx2";
-constexpr int kProductRows = 4;
+constexpr int kProductRows = 6;
 // A partial sum is two int16 a lane: one for bytes 0 and 1, one for bytes 2 and 3.
 constexpr bool kShortPartials = true;
 

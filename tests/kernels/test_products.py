@@ -88,6 +88,17 @@ def test_extreme_codes_do_not_saturate(run_kernel, kind, byte_values):
     np.testing.assert_allclose(outputs, expected, rtol=0.009, atol=2e-3)
 
 
+@pytest.mark.parametrize("byte", [0x7F, 0x80])
+def test_inputs_that_round_up_do_not_overflow(run_kernel, kind, byte):
+    rng = np.random.default_rng(7)
+    weights = random_weights(rng, kind, (1, 20, 256), byte_values=[byte])
+    inputs = rng.uniform(0.5, 1, (40, 256)) * rng.choice([-1, 1], (40, 1))
+    inputs[20:] *= np.repeat(rng.choice([1, 0.1, 1e-7], (20, 128)), 2, axis=1)
+    matrix = gguf.dequantize(weights, kind)[0].astype(np.float64)
+    error = multiply(run_kernel, kind, weights, inputs[:, None], 2)[:, 0] - inputs @ matrix.T
+    assert np.all(np.abs(error) <= 0.005 * np.abs(inputs) @ np.abs(matrix).T)
+
+
 def test_a_row_does_not_depend_on_its_batch(run_kernel, kind):
     """The long batch also needs more than one panel."""
     rng = np.random.default_rng(3)
