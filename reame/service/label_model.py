@@ -80,7 +80,7 @@ class LabelModel:
             return label_bias.Bias(stored.load_bias(data))
         bias = label_bias.measure(
             self.prompt.labels,
-            [*map(in_words, self.labels)],
+            sorted(map(in_words, self.labels), key=str.casefold),
             self.request,
             lambda request: self.service.start([request], self._body, self._caller),
         )

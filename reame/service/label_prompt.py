@@ -71,14 +71,8 @@ class LabelPrompt:
         """A label with no example gets its own name as one, which stops a small model from settling on one label."""
         task, examples = self._task, self._showable()
         covered = {label for example in examples for label in (example.answer if task.multi else [example.answer])}
-        named = [
-            Example(meaning or in_words(label), [label] if task.multi else label, "")
-            for label, meaning in self._meanings.items()
-            if label not in covered
-        ]
-        if task.multi and not examples and len(named) > 1:
-            first, last = named[0], named[-1]
-            named.append(Example(f"{first.text} and {last.text}", first.answer + last.answer, ""))
+        names = {label: meaning or in_words(label) for label, meaning in self._meanings.items() if label not in covered}
+        named = _set_examples(names) if task.multi else [Example(name, label, "") for label, name in names.items()]
 
         @functools.cache
         def cost(text: str) -> int:
@@ -90,7 +84,7 @@ class LabelPrompt:
             lambda example: cost(example.text) + cost(self._written(example)) + TURN_TOKENS,
             budget,
         )
-        return chosen if examples else [example for example in named if example in chosen]
+        return chosen if examples or task.multi else [example for example in named if example in chosen]
 
     def _showable(self) -> list[Example]:
         """Half of each label's examples are held back to compare the model with the classifier, if that is enough."""
@@ -106,6 +100,14 @@ class LabelPrompt:
                 room[example.answer] -= 2
                 showable.append(example)
         return showable
+
+
+def _set_examples(names: dict[str, str]) -> list[Example]:
+    """Each label alone, and in a pair on either side. Shown just one pair, a small model adds it to most answers."""
+    labels, half = list(names), len(names) // 2
+    pairs = zip(labels, labels[half:] + labels[:half], strict=True) if half else ()
+    sets = [*([label] for label in labels), *map(list, pairs)]
+    return [Example(f"This is about {' and '.join(names[label] for label in each)}.", each, "") for each in sets]
 
 
 def _question(text: str) -> Message:

@@ -75,6 +75,29 @@ def test_the_order_of_the_labels_does_not_change_the_prompt(open_fake):
     assert one == other
 
 
+def test_the_order_of_many_labels_does_not_change_which_are_probed_for_bias(open_fake):
+    def asked(labels):
+        texts = set()
+        mind = replying("l00")
+        ask(
+            open_fake(lambda tokens, at: texts.add(VOCAB.text(tokens)) or mind(tokens, at), "cache.max_size_mb=0"),
+            labels=labels,
+        )
+        return {last_user_message(text) for text in texts if text.endswith("Label: l")}
+
+    labels = [f"l{number:02}" for number in range(20)]
+    one, other = asked(labels), asked(labels[::-1])
+    assert len(one) > 5
+    assert one == other
+
+
+@pytest.mark.parametrize("labels", ["a", "ab", "abcde"])
+def test_the_prompt_for_sets_of_labels_favours_none(open_fake, labels):
+    body = chat_body("hi", labels=[*labels], multi=True)
+    prompt = VOCAB.text(prompts.tokenize(open_fake(cells=4096), body, Caller())["tokens"])
+    assert {prompt.count(f'"{label}"') for label in labels} == {3 if len(labels) > 1 else 1}
+
+
 def test_warming_and_counting_see_the_label_prompt(open_fake):
     service, fields = open_fake(), {"labels": ["cat", "dog"]}
     warmed = service.warm_prefix(bodies.parse(fields, bodies.Warm))
