@@ -13,7 +13,6 @@
 namespace reame {
 namespace {
 
-constexpr uint16_t kHidden = 0xfc00;  // -inf in f16
 // This many queries share each conversion of keys and values.
 constexpr int64_t kTaskQueries = 96;
 // A task's queries and outputs should stay in the L2 cache, with two tiles of its keys and values.
@@ -177,14 +176,10 @@ class Worker {
         }
     }
 
-    int64_t cell_of(const Task& task, int64_t column) const {
-        return a_.cells.data ? load<int32_t>(a_.cells.at(column, 0, task.slice)) : column;
-    }
-
     CachePrefetcher prefetcher_for(const Task& task, int64_t first) {
         int64_t* end = next_offsets_;
         for (int64_t column = first; column < std::min(first + kTileCells, a_.columns); column++) {
-            if (const int64_t cell = cell_of(task, column); cell >= 0) *end++ = cell * a_.keys.row;
+            if (const int64_t cell = a_.cell_of(column, task.slice); cell >= 0) *end++ = cell * a_.keys.row;
         }
         return {a_.keys.at(0, task.first_head, task.slice), a_.values.at(0, task.first_head, task.slice), next_offsets_,
                 end, Cache::bytes(dims_) * plan_.task_heads};
@@ -217,7 +212,7 @@ class Worker {
         int substitute = 0;
         while (!visible(substitute)) substitute++;
         for (int i = 0; i < kTileCells; i++)
-            offsets_[i] = cell_of(task, first + (visible(i) ? i : substitute)) * a_.keys.row;
+            offsets_[i] = a_.cell_of(first + (visible(i) ? i : substitute), task.slice) * a_.keys.row;
         return true;
     }
 

@@ -5,6 +5,8 @@
 
 namespace reame {
 
+constexpr uint16_t kHidden = 0xfc00;  // -inf in f16
+
 enum class CacheType { f16, q8_0, f32 };
 
 // An array of rows. Strides are in bytes; a `slice` stride of 0 shares the array between slices.
@@ -26,6 +28,10 @@ struct Attention {
     Strided mask;          // f16, a row for each token; added to the scores, so -inf hides a column
     Strided cells;         // int32, the cell of each column, negative for padding; null if column i is cell i
     float* outputs;        // contiguous, by slice, token and head
+
+    int64_t cell_of(int64_t column, int64_t slice) const {
+        return cells.data ? *reinterpret_cast<const int32_t*>(cells.at(column, 0, slice)) : column;
+    }
 };
 
 size_t scratch_bytes(const Attention& attention, int threads);

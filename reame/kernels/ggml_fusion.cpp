@@ -32,6 +32,10 @@ bool is_weight(const ggml_tensor* tensor) {
     return tensor->buffer && ggml_backend_buffer_get_usage(tensor->buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
 }
 
+bool is_input(const ggml_tensor* tensor) {
+    return tensor->op == GGML_OP_NONE && tensor->flags & GGML_TENSOR_FLAG_INPUT;
+}
+
 auto key_of(const RopeAngles& a) {
     return std::tie(a.tokens, a.dims, a.neox, a.base, a.frequency_scale, a.magnitude, a.positions, a.factors);
 }
@@ -52,7 +56,7 @@ class Fuser {
         program_.steps.reserve(indices_.size());
         for (size_t at = 0; at < indices_.size(); at++) {
             if (taken_[at] || add_product(at) || add(as_lookup(node(at)))) continue;
-            if (coverage_.attention && (add(as_attention(node(at))) || add_uncached_attention(at))) continue;
+            if (coverage_.attention && (add_attention(at) || add_uncached_attention(at))) continue;
             if (coverage_.row_operations && (add_norm(at) || add_rope(at) || add(as_cache_write(node(at))))) continue;
             program_.steps.emplace_back(node(at));
         }
@@ -185,6 +189,16 @@ class Fuser {
         }
         rope->table = program_.rope_tables[table].data();
         return add(rope);
+    }
+
+    bool add_attention(size_t at) {
+        std::optional<Attention> attention = as_attention(node(at));
+        if (!attention) return false;
+        const ggml_tensor *mask = node(at)->src[3], *cells = node(at)->src[5];
+        if (is_input(mask) && (!cells || is_input(cells)) && GroupedColumns::suits(*attention)) {
+            attention = program_.columns.try_emplace({mask, cells}, *attention).first->second.applied_to(*attention);
+        }
+        return add(attention);
     }
 
     // A model without a KV cache pads its keys to the mask's width and casts them to f16, and its values too.

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <variant>
 #include <vector>
 
+#include "attention_columns.h"
 #include "ggml_ops.h"
 
 namespace reame {
@@ -19,9 +21,10 @@ struct Coverage {
 struct Program {
     std::vector<Step> steps;
     std::deque<std::vector<float>> rope_tables;
+    std::map<std::pair<const ggml_tensor*, const ggml_tensor*>, GroupedColumns> columns;  // by mask and cells
 };
 
-// The graph's tensors must have their memory.
+// The graph's tensors must have their memory, and its inputs their values.
 Program fuse(const ggml_cgraph* graph, Coverage coverage);
 
 }  // namespace reame

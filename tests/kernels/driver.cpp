@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "attention.h"
+#include "attention_columns.h"
 #include "product.h"
 #include "rows.h"
 
@@ -140,6 +140,8 @@ std::vector<float> run_attention(int threads) {
     }
     std::vector<float> outputs = unwritten(a.slices * a.tokens * a.heads * a.head_size);
     a.outputs = outputs.data();
+    const GroupedColumns columns(a);
+    if (read_number() && GroupedColumns::suits(a)) a = columns.applied_to(a);
     run_team(a, threads, scratch_bytes(a, threads));
     return outputs;
 }

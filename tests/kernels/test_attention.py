@@ -35,10 +35,11 @@ def check(
     arrays += [mask, 2 * columns, 0, 2 * columns * tokens]
     arrays += [np.where(seen, cells, -1) if scatter else np.empty(0), 4, 0, 4 * columns]
     sizes = (size, kv_heads * group, kv_heads, tokens, slices, columns)
-    outputs = run_kernel("attention", threads, CACHE_TYPES.index(cache_type), *sizes, *arrays)
     # On x86 all four operands are rounded to int16, and a query's dimensions share their range.
     tolerance = 2e-5 * sharpness if run_kernel.variant == "neon" else 1e-3 + 1e-5 * sharpness * size
-    np.testing.assert_allclose(outputs.reshape(expected.shape), expected, atol=tolerance)
+    for grouped in (False, True):
+        outputs = run_kernel("attention", threads, CACHE_TYPES.index(cache_type), *sizes, *arrays, grouped)
+        np.testing.assert_allclose(outputs.reshape(expected.shape), expected, atol=tolerance)
 
 
 def hide(visible):

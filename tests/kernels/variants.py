@@ -17,7 +17,9 @@ from reame.ffi import build, kernels_build
 
 HERE = Path(__file__).parent
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
-CORE = [kernels_build.SOURCES / name for name in ("product.cpp", "attention.cpp", "rows.cpp", "weights.cpp")]
+CORE = [
+    kernels_build.SOURCES / f"{name}.cpp" for name in ("product", "attention", "attention_columns", "rows", "weights")
+]
 AVX2 = ("-mavx2", "-mfma", "-mf16c")
 ON_ARM = platform.machine() == "aarch64"
 NEON = ("-march=armv8.2-a+dotprod",)
