@@ -89,7 +89,7 @@ class Scheduler:
             self.end(job, Cancelled())
         while sequence := self.roster.admit():
             self._reuse.begin(sequence)
-            if self._controller and sequence.job.request.generates and not sequence.draft:
+            if self._controller and sequence.tokens_left > 1 and not sequence.draft:
                 sequence.draft = self._begin_draft(self._controller, sequence)
 
     def _begin_draft(self, controller: Controller, sequence: Sequence) -> Draft:

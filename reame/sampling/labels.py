@@ -68,6 +68,10 @@ class LabelSet:
         """For each token that is allowed there, the share of the labels that it leads to."""
         return [len(child.paths) / len(self.first_choice.paths) for child in self.first_choice.children.values()]
 
+    @cached_property
+    def one_token_decides(self) -> bool:
+        return all(LabelMatcher(self, self.after(self.start, token)).finished for token in self.start.children)
+
     def matcher(self) -> "LabelMatcher":
         return LabelMatcher(self, self.start)
 

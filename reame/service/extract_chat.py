@@ -38,7 +38,7 @@ def answer(
     service: "Service", body: bodies.Chat, messages: list[Message], caller: Caller, sources: Sequence[str] | None = None
 ) -> Reply:
     """`body` is already widened. Quotes come from `sources`, or else from what was said since the last answer."""
-    request = service.prompter.chat(body, messages)
+    request = service.prompter.chat(body, messages, service.cache_scope_of(body, caller))
     if request.form.begun:
         raise InvalidRequest("`quote` and `confidence` do not go with a continued message.", "continue_final_message")
     if body.quote:

@@ -56,7 +56,8 @@ class LabelModel:
         self._measuring = threading.Lock()
 
     def request(self, text: str) -> Request:
-        return self.prompt.request(self._body, [*self._earlier, {"role": "user", "content": text}])
+        turns = [*self._earlier, {"role": "user", "content": text}]
+        return self.prompt.request(self._body, turns, self.service.cache_scope_of(self._body, self._caller))
 
     def start(self, text: str) -> Reply:
         request = self.request(text)

@@ -39,7 +39,7 @@ class LabelPrompt:
         for example in self.shown:
             self._preamble += [_question(example.text), _answer(self._written(example))]
 
-    def request(self, body: bodies.Chat, turns: list[Message]) -> Request:
+    def request(self, body: bodies.Chat, turns: list[Message], cache_scope: str | None) -> Request:
         """`turns` ends with the user's text. Any before it serve as further examples."""
         thought = self._prompter.reasoning if body.reasoning_effort not in (None, "none") else None
         plain = msgspec.structs.replace(
@@ -51,10 +51,12 @@ class LabelPrompt:
             add_generation_prompt=None,
         )
         begun = {"role": "assistant", "content": thought.open if thought else ANSWER_START}
-        request = self._prompter.chat(plain, [*self._preamble, *map(_reworded, turns), begun])
+        request = self._prompter.chat(plain, [*self._preamble, *map(_reworded, turns), begun], cache_scope)
         request = replace(request, confidence=True, form=replace(request.form, begun=""), stream=False)
         if not thought:
-            return replace(request, grammar=self.labels)
+            # The engine then knows that there is nothing to draft.
+            max_tokens = 1 if self.labels.one_token_decides else request.max_tokens
+            return replace(request, grammar=self.labels, max_tokens=max_tokens)
         bridge = (thought.answer_open or "\n\n") + ANSWER_START
         return replace(request, grammar=AfterThought(self._vocab, self.labels, thought.close, bridge))
 

@@ -48,12 +48,12 @@ class Prompter:
     def reasoning(self) -> formats.ReasoningFormat | None:
         return self._chats.reasoning
 
-    def chat(self, body: bodies.Chat, messages: list[Message]) -> Request:
+    def chat(self, body: bodies.Chat, messages: list[Message], cache_scope: str | None = None) -> Request:
         if body.top_logprobs and not body.logprobs:
             raise InvalidRequest("top_logprobs needs logprobs to be true.", "top_logprobs")
         constrained, (tools, must_call) = structured.constrains(body), _callable_tools(body)
         text, thinking, begun = self._chats.render(body, messages)
-        prompt = self._encoder.encode(text, self._limit)
+        prompt = self._encoder.encode(text, self._limit, cache_scope)
         single_call = not body.parallel_tool_calls or _named_function(body) is not None
         reasoning, calls = self._chats.reasoning or formats.THINK, self._chats.calls or formats.HERMES
         form = ReplyFormat(thinking, tools, single_call, constrained, reasoning, calls, begun)

@@ -75,6 +75,10 @@ class Service:
             return caller.scope
         return f"{caller.scope}\n{hashlib.sha256(body.cache_salt.encode()).hexdigest()}"
 
+    def cache_scope_of(self, body: bodies.Generation, caller: Caller) -> str | None:
+        """None for a request that may not use the cache."""
+        return self.scope_of(body, caller) if body.cache_prompt else None
+
     def start(
         self,
         requests: Sequence[Request],
@@ -111,7 +115,7 @@ class Service:
         if body.n > 1:
             raise InvalidRequest("A session has one history, so n must be 1.", "n")
         with ExitStack() as holding:
-            cache_scope = self.scope_of(body, caller) if body.cache_prompt else None
+            cache_scope = self.cache_scope_of(body, caller)
             turn = holding.enter_context(self.session_service.turn(body.session_id, messages, caller, cache_scope))
             reply = self.answer(body, turn.messages, caller)
             reply.cleanup.push(holding.pop_all())
@@ -131,7 +135,7 @@ class Service:
         with self._advising(body):
             if body.quote or body.confidence:
                 return extract_chat.answer(self, extract_chat.widened(body), messages, caller)
-            request = self.prompter.chat(body, messages)
+            request = self.prompter.chat(body, messages, self.cache_scope_of(body, caller))
         return self.start([request], body, caller)
 
     def complete(self, body: bodies.Completion, caller: Caller = LOCAL) -> Reply:

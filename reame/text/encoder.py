@@ -2,8 +2,12 @@
 
 import re
 import secrets
+import threading
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
+
+import cachetools
 
 from reame.errors import ContextOverflow
 from reame.text.vocab import Vocab
@@ -12,6 +16,8 @@ from reame.text.vocab import Vocab
 _FOR_CLIENTS = re.compile("</?(think|tools|tool_call|tool_response)>")
 CHUNK = 1 << 15  # Characters that are counted at a time, in a text that may be far too long.
 CHUNK_SLACK = 32  # More tokens than a cut can add.
+KEPT_TOKENS = 1 << 16
+KEPT_OVERHEAD = 8  # What an entry weighs beside its tokens.
 
 
 class Encoder:
@@ -25,6 +31,10 @@ class Encoder:
         self._control, self._reserved = _any_of(vocab.controls), _any_of(self._spellings)
         self._nonce = secrets.token_hex(12)
         self._hidden = re.compile(rf"{self._nonce}(\d+)x")
+        kept: Any = cachetools.LRUCache(KEPT_TOKENS, getsizeof=lambda tokens: len(tokens) + KEPT_OVERHEAD)
+        self._kept_tokens = cachetools.cached(kept, lock=threading.Lock())(
+            lambda _scope, text: vocab.tokenize(text, parse_special=True)
+        )
 
     def hide(self, value: Any) -> Any:
         """A copy of JSON-like data in which no string spells a control token."""
@@ -36,15 +46,16 @@ class Encoder:
             return {self.hide(key): self.hide(item) for key, item in value.items()}
         return value
 
-    def encode(self, text: str, limit: int | None = None) -> list[int]:
+    def encode(self, text: str, limit: int | None = None, cache_scope: str | None = None) -> list[int]:
         """Tokenize text whose control spellings are meant, with what `hide` replaced put back as plain text.
 
-        A text far beyond `limit` tokens is refused after no more work than the limit takes.
+        A text far beyond `limit` tokens is refused after no more work than the limit takes. With a
+        `cache_scope`, a turn that was seen lately in that scope is not tokenized again.
         """
         if limit is not None and len(text) > max(CHUNK, 4 * limit):
             self._refuse_if_over(self._hidden.sub(lambda found: f" {found[1][0]}", text), limit)
         if self._nonce not in text:
-            return self._with_bos(self._vocab.tokenize(text, parse_special=True))
+            return self._with_bos(self._by_turns(text, cache_scope))
         parts = self._control.split(text)
         gaps, controls = parts[::2], [self._vocab.controls[spelling] for spelling in parts[1::2]]
         for index, control in enumerate(controls):
@@ -57,6 +68,15 @@ class Encoder:
             tokens += self._plain(gap)
             tokens += [control.id for control in controls[index : index + 1]]
         return self._with_bos(tokens)
+
+    def _by_turns(self, text: str, cache_scope: str | None) -> list[int]:
+        if cache_scope is None:
+            return self._vocab.tokenize(text, parse_special=True)
+        # The tokenizer starts afresh at a control token, so a cut there changes nothing.
+        controls = self._vocab.controls
+        cuts = [found.start() for found in self._control.finditer(text) if not controls[found[0]].strips_left]
+        turns = (text[start:stop] for start, stop in pairwise([0, *cuts, len(text)]))
+        return [token for turn in turns for token in self._kept_tokens(cache_scope, turn)]
 
     def _plain(self, gap: str) -> list[int]:
         """The tokenizer would find a hidden marker that is no control token, so the text is cut inside it."""

@@ -61,6 +61,26 @@ def test_only_the_template_can_write_a_control_token(loaded):
             assert said in spelled(vocab, tokens)
 
 
+def test_tokenizing_turn_by_turn_gives_the_same_tokens(loaded):
+    rng, encoder = random.Random(0), Encoder(loaded.vocab)
+    controls = sorted(loaded.vocab.controls)
+    parts = [
+        *rng.choices(controls, k=6),
+        controls[0][:3],
+        " ",
+        "\n",
+        "\n\n",
+        "\u00a0",
+        "user",
+        " Hi.",
+        "é日",
+        "<think>",
+    ]
+    for _ in range(100):
+        text = "".join(rng.choices(parts, k=12))
+        assert encoder.encode(text, cache_scope="") == encoder.encode(text)
+
+
 def test_a_word_of_100_000_letters_does_not_overflow_a_threads_stack(loaded):
     found = []
     thread = threading.Thread(target=lambda: found.extend(loaded.vocab.tokenize("a" * 100_000)))

@@ -44,6 +44,17 @@ def test_a_control_spelling_in_client_data_stays_text():
     assert tokens == [START, *json.dumps({hostile: [hostile, 1]}).encode(), END]
 
 
+def test_a_turn_is_tokenized_once_in_each_scope(monkeypatch):
+    vocab, seen = FakeVocab(), []
+    encoder, tokenize = Encoder(vocab), vocab.tokenize
+    monkeypatch.setattr(vocab, "tokenize", lambda text, **how: seen.append(text) or tokenize(text, **how))
+    counts = []
+    for row, scope in enumerate(["ann", "ann", "bob", None, None]):
+        encoder.encode(f"<|im_start|>The rules<|im_start|>row {row}", cache_scope=scope)
+        counts.append("".join(seen).count("The rules"))
+    assert counts == [1, 1, 2, 3, 4]
+
+
 @pytest.mark.parametrize("content", ["x", "<s>"])
 @pytest.mark.parametrize(("wants", "writes"), [(True, True), (True, False), (False, True), (False, False)])
 def test_there_is_exactly_the_bos_that_the_model_wants(wants, writes, content):
