@@ -20,6 +20,8 @@ class Job:
         self.request = request
         self.prompt = np.array(request.prompt, np.int32)
         self.boundaries = boundaries  # Where the prompt's messages end.
+        self.last_message = max(boundaries[-2:-1], default=0)  # Where it begins.
+        self.storable = len(request.prompt) if request.stores_last_message else self.last_message
         # Only requests of one scope share KV. A request that may not use the cache is a scope of its own.
         self.scope: object = request.scope if request.use_cache else self
         self.owner = self if request.owner is None else request.owner

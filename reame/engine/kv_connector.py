@@ -64,7 +64,8 @@ class KVConnector:
 
     def _save_prompt(self, sequence: Sequence, prefix: StoredPrefix) -> None:
         if sequence.slot:
-            self._save(sequence.slot, prefix, self._strategy.to_save_of_prompt(prefix), sequence.job.request.background)
+            positions = self._strategy.to_save_of_prompt(prefix)[: max(0, sequence.job.storable - prefix.length)]
+            self._save(sequence.slot, prefix, positions, sequence.job.request.background)
 
     def lacks_what_to_warm(self, sequence: Sequence, source: Slot) -> bool:
         """Whether a sliding window has dropped cells that the disk still needs. Then they must be computed again."""
@@ -74,7 +75,7 @@ class KVConnector:
         return prefix.length < min(prefix.chain.length, self._strategy.first_savable(source))
 
     def save_checkpoint(self, sequence: Sequence, kept: Slot) -> None:
-        if prefix := sequence.job.stored:
+        if (prefix := sequence.job.stored) and kept.length <= sequence.job.storable:
             positions = self._strategy.to_save_of_checkpoint(prefix, kept.length)
             self._save(kept, prefix, positions, sequence.job.request.background)
 

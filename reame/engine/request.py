@@ -36,6 +36,7 @@ class Request:
     prediction: tuple[int, ...] = ()
     stream: bool = False
     use_cache: bool = True
+    stores_last_message: bool = True  # Whether its KV goes to the disk, with that of the messages before it.
     scope: str = ""  # Only requests of one scope share prefixes, answers and drafts.
     kind: Kind = "generate"
     prompt_logprobs: int | None = None  # Report each prompt token's logprob, with so many alternatives.

@@ -94,8 +94,7 @@ class Scheduler:
 
     def _begin_draft(self, controller: Controller, sequence: Sequence) -> Draft:
         job = sequence.job
-        last_message = max(job.boundaries[-2:-1], default=0)
-        history = controller.history(job.request.prompt, last_message, job.scope)
+        history = controller.history(job.request.prompt, job.last_message, job.scope)
         for token in sequence.tokens[len(job.prompt) :]:
             history.push(token)
         return controller.begin(history, job.request.prediction, job.archive, sequence.sampler, sequence.matcher)

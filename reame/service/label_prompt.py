@@ -52,7 +52,9 @@ class LabelPrompt:
         )
         begun = {"role": "assistant", "content": thought.open if thought else ANSWER_START}
         request = self._prompter.chat(plain, [*self._preamble, *map(_reworded, turns), begun], cache_scope)
-        request = replace(request, confidence=True, form=replace(request.form, begun=""), stream=False)
+        form = replace(request.form, begun="")
+        # The text's KV could serve only the same text again, and its answer is stored.
+        request = replace(request, confidence=True, form=form, stream=False, stores_last_message=False)
         if not thought:
             # The engine then knows that there is nothing to draft.
             max_tokens = 1 if self.labels.one_token_decides else request.max_tokens

@@ -126,6 +126,14 @@ def test_the_list_is_in_the_cached_prefix(open_fake):
     assert usage.prompt - usage.cached < 60
 
 
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_the_list_is_stored_on_disk_and_the_texts_are_not(open_fake, recurrent):
+    text = "cat " * 40
+    ask(open_fake(None, "cache.answers=false", recurrent=recurrent), text, labels=["cat", "dog"])
+    usage = ask(open_fake(None, "cache.answers=false", recurrent=recurrent), text, labels=["cat", "dog"]).usage
+    assert len(text) < usage.prompt - usage.cached < len(text) + 60
+
+
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
