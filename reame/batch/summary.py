@@ -21,7 +21,7 @@ class Summary:
         self.left = 0  # Past --limit.
         self._labels: dict[str, Counter[str]] = defaultdict(Counter)
         self._tokens = Tokens()
-        self._rows_run = self._rows_after_first = 0
+        self._rows_run = self._first_rows = 0  # The first rows are the first group that the model answered.
         self._started = self._first = self._last = 0.0
 
     def start(self, now: float) -> None:
@@ -31,8 +31,10 @@ class Summary:
         self.states[row.state] += 1
         self._tokens = self._tokens.plus(row.tokens)
         self._rows_run += 1
-        self._first, self._last = self._first or now, now
-        self._rows_after_first += now > self._first
+        self._last = now
+        if row.tokens.prompt:
+            self._first = self._first or now
+            self._first_rows += now == self._first
 
     def count(self, labels: Iterable[tuple[str, str]]) -> None:
         for column, label in labels:
@@ -72,8 +74,8 @@ class Summary:
             return f"; {self.left} are left"
         each = (self._last - self._started) / self._rows_run
         # The first rows also read the shared prefix, which the rest will find in the cache.
-        if self._rows_after_first >= 20:
-            each = (self._last - self._first) / self._rows_after_first
+        if self._last > self._first > 0 and (others := self._rows_run - self._first_rows) >= 20:
+            each = (self._last - self._first) / others
         return f"; {self.left} are left, which will take about {_duration(each * self.left)}"
 
 
