@@ -27,10 +27,10 @@ class JobFolder:
     def _watch(self, service):
         self.loaded, chat = True, service.prompter.chat
 
-        def watched(body, messages):
+        def watched(body, messages, cache_scope):
             self.bodies.append(msgspec.to_builtins(body) | {"messages": messages})
             self.before_row(messages[-1]["content"])
-            return chat(body, messages)
+            return chat(body, messages, cache_scope)
 
         service.prompter.chat = watched
 
