@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
-from threading import Event
+from queue import SimpleQueue
+from threading import Event, Thread
 from typing import TypeVar
 
 from reame.errors import BackendError, Cancelled, InvalidRequest, ReameError, Unavailable
@@ -39,21 +40,37 @@ def map_rows(
     `texts` is read on the calling thread. Closing does not wait: cancel running calls by their `Caller`.
     """
     waiting = _shared_prefixes_together(texts, iter(rows))
-    running: dict[Future[R], int] = {}
-    pool = ThreadPoolExecutor(width, "reame-row")
+    # Not an executor: Ctrl-C inside its Python code can leave a lock held, and the process then never exits.
+    asked: SimpleQueue[tuple[str, int] | None] = SimpleQueue()
+    answered: SimpleQueue[tuple[int, Future[R]]] = SimpleQueue()
 
-    def top_up() -> None:
-        for text, row in islice(waiting, width - len(running)):
-            running[pool.submit(function, text)] = row
+    def work() -> None:
+        for text, row in iter(asked.get, None):
+            outcome: Future[R] = Future()
+            try:
+                outcome.set_result(function(text))
+            except BaseException as error:
+                outcome.set_exception(error)
+            answered.put((row, outcome))
+
+    def ask(count: int) -> int:
+        batch = list(islice(waiting, count))
+        for each in batch:
+            asked.put(each)
+        return len(batch)
 
     try:
-        top_up()
+        running = ask(width)
+        for _ in range(running):
+            Thread(target=work, name="reame-row", daemon=True).start()
         while running:
-            finished = [(running.pop(future), future) for future in wait(running, return_when=FIRST_COMPLETED).done]
-            top_up()
-            yield [(row, result_of(future)) for row, future in finished]
+            finished = [answered.get()]
+            finished += [answered.get() for _ in range(answered.qsize())]
+            running += ask(len(finished)) - len(finished)
+            yield [(row, result_of(outcome)) for row, outcome in finished]
     finally:
-        pool.shutdown(wait=False)
+        for _ in range(width):
+            asked.put(None)
 
 
 def in_order(
