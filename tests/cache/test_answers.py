@@ -74,7 +74,7 @@ def test_the_key_covers_every_field_that_can_change_an_answer():
     sampling = dict.fromkeys((field.name for field in dataclasses.fields(Sampling)), 3) | {"logit_bias": ((1, 1.0),)}
     form = {"thinking": "open", "tools": {"f": {}}, "single_call": True, "json_answer": True, "begun": "a"}
     form |= {"reasoning": formats.HARMONY, "calls": formats.LLAMA}
-    without_effect = {"prediction", "stream", "use_cache", "kind", "owner", "abandoned"}
+    without_effect = {"prediction", "stream", "use_cache", "stores_last_message", "kind", "owner", "abandoned"}
     # A new field fails here until someone has decided where it belongs.
     assert {field.name for field in dataclasses.fields(Request)} == {*changes, "sampling", "form", *without_effect}
     assert {field.name for field in dataclasses.fields(ReplyFormat)} == set(form)
