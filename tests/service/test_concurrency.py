@@ -30,8 +30,8 @@ def interrupting_at(line):
 
 def test_ctrl_c_at_any_line_leaves_no_thread_stuck():
     before = set(threading.enumerate())
-    for line in range(120):
-        with suppress(KeyboardInterrupt), closing(map_rows(str.upper, TEXTS * 20, range(120), 3)) as groups:
+    for line in range(500):
+        with suppress(KeyboardInterrupt), closing(map_rows(str.upper, TEXTS * 50, range(300), 3)) as groups:
             sys.settrace(interrupting_at(line))
             try:
                 list(groups)
