@@ -25,7 +25,7 @@ class SaveOptions(Struct):
 def create(service: Service, fields: Any, caller: Caller) -> Json:
     messages = [plain(message) for message in bodies.parse(fields, bodies.NewSession).messages]
     caching = bodies.parse({name: fields.get(name) for name in ("cache_salt", "cache_prompt")}, bodies.Warm)
-    cache_scope = service.scope_of(caching, caller) if caching.cache_prompt else None
+    cache_scope = service.cache_scope_of(caching, caller)
     return _described(service.session_service.create(messages, caller, cache_scope))
 
 
