@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reame.batch.cells import plain_name
+from reame.cache.folder import CacheFolder
 from reame.errors import InvalidRequest
 
 # The columns that must be there, each with the option that names it.
@@ -23,12 +24,15 @@ class Layout:
     delimiter: str | None = None
     header_line: int | None = None
     sheet: str | None = None
+    edition: int = 2  # A job that began in edition 1 reads its input as it did then.
+    cache: CacheFolder | None = None  # For the text of documents.
 
 
 class Record(NamedTuple):
     line: int  # Where it starts.
     cells: list[str]
     text: str = ""  # As a CSV file has it. From any other format, a JSON object, which keeps the values' types.
+    error: str = ""  # Why its file could not be read. That fails this row alone.
 
     @property
     def filled(self) -> int:
