@@ -13,11 +13,10 @@ from pathlib import Path
 
 from reame import host
 from reame.errors import ReameError
-from reame.ffi import instruction_sets
+from reame.ffi import instruction_sets, recipe
 from reame.ffi.instruction_sets import InstructionSet
 from reame.ffi.pin import PIN
 
-RECIPE = Path(__file__).with_name("CMakeLists.txt")
 # Only a platform wheel has this folder.
 BUNDLED = Path(__file__).with_name("bundled")
 # Only instruction sets count: other CPU flags change with a kernel or microcode update.
@@ -25,26 +24,17 @@ FEATURE_PREFIXES = (
     *("sse", "ssse", "avx", "amx", "fma", "f16c", "bmi", "abm", "popcnt", "movbe", "adx", "gfni", "vaes", "vpclmul"),
     *("sha", "apx", "asimd", "fphp", "sve", "sme", "i8mm", "bf16", "atomics", "lrcpc", "ilrcpc", "crc32"),
 )
-# Each needs only those before it.
-LIBRARIES = ("ggml-base", "ggml-cpu", "ggml", "llama")
-
-# What a compiler says when the fault is the host's, not the code's or the flags'.
-TRANSIENT_ERRORS = ("Killed", "Terminated", "Interrupt", "out of memory", "memory exhausted", "No space", "Disk quota")
 
 _building = threading.Lock()
 # The error of a build that start() began, by its stamp, until somebody needs the library.
 _unreported: dict[str, Exception] = {}
 
 
-class CompileError(ReameError):
-    """The compiler rejects the code with these flags, and would again."""
-
-
 def stamp(**target: object) -> str:
     """All that a build depends on. libllama cannot tell its own revision, so this is written beside it."""
     features = sorted(name for name in host.cpu_features() if name.startswith(FEATURE_PREFIXES))
-    recipe = hashlib.sha256(RECIPE.read_bytes()).hexdigest()
-    facts = {"source": PIN.sha256, "revision": PIN.revision, "recipe": recipe, "libc": platform.libc_ver()}
+    digest = hashlib.sha256(recipe.FILE.read_bytes()).hexdigest()
+    facts = {"source": PIN.sha256, "revision": PIN.revision, "recipe": digest, "libc": platform.libc_ver()}
     return json.dumps({"version": 2, **facts, **(target or {"machine": host.machine(), "features": features})})
 
 
@@ -87,7 +77,7 @@ def ensure_built() -> Path:
 
 
 def library_path(name: str) -> Path:
-    """One of LIBRARIES, or our bundled kernels. A wheel has some of them for each instruction set."""
+    """One of the recipe's libraries, or our bundled kernels. A wheel has some of them for each instruction set."""
     folder = ensure_built()
     if folder == BUNDLED and name not in ("ggml-base", "ggml", "llama"):
         return set_folder(folder, instruction_sets.supported()[0], host.machine()) / host.library_name(name)
@@ -134,5 +124,5 @@ def _native() -> Path:
 
 
 def _is_current(folder: Path, wanted: str) -> bool:
-    files = [folder / "stamp.json", *(folder / "lib" / host.library_name(name) for name in LIBRARIES)]
+    files = [folder / "stamp.json", *(folder / "lib" / host.library_name(name) for name in recipe.LIBRARIES)]
     return all(file.exists() for file in files) and files[0].read_bytes() == wanted.encode()

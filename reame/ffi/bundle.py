@@ -7,17 +7,18 @@ from pathlib import Path
 
 from reame import host
 from reame.errors import ReameError
-from reame.ffi import build, instruction_sets, kernels_build
+from reame.ffi import build, instruction_sets, kernels_build, recipe
 from reame.ffi.compile import Project
 
 
 def bundle(target: Path, machine: str) -> None:
     """Fill `target` for every CPU of an architecture. What is compiled stays in Reame's home for the next time."""
+    machine = "aarch64" if machine == "arm64" else machine  # As `uname -m` says it on macOS.
     compiler = build.compiler() if machine == host.machine() else _cross_compiler(machine)
     sets = instruction_sets.of_machine(machine)
     wanted = build.stamp(machine=machine, compiler=compiler, sets={each.name: each.flags for each in sets})
     llama = build.stamped(wanted, partial(_compile_llama, compiler=compiler, machine=machine))
-    files = [llama / "LICENSE.llama.cpp", *(llama / "lib" / host.library_name(name) for name in build.LIBRARIES)]
+    files = [llama / "LICENSE.llama.cpp", *(llama / "lib" / host.library_name(name) for name in recipe.LIBRARIES)]
     for each in sets:
         folder = build.set_folder(llama, each, machine)
         files.append(folder / host.library_name("ggml-cpu"))
@@ -44,7 +45,7 @@ def _compile_llama(folder: Path, compiler: str, machine: str) -> None:
     *faster, everywhere = instruction_sets.of_machine(machine)
     print(f"reame: building libllama for any {machine} CPU", file=sys.stderr)
     project.make("llama", everywhere.flags)
-    project.keep(build.LIBRARIES, folder / "lib")
+    project.keep(recipe.LIBRARIES, folder / "lib")
     for each in faster:
         print(f"reame: building ggml's CPU back end for {each.name}", file=sys.stderr)
         project.make("ggml-cpu", each.flags)

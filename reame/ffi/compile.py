@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from reame import host
 from reame.errors import ReameError
-from reame.ffi import build, instruction_sets, source
+from reame.ffi import instruction_sets, recipe, source
 
 MEMORY_PER_JOB = 900 << 20
 NINJA = str(Path(ninja.BIN_DIR, "ninja"))
@@ -32,12 +32,12 @@ def compile_native(folder: Path, compiler: str) -> None:
         try:
             project.make("llama", flags)
             break
-        except build.CompileError:
+        except recipe.CompileError:
             if not fallbacks:
                 raise
             print(f"reame: the build failed; trying the flags for {fallbacks[0].name}", file=sys.stderr)
             flags = fallbacks.pop(0).flags
-    project.keep(build.LIBRARIES, folder / "lib")
+    project.keep(recipe.LIBRARIES, folder / "lib")
     project.finish()
 
 
@@ -61,7 +61,7 @@ class Project:
     def __init__(self, folder: Path, compiler: str, options: Sequence[str] = ()) -> None:
         self._folder, self._work = folder, folder / "work"
         self._source = source.unpack(self._work / "llama.cpp", skip=("docs/", "examples/", "models/", "tools/", "ui/"))
-        shutil.copy(build.RECIPE, self._work)
+        shutil.copy(recipe.FILE, self._work)
         self._options = [
             *options,
             f"-DCMAKE_MAKE_PROGRAM={NINJA}",
@@ -111,14 +111,14 @@ class Project:
                         print(f"reame: compiled {done} of {bar.total} files", file=sys.stderr)
         atexit.unregister(process.terminate)
         if process.returncode:
-            kind = build.CompileError if process.returncode > 0 and other_flags_may_help(lines) else ReameError
+            kind = recipe.CompileError if process.returncode > 0 and other_flags_may_help(lines) else ReameError
             raise kind(f"Building libllama failed. The end of {log}:\n{''.join(lines[-15:]).rstrip()}")
 
 
 def other_flags_may_help(log: list[str]) -> bool:
     """Only ggml-cpu is built with them. And a full disk must not leave this host with a slower build for good."""
     in_cpu_code = any("ggml-cpu" in line for line in log if line.startswith(("FAILED:", "CMake Error")))
-    return in_cpu_code and not any(words in line for line in log for words in build.TRANSIENT_ERRORS)
+    return in_cpu_code and not any(words in line for line in log for words in recipe.TRANSIENT_ERRORS)
 
 
 def job_count() -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from reame import host
 from reame.errors import ReameError
-from reame.ffi import build, instruction_sets
+from reame.ffi import build, instruction_sets, recipe
 
 SOURCES = Path(__file__).parent.parent / "kernels"
 FLAGS = ("-std=c++17", "-O2", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-pthread")
@@ -60,7 +60,7 @@ def _compile_for_this_cpu(llama: Path, library: Path) -> None:
             try:
                 compile_kernels(llama, library, compiler, flags)
                 return
-            except build.CompileError as error:
+            except recipe.CompileError as error:
                 reason = str(error)
         failure.write_text(reason)
     raise ReameError(f"{failure.read_text()} (delete {failure} to try again)")
@@ -80,9 +80,9 @@ def compile_kernels(llama: Path, library: Path, compiler: str, cpu_flags: Sequen
         done = subprocess.run([compiler, *FLAGS, *arguments], capture_output=True, errors="replace", env=english)
         if done.returncode:
             errors = [line for line in done.stderr.splitlines() if "error" in line.lower()]
-            transient = not errors or any(words in done.stderr for words in build.TRANSIENT_ERRORS)
+            transient = not errors or any(words in done.stderr for words in recipe.TRANSIENT_ERRORS)
             reason = errors[0] if errors else f"the compiler exited with status {done.returncode}"
-            raise ReameError(reason) if transient else build.CompileError(reason)
+            raise ReameError(reason) if transient else recipe.CompileError(reason)
 
     with tempfile.TemporaryDirectory(dir=llama) as scratch, ThreadPoolExecutor(host.thread_count()) as pool:
 

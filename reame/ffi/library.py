@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from reame import host
 from reame.errors import ReameError
-from reame.ffi import build, declarations
+from reame.ffi import build, declarations, recipe
 
 _errors: deque[str] = deque(maxlen=3)
 
@@ -34,7 +34,7 @@ def load() -> SimpleNamespace:
         # anything else is running. The count is in `pause` instructions, so it does not carry over to ARM.
         os.environ.setdefault("GOMP_SPINCOUNT", "1500")
     # One by one, so that libllama takes the CPU back end that we chose, and no other llama.cpp's on the search path.
-    for path in map(build.library_path, build.LIBRARIES):
+    for path in map(build.library_path, recipe.LIBRARIES):
         try:
             ctypes.CDLL(str(path))
         except OSError as error:

@@ -9,7 +9,7 @@ import pytest
 
 from reame import host
 from reame.errors import ReameError
-from reame.ffi import build, kernels_build
+from reame.ffi import build, bundle, kernels_build, recipe
 from reame.ffi import compile as compiling
 
 
@@ -20,7 +20,7 @@ def builds(monkeypatch, tmp_path):
     def compile_native(folder, compiler):
         made.append(folder)
         (folder / "lib").mkdir(parents=True)
-        for name in build.LIBRARIES:
+        for name in recipe.LIBRARIES:
             (folder / "lib" / host.library_name(name)).touch()
 
     monkeypatch.setenv("REAME_HOME", str(tmp_path))
@@ -122,7 +122,7 @@ def test_a_wheel_takes_the_best_libraries_that_the_cpu_runs(builds, monkeypatch,
     [
         (True, [], ["native"]),
         (False, [], ["+i8mm"]),
-        (True, [build.CompileError] * 2, ["native", "+i8mm", "+fp16"]),
+        (True, [recipe.CompileError] * 2, ["native", "+i8mm", "+fp16"]),
     ],
 )
 def test_flags_come_from_the_cpus_features_if_the_compiler_cannot_choose(monkeypatch, knows_the_cpu, errors, tried):
@@ -167,3 +167,18 @@ def test_a_failed_kernel_build_is_remembered_until_the_compiler_changes(
     assert [compiles(), compiles()] == [True, not is_remembered]
     os.utime(compiler, (0, 0))
     assert compiles()
+
+
+@pytest.mark.parametrize("name", ["arm64", "aarch64"])
+def test_a_wheel_for_a_mac_is_built_natively_under_either_name_of_its_cpu(builds, monkeypatch, tmp_path, name):
+    def compile_llama(folder, compiler, machine):
+        assert (compiler, machine) == (build.compiler(), "aarch64")
+        compiling.compile_native(folder, compiler)
+        (folder / "LICENSE.llama.cpp").touch()
+
+    pretend_cpu(monkeypatch, "aarch64", "asimdhp asimddp")
+    monkeypatch.setattr(host, "MACOS", True)
+    monkeypatch.setattr(bundle, "_compile_llama", compile_llama)
+    monkeypatch.setattr(kernels_build, "compile_kernels", lambda llama, library, *_: library.touch())
+    bundle.bundle(tmp_path / "wheel", name)
+    assert len([*tmp_path.glob("wheel/lib/libreame-*-neon.dylib")]) == 1
