@@ -14,7 +14,7 @@ COPY --from=build /src/dist /
 FROM ${BASE}
 RUN --mount=from=wheel,target=/wheel \
     python3 -m venv /opt/reame \
-    && /opt/reame/bin/pip install --no-cache-dir "$(echo /wheel/*.whl)[fleet,tables]" \
+    && /opt/reame/bin/pip install --no-cache-dir "$(echo /wheel/*.whl)[documents,fleet,tables]" \
     && useradd --uid 10001 --home-dir /data --create-home reame
 USER 10001
 ENV PATH=/opt/reame/bin:$PATH REAME_HOME=/data

@@ -23,6 +23,7 @@ test: $(VENV)/installed-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	git ls-files '*.h' '*.cpp' | xargs $(BIN)/clang-format --dry-run -Werror
+	if command -v shellcheck >/dev/null; then git ls-files '*.sh' .ci/run | xargs shellcheck; fi
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	PYTHON=$(BIN)/python ./build_llama.sh
@@ -39,11 +40,11 @@ test-install: $(VENV)/installed-for-tests $(VENV)/installed-for-wheels
 
 $(VENV)/installed: setup.cfg
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --editable '.[documents,tables]'
 	touch $@
 
 $(VENV)/installed-for-tests: $(VENV)/installed
-	$(BIN)/pip install --quiet --editable '.[fleet,tables,test]'
+	$(BIN)/pip install --quiet --editable '.[documents,fleet,tables,test]'
 	touch $@
 
 $(VENV)/installed-for-wheels: $(VENV)/installed

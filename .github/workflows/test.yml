@@ -32,4 +32,6 @@ jobs:
             ~/.cache/huggingface
           key: reame-${{ hashFiles('reame/ffi/pin.json', 'reame/ffi/CMakeLists.txt') }}
       - run: sudo tests/install_tools.sh
+      # Ubuntu 24.04 denies Chromium the user namespaces that its sandbox needs.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: make test
