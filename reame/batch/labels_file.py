@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from reame.batch.cells import plain_name
-from reame.batch.lines import read_lines
 from reame.batch.readers import JSONL, OTHER_BINARY, PARQUET, WORKBOOKS
+from reame.documents.lines import read_lines
 from reame.errors import InvalidRequest
 
 _FILE_NAME = re.compile(r"[^,]*\.(txt|csv|tsv|md|ya?ml|jsonl?|xlsx)|(\.{0,2}|~)/[^,]*", re.IGNORECASE)

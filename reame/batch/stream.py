@@ -10,12 +10,12 @@ from pathlib import Path
 from reame.batch.cells import to_json
 from reame.batch.formats import Finished
 from reame.batch.journal import State
-from reame.batch.lines import check_decoded
 from reame.batch.prompt import Prompt
 from reame.batch.readers.table import Record, Table, Wanted, locate
 from reame.batch.row_tasks import Answer, RowTask
 from reame.batch.summary import Summary
 from reame.batch.table_format import finished, labels_in
+from reame.documents.lines import check_decoded
 from reame.errors import ReameError
 from reame.service.concurrency import cancelling, result_of
 from reame.service.events import Caller

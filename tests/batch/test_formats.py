@@ -126,8 +126,6 @@ def test_a_folder_skips_clutter_and_its_own_output(job):
     job.between(documents, "in.folder/out.csv", "--prompt", "{path}: {text}")
     for expected in ["0000.txt: cat 0", "0001.txt: dog 1"], []:
         assert (job.run(), job.asked) == (0, expected)
-    (documents / "photo.jpg").write_bytes(b"\xff\xd8")
-    assert "photo.jpg, line 1" in job.refuses()
 
 
 @pytest.mark.parametrize(
@@ -135,7 +133,6 @@ def test_a_folder_skips_clutter_and_its_own_output(job):
     [
         ("in.csv", "text\na\n", "out.xlsx", "cannot write .xlsx"),
         ("in.csv", "text\na\n", "out.csv.gz", "cannot write .gz"),
-        ("in.pdf", "%PDF", "out.csv", "cannot read .pdf"),
         ("in.parquet", "text\na\n", "out.csv", "as Parquet"),
         ("in.xlsx", "text\na\n", "out.csv", "as a workbook"),
         ("in.jsonl", '{"text": "a"}\n["b"]\n', "out.csv", "line 2: it is not a JSON object"),

@@ -9,6 +9,7 @@ from reame.batch.readers.json_lines import JsonlTable
 from reame.batch.readers.parquet import ParquetTable
 from reame.batch.readers.table import Layout, Table, Wanted
 from reame.batch.readers.workbook import WorkbookTable
+from reame.documents.read import is_document
 from reame.errors import InvalidRequest
 
 JSONL = (".jsonl", ".ndjson", ".json")
@@ -31,6 +32,9 @@ def open_table(
         return FolderTable(path, wanted, layout, is_output)
     if not path.is_file():
         raise InvalidRequest(f"There is no file {path}. A table must be a file, since it is read more than once.")
+    if is_document(path) and layout.edition > 1:
+        refuse_layout(layout, path)
+        return FolderTable(path, wanted, layout, is_output)
     if suffix in OTHER_BINARY:
         raise InvalidRequest(f"Reame cannot read {suffix} files. Save {path} as CSV, JSONL, .xlsx or Parquet.")
     if suffix in WORKBOOKS:

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from reame.batch.cells import distinct_names, to_json
-from reame.batch.lines import read_lines
 from reame.batch.readers.header import find_header, top_rows
 from reame.batch.readers.table import Layout, Record, Table, Wanted, locate
+from reame.documents.lines import read_lines
 from reame.errors import InvalidRequest
 
 DELIMITERS = ",;\t|"

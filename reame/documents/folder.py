@@ -1,0 +1,43 @@
+"""The files below a folder, in the order of their paths."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from reame.errors import InvalidRequest
+
+# What Windows and macOS leave in folders, besides hidden files.
+_CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
+
+Skip = Callable[[Path], bool]
+
+
+def is_lock_file(path: Path) -> bool:
+    """Office keeps one beside each document that is open."""
+    return path.name.startswith("~$")
+
+
+def files_in(root: Path, skip: Skip = is_lock_file) -> Iterator[tuple[str, Path]]:
+    """Each file's name from `root` down, fit to print, and its path. Hidden files are left out."""
+    # Sorted on disk, so that a million names take no memory.
+    with closing(sqlite3.connect("")) as db:
+        db.execute("CREATE TABLE files (path BLOB PRIMARY KEY) WITHOUT ROWID")
+        db.executemany("INSERT INTO files VALUES (?)", ([os.fsencode(name)] for name in _walk(root, "", skip)))
+        for [stored] in db.execute("SELECT path FROM files ORDER BY path"):
+            yield stored.decode(errors="replace"), root / os.fsdecode(stored)
+
+
+def _walk(root: Path, prefix: str, skip: Skip) -> Iterator[str]:
+    try:
+        with os.scandir(root / prefix) as entries:
+            for entry in entries:
+                if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    yield from _walk(root, f"{prefix}{entry.name}/", skip)
+                elif entry.is_file() and not skip(Path(entry.path)):
+                    yield prefix + entry.name
+    except OSError as error:
+        raise InvalidRequest(f"Could not read {root / prefix}: {error.strerror}.") from error

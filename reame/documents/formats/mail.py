@@ -1,0 +1,93 @@
+"""Read a mail: its main headers and its body, then each attachment from a new page."""
+
+import email
+import email.policy
+import mimetypes
+from collections.abc import Iterator
+from typing import Any
+
+from reame.documents import limits
+from reame.documents.formats import kinds
+from reame.documents.formats.source import MissingLibrary, Source
+from reame.errors import InvalidRequest
+
+HEADERS = ("From", "To", "Cc", "Date", "Subject")
+_SIGNATURES = ("application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature")
+_ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
+
+
+def pages_of(source: Source) -> list[str]:
+    message = email.message_from_bytes(source.data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=email.policy.default)
+    if not any(name in message for name in (*HEADERS, "Content-Type")):
+        raise ValueError("it has no headers")
+    return _pages(message, source)
+
+
+def _pages(message: Any, source: Source) -> list[str]:
+    if message.get_content_type() in _ENCRYPTED:
+        raise InvalidRequest(f"{source.name} is encrypted. Save it again from a mail program that can open it.")
+    if any("Boundary" in type(defect).__name__ for defect in message.defects):
+        raise ValueError("it is cut short, or its parts are not marked")
+    headers = "".join(f"{name}: {value}\n" for name in HEADERS for value in message.get_all(name, []))
+    body = _body(message, source)
+    pages = [f"{headers}\n{body}"]
+    for part in _attachments(message, with_pictures=not body.strip()):
+        name = part.get_filename() or "unnamed" + (mimetypes.guess_extension(part.get_content_type()) or "")
+        first, *rest = _attachment(part, name, source) or [""]
+        pages += [f"Attachment: {name}\n{first}", *rest]
+        limits.check(len(pages), limits.PAGES, f"{source.name} has at least {{}} pages")
+    return pages
+
+
+def _is_body(part: Any) -> bool:
+    return part.get_content_type() in ("text/plain", "text/html") and not (part.is_attachment() or part.get_filename())
+
+
+def _parts(part: Any) -> list[Any]:
+    return list(part.iter_parts()) if part.get_content_maintype() == "multipart" else []
+
+
+def _body(part: Any, source: Source) -> str:
+    if _is_body(part):
+        text = _file(part, source.name, source).plain_text()
+        if part.get_content_subtype() == "plain":
+            return text
+        from reame.documents.formats import web_page
+
+        return web_page.text_of(text, source.name)
+    texts = [text for each in _parts(part) if (text := _body(each, source).strip())]
+    if texts and part.get_content_subtype() == "alternative":
+        # The plain version comes first, but may only say that the mail is in HTML.
+        return next(text for text in texts if 2 * len(text) > max(map(len, texts)))
+    return "\n\n".join(texts)
+
+
+def _attachments(part: Any, with_pictures: bool, related: bool = False) -> Iterator[Any]:
+    """What a body in HTML refers to is logos and styles, unless the body has no words."""
+    if part.get_content_maintype() == "multipart":
+        for each in _parts(part):
+            yield from _attachments(each, with_pictures, part.get_content_subtype() == "related")
+    elif not _is_body(part) and part.get_content_type() not in _SIGNATURES:
+        decoration = related and not part.is_attachment() and part.get_content_maintype() != "application"
+        if not decoration or (with_pictures and part.get_content_maintype() == "image"):
+            yield part
+
+
+def _file(part: Any, name: str, source: Source) -> Source:
+    charset = part.get_content_charset("us-ascii")
+    # Mail programs often state these two for text that needs more.
+    encoding = {"us-ascii": source.encoding, "iso-8859-1": "cp1252", "gb2312": "gb18030"}.get(charset, charset)
+    return Source(part.get_payload(decode=True) or b"", name, encoding, source.omissions)
+
+
+def _attachment(part: Any, name: str, source: Source) -> list[str]:
+    """One that cannot be read does not cost the rest of the mail."""
+    try:
+        if part.get_content_type() == "message/rfc822":
+            return _pages(part.get_payload(0), source)
+        return kinds.pages_of(_file(part, name, source))
+    except MissingLibrary:
+        raise
+    except (InvalidRequest, LookupError, ValueError) as error:
+        source.omissions.append(str(error))
+        return ["(It could not be read.)"]

@@ -1,0 +1,63 @@
+"""Read HTML as a browser would show it. No script runs, and nothing that it names is loaded."""
+
+import codecs
+import re
+from contextlib import suppress
+
+import lxml.html
+from inscriptis.css_profiles import CSS_PROFILES
+from inscriptis.html_engine import Inscriptis
+from inscriptis.model.config import ParserConfig
+from msgspec.structs import replace
+
+from reame.documents.formats.source import Source
+from reame.errors import InvalidRequest
+
+_CHARSET = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
+_UNSEEN = "//script | //style | //template | //svg | //*[@hidden]"
+_BLOCKS = ".//br | .//table | .//li | .//*[self::p or self::div][preceding-sibling::*]"
+_CONFIG = ParserConfig(css=CSS_PROFILES["strict"], table_cell_separator="\t")
+
+
+def pages_of(source: Source) -> list[str]:
+    return [text_of(replace(source, encoding=_declared(source.data) or source.encoding).plain_text(), source.name)]
+
+
+def _declared(data: bytes) -> str | None:
+    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-8" if data.startswith(codecs.BOM_UTF8) else "utf-16"
+    if found := _CHARSET.search(data):
+        with suppress(LookupError):
+            name = codecs.lookup(found[1].decode()).name
+            # As browsers take these names.
+            return {"iso8859-1": "cp1252", "ascii": "cp1252", "utf-16": "utf-8", "gb2312": "gb18030"}.get(name, name)
+    return None
+
+
+def text_of(html: str, name: str) -> str:
+    parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
+    # The parser drops what follows the page's end, where mail servers add their footers.
+    html = re.sub(r"(?i)</(body|html)\s*>", "", html)
+    tree = lxml.html.document_fromstring(html.encode(errors="replace") + b"<p>", parser)
+    if fatal := parser.error_log.filter_from_fatals():
+        raise InvalidRequest(f"Could not read all of {name} as HTML: {fatal[0].message.strip()}.")
+    for element in tree.xpath(_UNSEEN):
+        element.drop_tree()
+    for row in tree.xpath("//tr"):
+        _keep_cells_whole(row)
+    lines = Inscriptis(tree, _CONFIG).get_text().split("\n")
+    text = "\n".join(re.sub(r" *\t *", "\t", line).strip() for line in lines)
+    return re.sub(r"\n{3,}", "\n\n", text).strip()
+
+
+def _keep_cells_whole(row: lxml.html.HtmlElement) -> None:
+    """Inscriptis sets cells side by side, which would mix the lines of two addresses."""
+    cells = row.xpath("td | th")
+    for cell in cells:
+        cell.set("valign", "top")
+    if sum(bool(cell.xpath(_BLOCKS)) for cell in cells) > 1:
+        for cell in cells:
+            cell.tag = "div"
+        whole = lxml.html.Element("td")
+        whole.extend(cells)
+        row.append(whole)

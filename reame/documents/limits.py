@@ -1,0 +1,24 @@
+"""How much one document may cost."""
+
+import signal
+
+from reame.errors import InvalidRequest
+
+FILE_MB = 100
+UNPACKED_MB = 200
+PAGES = 2000
+MEGAPIXELS = 120
+MEMORY_MB = 3072
+PAGE_CPU_SECONDS = 120
+
+
+def check(found: int, limit: int, fact: str) -> None:
+    """`fact` ends in a {} for the amount, and its unit."""
+    if found > limit:
+        subject, _, unit = fact.rpartition("{}")
+        raise InvalidRequest(f"{subject}{found:,}{unit}, and the limit is {limit:,}{unit}.")
+
+
+def start_page() -> None:
+    """For the worker only: the signal ends its process, even inside a library's endless loop."""
+    signal.setitimer(signal.ITIMER_PROF, PAGE_CPU_SECONDS)

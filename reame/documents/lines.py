@@ -1,0 +1,37 @@
+"""Read text a line at a time, so that a fault can be named with its line."""
+
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from reame.errors import InvalidRequest
+
+# What the `surrogateescape` error handler makes of a byte that it cannot decode.
+_BAD_BYTE = re.compile("[\udc80-\udcff]")
+_ADVICE = "Save it as UTF-8, or name its encoding with --encoding, such as cp1252 or utf-16."
+
+
+def check_decoded(line: str, where: str, encoding: str) -> None:
+    if not line.isascii() and (bad := _BAD_BYTE.search(line)):
+        raise InvalidRequest(f"{where}: the byte 0x{ord(bad[0]) & 0xFF:02X} is not {encoding} text. {_ADVICE}")
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    """A text file's lines with their endings, and without a byte order mark."""
+    try:
+        yield from decode_lines(path.open("rb"), str(path), encoding)
+    except OSError as error:
+        raise InvalidRequest(f"Could not read {path}: {error.strerror}.") from error
+
+
+def decode_lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
+    try:
+        with file, io.TextIOWrapper(file, encoding, errors="surrogateescape", newline="") as text:
+            for number, line in enumerate(text, 1):
+                if not line.isascii():
+                    check_decoded(line, f"{name}, line {number}", encoding)
+                yield line.removeprefix("\ufeff") if number == 1 else line
+    except UnicodeError as error:
+        raise InvalidRequest(f"{name} is not {encoding} text ({getattr(error, 'reason', error)}). {_ADVICE}") from error
