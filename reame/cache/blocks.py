@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from reame.cache import block_format, block_index, frame, learnt
+from reame.cache import block_format, block_index, frame, indexes, learnt
 from reame.cache.block_index import BlockRef
 from reame.cache.database import Database
 from reame.cache.folder import CacheFolder
@@ -158,7 +158,8 @@ class BlockStore:
         return found[-1].stop if found else origin, found
 
     def _make_room(self, db: sqlite3.Connection, size: int, below: float) -> bool:
-        names = block_index.victims(db, self._budget - learnt.usage(self._folder)[1] - size, below)
+        lent = learnt.usage(self._folder)[1] + indexes.usage(self._folder)[1]
+        names = block_index.victims(db, self._budget - lent - size, below)
         self._remove(db, names or [])
         return names is not None
 

@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from reame.cache import answers, archive_store, blocks, keys, learnt, ngrams
+from reame.cache import answers, archive_store, blocks, indexes, keys, learnt, ngrams, texts
 from reame.cache.database import DamagedDatabase, Database
 from reame.cache.folder import CacheFolder
 from reame.cache.saved_sessions import SavedSessions
@@ -46,11 +46,13 @@ def usage(folder: CacheFolder) -> list[Usage]:
     with closing(SavedSessions(folder)) as saved:
         sessions, session_bytes = saved.usage()
     jobs, job_bytes = learnt.usage(folder)
+    of_documents = [("documents", "texts", *texts.usage(folder)), ("folder indexes", "folders", *indexes.usage(folder))]
     return [
         Usage("prefixes", f"{count} blocks", size, found, asked),
         Usage("answers", f"{replies} answers", _size(stored.path), hits, hits + misses),
         Usage("archive", f"{recent + archived} tokens", tables + _size(journal.path)),
         Usage("learnt jobs", f"{jobs} entries", job_bytes),
+        *(Usage(part, f"{held} {unit}", taken) for part, unit, held, taken in of_documents if held),
         Usage("saved sessions", f"{sessions} sessions", session_bytes),
     ]
 
@@ -67,6 +69,8 @@ def clear(folder: CacheFolder) -> None:
     )
     _empty(folder, archive_store.files_folder(folder), archive_store.open_journal(folder), "DELETE FROM journal")
     learnt.clear(folder)
+    texts.clear(folder)
+    indexes.clear(folder)
     stored = answers.open_database(folder)
     _empty(folder, keys.notes_folder(folder), stored, "DELETE FROM answers", "UPDATE totals SET hits = 0, misses = 0")
 
