@@ -1,17 +1,21 @@
 """Compare a job's answers with the right ones."""
 
 import json
+import logging
 import math
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from reame.batch.cells import PREFIX, added_column, plain_name, unguarded
+from reame.batch.cells import plain_name
 from reame.batch.examples import label_set
-from reame.batch.readers import open_table
-from reame.batch.readers.table import Layout, Table
+from reame.batch.readers.table import Layout
+from reame.batch.spellings import CURRENCY, Habits, leading_zeros, readings
+from reame.batch.truth import Pair, PairedTable, Truth
 from reame.errors import InvalidRequest
+
+log = logging.getLogger(__name__)
 
 THRESHOLDS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 Z_95 = 1.959964
@@ -19,65 +23,40 @@ MOST_LABELS = 1000  # A column with more values is free text, and is scored by i
 CONFUSIONS_KEPT = 10
 
 
-def score(path: Path, truths: list[str], layout: Layout) -> dict[str, Any]:
-    """Each truth is `COLUMN` for the label, or `FIELD=COLUMN`."""
-    table, pairs = _open(path, truths, layout)
-    truth_places = [table.places[column] for _, column in pairs]
-    scores = {field or "label": _Score(_columns(table, field, column, truth_places)) for field, column in pairs}
-    if len(scores) < len(pairs):
+def score(path: Path, truth: Truth, layout: Layout) -> dict[str, Any]:
+    paired = PairedTable(path, truth, layout)
+    scores = {pair.field or "label": _Score(pair) for pair in paired.pairs}
+    if len(scores) < len(paired.pairs):
         raise InvalidRequest("--truth names one field twice.")
-    error, answered_by = (added_column(table.columns, name, truth_places) for name in ("error", "answered_by"))
-    whole = Counter[bool]()
-    for record in filter(lambda each: each.filled, table.records()):
-        cells = [unguarded(cell.strip()) for cell in record.cells]
+    for _, _, truths in paired.rows():
+        for each, cell in zip(scores.values(), truths or (), strict=False):
+            each.habits.note(cell)
+    error, answered_by = paired.added("error"), paired.added("answered_by")
+    whole, unpaired = Counter[bool](), 0
+    for where, cells, truths in paired.rows():
+        if truths is None:
+            unpaired += 1
+            continue
         failed = error is not None and bool(cells[error])
         who = "" if answered_by is None else cells[answered_by]
-        results = [each.add(cells, failed, who, table.where(record.line)) for each in scores.values()]
-        if any(cells[place] for place in truth_places):
+        results = [
+            each.add(cell, cells, failed, who, where) for each, cell in zip(scores.values(), truths, strict=True)
+        ]
+        if any(truths):
             whole[all(results)] += 1
+    if not whole:
+        sought = f"whose {truth.key or 'path'!r} is in {truth.file} " if truth.file else ""
+        raise InvalidRequest(f"{path} has no row {sought}with a value in {paired.truth_names[0]!r} to score against.")
+    for name, each in scores.items():
+        if each.ambiguous:
+            log.warning("%s: %r may have its day or its month first, so either counts as right", name, each.ambiguous)
     found = {name: each.figures(every_row=len(scores) > 1) for name, each in scores.items()}
-    if not (rows := sum(each["rows"] for each in found.values())):
-        raise InvalidRequest(f"{path} has no row with a value in {pairs[0][1]!r} to score against.")
-    if pairs[0][0] is None and len(pairs) == 1:
-        return found["label"]
-    overall = _share(sum(each["right"] for each in found.values()), rows)
+    unmatched = {"not_in_truth_file": unpaired, "not_in_output": paired.truths_without_row} if truth.file else {}
+    if [pair.field for pair in paired.pairs] == [None]:
+        return found["label"] | unmatched
+    overall = share(sum(each["right"] for each in found.values()), sum(each["rows"] for each in found.values()))
     first = next(iter(found.values())) if len(found) == 1 else {}
-    return first | overall | {"whole_rows": _share(whole[True], whole.total()), "fields": found}
-
-
-def _open(path: Path, truths: list[str], layout: Layout) -> tuple[Table, list[tuple[str | None, str]]]:
-    pairs: list[tuple[str | None, str]] = []
-    for truth in truths:
-        field, equals, column = truth.partition("=")
-        pairs.append((field.strip(), column.strip()) if equals else (None, truth))
-    if path.is_dir():
-        raise InvalidRequest(f"{path} is a folder. Give the table that `reame batch` wrote.")
-    return open_table(path, {column: "--truth" for _, column in pairs}, layout), pairs
-
-
-class _Columns(NamedTuple):
-    truth: int
-    answer: int
-    confidence: int | None
-    is_label: bool
-
-
-def _columns(table: Table, field: str | None, truth: str, truth_places: list[int]) -> _Columns:
-    for name in [field] if field else ["label", "answer"]:
-        if (answer := added_column(table.columns, name, truth_places)) is not None:
-            plain = name.removeprefix(PREFIX)
-            names = ["confidence", "label_confidence"] if plain == "label" else [f"{plain}_confidence"]
-            places = (added_column(table.columns, each, truth_places) for each in names)
-            # A job adds its columns at the end, and one before the answer is the input's own.
-            confidence = next((place for place in places if place is not None and place > answer), None)
-            return _Columns(table.places[truth], answer, confidence, field is None)
-    listed = ", ".join(map(repr, table.columns))
-    if field:
-        raise InvalidRequest(f"{table.path} has no column of answers for the field {field!r}. It has {listed}.")
-    raise InvalidRequest(
-        f"{table.path} has no column of labels to compare with {truth!r}. It has {listed}. "
-        "Score a schema's field with --truth FIELD=COLUMN."
-    )
+    return first | overall | unmatched | {"whole_rows": share(whole[True], whole.total()), "fields": found}
 
 
 class _Tally:
@@ -89,8 +68,10 @@ class _Tally:
 
 
 class _Score:
-    def __init__(self, columns: _Columns) -> None:
+    def __init__(self, columns: Pair) -> None:
         self._columns = columns
+        self.habits = Habits()  # Of the column of truth.
+        self.ambiguous = ""  # A truth that was taken for right, though it may mean something else.
         # Apart, because an empty truth may mean that nobody has labelled the row, or that the field is absent.
         self._with_truth, self._without = _Tally(), _Tally()
         self._failed = 0
@@ -100,10 +81,11 @@ class _Score:
         self._confusions = Counter[tuple[str, str]]()
         self._has_empty_answers = False
 
-    def add(self, cells: list[str], failed: bool, answered_by: str, where: str) -> bool:
-        truth, answer = cells[self._columns.truth], cells[self._columns.answer]
+    def add(self, truth: str, cells: list[str], failed: bool, answered_by: str, where: str) -> bool:
+        answer = cells[self._columns.answer]
         is_list = answer.startswith("[")
-        true_values, given_values = _values(truth, is_list), _values(answer, is_list)
+        given_values = _values(answer, is_list)
+        true_values = [self._as_given(value, given_values) for value in _values(truth, is_list)]
         true, given = set(map(_comparable, true_values)), set(map(_comparable, given_values))
         right = true == given and not failed
         tally = self._with_truth if truth else self._without
@@ -122,6 +104,20 @@ class _Score:
             self._confusions.update((missed, instead) for missed in true - given for instead in given - true)
         return right
 
+    def _as_given(self, truth: str, given: list[str]) -> str:
+        """The answer's spelling of a number or a date that is right."""
+        for value in given if truth not in given else ():
+            signs = {*CURRENCY.findall(truth + value)}
+            if len(signs) > 1 or leading_zeros(truth) != leading_zeros(value):
+                continue
+            # A job writes numbers with a point, whatever the truth does.
+            if readings(value).by_convention.get("point") in self.habits.values(truth):
+                return value
+            if "point" not in readings(value).by_convention and self.habits.same_value(truth, value):
+                self.ambiguous = truth if len(self.habits.values(truth)) > 1 else self.ambiguous
+                return value
+        return truth
+
     def _confidence(self, cells: list[str], where: str) -> float:
         cell = "" if self._columns.confidence is None else cells[self._columns.confidence]
         try:
@@ -136,21 +132,19 @@ class _Score:
         for tally in tallies:
             rows += tally.rows
             above += tally.above
-        found = _share(rows[True], rows.total())
+        found = share(rows[True], rows.total())
         found |= {"failed": self._failed, "without_truth": self._without.rows.total() * (len(tallies) == 1)}
         if len(self._spellings) <= MOST_LABELS:
             found |= {"labels": self._labels(), "confusions": self._commonest_confusions()}
         if self._columns.confidence is not None:
             kept = ((threshold, above[threshold, True], above[threshold, False]) for threshold in THRESHOLDS)
             found["thresholds"] = [
-                {"confidence": threshold, "share": _ratio(right + wrong, rows.total()), **_share(right, right + wrong)}
+                {"confidence": threshold, "share": _ratio(right + wrong, rows.total()), **share(right, right + wrong)}
                 for threshold, right, wrong in kept
             ]
         by = self._by_answerer
         if answerers := sorted({name for name, _ in by if name}):
-            found["answered_by"] = {
-                name: _share(by[name, True], by[name, True] + by[name, False]) for name in answerers
-            }
+            found["answered_by"] = {name: share(by[name, True], by[name, True] + by[name, False]) for name in answerers}
         return found
 
     def _labels(self) -> dict[str, Any]:
@@ -176,20 +170,26 @@ def _values(cell: str, as_list: bool) -> list[str]:
 
 
 def _comparable(value: str) -> str:
-    """Letter case, spacing and the way that a number or an object is written make no difference."""
+    """Letter case, spacing and the way that a number, a list or an object is written make no difference."""
     with suppress(ValueError, RecursionError):
-        parsed = json.loads(value)
-        if isinstance(parsed, float) and parsed.is_integer():
-            parsed = int(parsed)
-        value = json.dumps(parsed, sort_keys=True, ensure_ascii=False)
-    return plain_name(value)
+        value = _canonical(json.loads(value))
+    return plain_name(value).replace(" ", "")
+
+
+def _canonical(value: Any) -> str:
+    if isinstance(value, list):
+        return str(sorted({_comparable(_canonical(each)) for each in value}))
+    if isinstance(value, dict):
+        return str(sorted((key, _canonical(each)) for key, each in value.items() if each is not None))
+    whole = isinstance(value, float) and value.is_integer()
+    return json.dumps(int(value) if whole else value, ensure_ascii=False)
 
 
 def _ratio(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def _share(right: int, rows: int) -> dict[str, Any]:
+def share(right: int, rows: int) -> dict[str, Any]:
     """With Wilson's 95% interval."""
     interval = None
     if rows:

@@ -140,7 +140,11 @@ def _add_layout(parser: Parser) -> None:
 def _add_score(parser: Parser) -> None:
     parser.add_argument("output", type=Path, metavar="OUTPUT", help="a table that `reame batch` wrote")
     truth = "the column of right labels; FIELD=COLUMN scores a schema's field, and may be repeated"
-    parser.add_argument("--truth", action="append", required=True, metavar="[FIELD=]COLUMN", help=truth)
+    parser.add_argument("--truth", action="append", default=[], metavar="[FIELD=]COLUMN", help=truth)
+    parser.add_argument("--truth-prefix", metavar="TEXT", help="score each FIELD that has a column such as true_FIELD")
+    parser.add_argument("--truth-file", type=Path, metavar="FILE", help="take the right answers from this table")
+    parser.add_argument("--key", metavar="COLUMN", help="names a row in both tables (default: path)")
+    parser.add_argument("--details", action="store_true", help="add each label's figures, confusions and thresholds")
     parser.add_argument("--json", action="store_true", help="print every figure as JSON")
     _add_layout(parser)
 

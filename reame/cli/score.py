@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from reame.batch.score import score
+from reame.batch.truth import Truth
 from reame.cli import exit_codes, options
 from reame.cli.printer import write
 
@@ -16,28 +17,40 @@ MOST_FIELD_VALUES = 20
 
 
 def run(args: argparse.Namespace) -> int:
-    found = score(args.output, args.truth, options.layout(args))
-    write(sys.stdout, (json.dumps(found) if args.json else "\n".join(_report(found))) + "\n")
+    truth = Truth(args.truth, args.truth_prefix, args.truth_file, args.key)
+    found = score(args.output, truth, options.layout(args))
+    write(sys.stdout, (json.dumps(found) if args.json else "\n".join(_report(found, args.details))) + "\n")
     return exit_codes.OK
 
 
-def _report(found: dict[str, Any]) -> Iterator[str]:
+def _report(found: dict[str, Any], with_details: bool) -> Iterator[str]:
+    fields = found.get("fields", {"label": found})
     yield f"Accuracy: {_accuracy(found)}"
-    if "fields" not in found:
-        yield from _details(found, with_labels=True)
-        return
-    if len(found["fields"]) > 1:
+    if len(fields) > 1:
         yield f"Rows with every field right: {_accuracy(found['whole_rows'])}"
-    for name, field in found["fields"].items():
-        yield f"\n== {name}: {_accuracy(field)}"
-        yield from _details(field, with_labels=len(field.get("labels", ())) <= MOST_FIELD_VALUES)
+    yield from _notes(found, list(fields.values()))
+    if len(fields) > 1:
+        rows = [(name, each["accuracy"], each["right"], each["rows"], _interval(each)) for name, each in fields.items()]
+        yield from _table(("field", "accuracy", "right", "of", "95% interval"), rows, texts=1)
+    for name, field in fields.items() if with_details else ():
+        if "fields" in found:
+            yield f"\n== {name}: {_accuracy(field)}"
+        yield from _details(field, "fields" not in found or len(field.get("labels", ())) <= MOST_FIELD_VALUES)
+
+
+def _notes(found: dict[str, Any], fields: list[dict[str, Any]]) -> Iterator[str]:
+    counts = {
+        "Rows that failed, and count as wrong": max(each["failed"] for each in fields),
+        "Rows that a person checked, which count too": max(
+            each.get("answered_by", {}).get("person", {}).get("rows", 0) for each in fields
+        ),
+        "Rows with no truth, which are left out": fields[0]["without_truth"] + found.get("not_in_truth_file", 0),
+        "Rows of the truth that are not in the output": found.get("not_in_output"),
+    }
+    return (f"{note}: {count}" for note, count in counts.items() if count)
 
 
 def _details(found: dict[str, Any], with_labels: bool) -> Iterator[str]:
-    if found["failed"]:
-        yield f"Rows that failed, and count as wrong: {found['failed']}"
-    if found["without_truth"]:
-        yield f"Rows with no truth, which are left out: {found['without_truth']}"
     for name, share in found.get("answered_by", {}).items():
         yield f"By the {name}: {_accuracy(share)}"
     if with_labels and (labels := found.get("labels")):
@@ -53,8 +66,11 @@ def _details(found: dict[str, Any], with_labels: bool) -> Iterator[str]:
 def _accuracy(found: dict[str, Any]) -> str:
     if not found["rows"]:
         return "no rows to score"
-    low, high = found["interval"]
-    return f"{found['accuracy']:.1%} ({found['right']} of {found['rows']}; 95% interval {low:.1%} to {high:.1%})"
+    return f"{found['accuracy']:.1%} ({found['right']} of {found['rows']}; 95% interval {_interval(found)})"
+
+
+def _interval(found: dict[str, Any]) -> str:
+    return " to ".join(f"{end:.1%}" for end in found["interval"] or ())
 
 
 def _table(heads: Sequence[str], rows: Sequence[Sequence[Any]], texts: int) -> Iterator[str]:

@@ -32,7 +32,7 @@ def test_a_label_jobs_figures(job):
 
 
 def test_the_report(job):
-    assert job.command("score", job.file("out.csv", OUTPUT), "--truth", "LABEL") == 0
+    assert job.command("score", job.file("out.csv", OUTPUT), "--truth", "LABEL", "--details") == 0
     assert job.printed.startswith("Accuracy: 60.0% (3 of 5; 95% interval 23.1% to 88.2%)\n")
     assert ["dog", "3", "1", "100.0%", "33.3%"] in [line.split() for line in job.printed.splitlines()]
 
@@ -64,4 +64,69 @@ def test_sets_of_labels(job):
 )
 def test_what_cannot_be_scored_is_named(job, content, truth, message):
     assert job.command("score", job.file("out.csv", content), "--truth", truth) == 2
+    assert message in job.said
+
+
+RECORDS = """text,true_day,True_Total,true_tags,true_note,day,total,tags,confidence,answered_by,error
+a,25/06/2018,"1,234.50",x; y,n,2018-06-25,1234.5,"[""y"",""x""]",0.9,extractor,
+b,05/06/2018,$8.20,x,n,2018-06-05,8.2,"[""x""]",1,person,
+c,07/06/2018,9,x,n,2018-07-06,90,[],0.2,model,
+"""
+
+
+def test_a_prefix_finds_the_columns_and_each_field_gets_one_line(job):
+    assert job.command("score", job.file("out.csv", RECORDS), "--truth-prefix", "true_") == 0
+    lines = job.printed.splitlines()
+    assert [line.split()[:4] for line in lines[-3:]] == [[name, "66.7%", "2", "3"] for name in ("day", "Total", "tags")]
+    assert len(lines) == 8 and "a person checked, which count too: 1" in job.printed
+    assert "'true_note' is not scored" in job.said
+
+
+@pytest.mark.parametrize(
+    ("truth", "answer", "right"),
+    [
+        ("NO. 1,  Jalan", "no.1, jalan", True),
+        ("18 June 2018", "2018-06-18", True),
+        ("2018-06-18T00:00:00", "2018-06-18", True),
+        ("2018-06-05", "2018-05-06", False),
+        ("12,50 €", "12.5", True),
+        ("1.234", "1234", False),
+        ("€5", "$5", False),
+        ("01234", "1234", False),
+        ("-5", "5", False),
+        ('{"b": [2, 1.0], "a": "X y"}', '{"a":"xy","b":[1,2],"c":null}', True),
+    ],
+)
+def test_what_counts_as_the_same_value(job, truth, answer, right):
+    found = scored(job, json.dumps({"truth": truth, "value": answer}), "value=truth", name="out.jsonl")
+    assert found["right"] == right
+
+
+def test_a_date_that_may_be_read_in_two_ways_is_named(job):
+    assert scored(job, "truth,day\n05/06/2018,2018-05-06\n", "day=truth")["right"] == 1
+    assert "'05/06/2018' may have its day or its month first" in job.said
+
+
+def test_the_truth_may_be_in_another_table(job):
+    output = job.file("out.csv", "path,shop,total,error\na.pdf,Acme,5,\nold/a.pdf,Bolt,6,\nc.pdf,Core,7,\n")
+    rows = "path;text;total;shop\nin\\old\\a.pdf;t;6,0;Bölt\nin/a.pdf;t;5;acme\nin/z.pdf;t;1;Zed\n"
+    truth = job.file("truth.csv", rows.encode("cp1252"))
+    assert job.command("score", output, "--truth-file", truth, "--key", "path", "--encoding", "cp1252", "--json") == 0
+    found = json.loads(job.printed)
+    assert {name: each["right"] for name, each in found["fields"].items()} == {"total": 2, "shop": 1}
+    assert (found["rows"], found["not_in_truth_file"], found["not_in_output"]) == (4, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("truth", "flags", "message"),
+    [
+        ("id,label\n1,cat\n1,dog\n", ["--key", "id"], "line 3 has the same 'id' as line 2"),
+        ("id,label\n7,cat\n", ["--key", "id"], "no row whose 'id' is in"),
+        ("id,kind\n1,cat\n", ["--key", "id"], "no column named as a field is"),
+        ("id,label\n1,cat\n", [], "no column 'path', which --key names"),
+    ],
+)
+def test_a_table_of_truth_that_does_not_fit_is_named(job, truth, flags, message):
+    output = job.file("out.csv", "id,label,error\n1,cat,\n")
+    assert job.command("score", output, "--truth-file", job.file("truth.csv", truth), *flags) == 2
     assert message in job.said

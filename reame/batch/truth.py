@@ -1,0 +1,178 @@
+"""Pair each answer in an output with the right one, from the output's own columns or from another table."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from reame.batch.cells import PREFIX, added_column, plain_name, unguarded
+from reame.batch.readers import open_table
+from reame.batch.readers.table import Layout, Record, Table
+from reame.errors import InvalidRequest
+
+log = logging.getLogger(__name__)
+
+_NOT_ANSWERS = ("text", "path", "confidence", "answered_by", "consensus", "error")
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Where the user has said that the right answers are."""
+
+    columns: Sequence[str] = ()  # Each is `COLUMN` for the label, or `FIELD=COLUMN`.
+    prefix: str | None = None
+    file: Path | None = None
+    key: str | None = None
+
+
+class Pair(NamedTuple):
+    field: str | None  # None for a job's only answer.
+    truth: int  # In the table that holds the truth.
+    answer: int
+    confidence: int | None
+    is_label: bool
+
+
+class PairedTable:
+    def __init__(self, path: Path, truth: Truth, layout: Layout) -> None:
+        """`layout` describes the table that holds the truth."""
+        _check(path, truth)
+        named = [_field_and_column(each) for each in truth.columns]
+        wanted = {column: "--truth" for _, column in named}
+        self._key = truth.key or "path"
+        if truth.file:
+            key = {self._key: "--key"}
+            self.table, self._source = open_table(path, key, Layout()), open_table(truth.file, wanted | key, layout)
+        else:
+            self.table = self._source = open_table(path, wanted, layout) if wanted else _open_output(path, layout)
+        places = [(field, self._source.places[column]) for field, column in named]
+        found = self._found(truth) if truth.prefix or not named else []
+        found = [(field, at) for field, at in found if all(field != other and at != place for other, place in places)]
+        self._own_truths = [] if truth.file else [at for _, at in places + found]
+        self.pairs = [self._pair(field, at, field is None) for field, at in places]
+        self.pairs += [self._pair(field, at, plain_name(field) == "label") for field, at in found]
+        self._by_key = self._index() if truth.file else {}
+        self._unused = {record.line for records in self._by_key.values() for record in records}
+
+    @property
+    def truth_names(self) -> list[str]:
+        return [self._source.columns[pair.truth] for pair in self.pairs]
+
+    @property
+    def truths_without_row(self) -> int:
+        """Known once the rows have been read."""
+        return len(self._unused)
+
+    def added(self, name: str) -> int | None:
+        return added_column(self.table.columns, name, self._own_truths)
+
+    def rows(self) -> Iterator[tuple[str, list[str], list[str] | None]]:
+        """Where each row stands, its cells, and each pair's truth, or None if the other table lacks the row."""
+        for record in filter(lambda each: each.filled, self.table.records()):
+            source = record if self._source is self.table else self._look_up(record)
+            yield self.table.where(record.line), list(map(_clean, record.cells)), source and self._truths(source)
+
+    def _truths(self, record: Record) -> list[str]:
+        return [_clean(record.cells[pair.truth]) for pair in self.pairs]
+
+    def _found(self, truth: Truth) -> list[tuple[str, int]]:
+        """The columns of truth that are named after a column of answers."""
+        prefix, found = plain_name(truth.prefix or ""), []
+        for at, column in enumerate(name.strip() for name in self._source.columns):
+            if not plain_name(column).startswith(prefix) or at == self._source.places.get(self._key):
+                continue
+            field = column[len(prefix) :].strip()
+            if not prefix and (plain_name(field) in _NOT_ANSWERS or field.endswith(("_confidence", "_source"))):
+                continue
+            if field and added_column(self.table.columns, field) is not None:
+                found.append((field, at))
+            elif column:
+                log.warning(
+                    "the column %r is not scored, since %s has no answers by that name", column, self.table.path
+                )
+        if not found:
+            how = f"{truth.prefix!r} and then a field's name" if prefix else "as a field is"
+            raise InvalidRequest(
+                f"{self._source.path} has no column named {how}. It has {_listed(self._source)}. "
+                "Pair a field with a column by --truth FIELD=COLUMN."
+            )
+        return found
+
+    def _pair(self, field: str | None, truth: int, is_label: bool) -> Pair:
+        for name in [field] if field else ["label", "answer"]:
+            if (answer := self.added(name)) is not None:
+                plain = name.removeprefix(PREFIX)
+                names = ["confidence", "label_confidence"] if plain == "label" else [f"{plain}_confidence"]
+                # A job adds its columns at the end, and one before the answer is the input's own.
+                confidence = next((at for at in map(self.added, names) if at is not None and at > answer), None)
+                return Pair(field, truth, answer, confidence, is_label)
+        path, listed = self.table.path, _listed(self.table)
+        if field:
+            raise InvalidRequest(f"{path} has no column of answers for the field {field!r}. It has {listed}.")
+        raise InvalidRequest(
+            f"{path} has no column of labels to compare with {self._source.columns[truth]!r}. It has {listed}. "
+            "Score a schema's field with --truth FIELD=COLUMN."
+        )
+
+    def _parts(self, table: Table, record: Record) -> list[str]:
+        """A key. A path is taken apart, since another table may name its file from another folder."""
+        key = plain_name(_clean(record.cells[table.places[self._key]]))
+        return key.replace("\\", "/").split("/") if plain_name(self._key) == "path" else [key]
+
+    def _index(self) -> dict[str, list[Record]]:
+        by_key = defaultdict(list)
+        first: dict[tuple[str, ...], Record] = {}
+        for record in self._source.records():
+            if any(parts := self._parts(self._source, record)):
+                earlier = first.setdefault(tuple(parts), record)
+                if earlier is record:
+                    by_key[parts[-1]].append(record)
+                elif self._truths(earlier) != self._truths(record):
+                    raise InvalidRequest(
+                        f"{self._source.where(record.line)} has the same {self._key!r} as {self._source.unit} "
+                        f"{earlier.line}, and other values. Delete one, or choose a --key that no two rows share."
+                    )
+        return by_key
+
+    def _look_up(self, record: Record) -> Record | None:
+        parts = self._parts(self.table, record)
+        keyed = ((self._parts(self._source, each), each) for each in self._by_key.get(parts[-1], ()))
+        fitting = [(len(key), each) for key, each in keyed if key[-len(parts) :] == parts]
+        if not fitting:
+            return None
+        _, found = min(fitting)
+        self._unused.discard(found.line)
+        return found
+
+
+def _check(path: Path, truth: Truth) -> None:
+    for each in path, truth.file:
+        if each and each.is_dir():
+            raise InvalidRequest(f"{each} is a folder. Give a table: the output of `reame batch`, or the truth.")
+    if not (truth.columns or truth.prefix or truth.file):
+        raise InvalidRequest("Say where the right answers are, with --truth, --truth-prefix or --truth-file.")
+    if truth.key and not truth.file:
+        raise InvalidRequest("--key names the column that the output shares with --truth-file, so it needs that too.")
+
+
+def _field_and_column(truth: str) -> tuple[str | None, str]:
+    field, equals, column = truth.partition("=")
+    return (field.strip(), column.strip()) if equals else (None, truth)
+
+
+def _open_output(path: Path, layout: Layout) -> Table:
+    """Every output has an `error` column, which tells its header from a title."""
+    with suppress(InvalidRequest):
+        return open_table(path, {"error": "a job"}, layout)
+    return open_table(path, {}, layout)
+
+
+def _clean(cell: str) -> str:
+    return unguarded(cell.strip())
+
+
+def _listed(table: Table) -> str:
+    return ", ".join(map(repr, table.columns))
