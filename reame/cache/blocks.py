@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from reame.cache import block_format, block_index, frame, indexes, learnt
+from reame.cache import block_format, block_index, frame, indexes, learnt, texts
 from reame.cache.block_index import BlockRef
 from reame.cache.database import Database
 from reame.cache.folder import CacheFolder
@@ -27,6 +27,14 @@ def files_folder(folder: CacheFolder) -> Path:
 def open_index(folder: CacheFolder) -> Database:
     path = folder.root / f"blocks-v{block_index.VERSION}.sqlite"
     return Database(folder, path, block_index.VERSION, block_index.SCHEMA)
+
+
+def _lent(folder: CacheFolder) -> int:
+    """The bytes of the blocks' share that other stores fill."""
+    lent = learnt.usage(folder)[1] + indexes.usage(folder)[1]
+    with suppress(FileNotFoundError):
+        lent += (folder.root / f"texts-v{texts.VERSION}.sqlite").stat().st_size
+    return lent
 
 
 def _raise_ranks(db: sqlite3.Connection, refs: list[BlockRef], used_at: float, reused: bool) -> None:
@@ -158,8 +166,7 @@ class BlockStore:
         return found[-1].stop if found else origin, found
 
     def _make_room(self, db: sqlite3.Connection, size: int, below: float) -> bool:
-        lent = learnt.usage(self._folder)[1] + indexes.usage(self._folder)[1]
-        names = block_index.victims(db, self._budget - lent - size, below)
+        names = block_index.victims(db, self._budget - _lent(self._folder) - size, below)
         self._remove(db, names or [])
         return names is not None
 

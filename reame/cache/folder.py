@@ -14,8 +14,8 @@ log = logging.getLogger(__name__)
 
 MIN_FREE_DISK = 512 << 20
 # Each store's share of the byte budget. The rest covers SQLite's logs and small files.
-# Learnt jobs and the indexes of folders borrow from the blocks' share, and only as much as they fill.
-SHARES = {"blocks": 0.89, "archive": 0.04, "answers": 0.03, "texts": 0.03, "learnt": 0.25, "indexes": 0.25}
+# The last three borrow from the blocks' share, and only as much as they fill.
+SHARES = {"blocks": 0.92, "archive": 0.04, "answers": 0.03, "texts": 0.03, "learnt": 0.25, "indexes": 0.25}
 FIXED_OVERHEAD = 1 << 20
 
 
