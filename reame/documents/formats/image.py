@@ -25,7 +25,7 @@ def pages_of(source: Source) -> list[str]:
         limits.start_page()
         file.seek(number)
         limits.check(file.width * file.height // 10**6, limits.MEGAPIXELS, f"{source.name} has {{}} megapixels")
-        pages.append(ocr.text_of(_on_paper(ImageOps.exif_transpose(file)), source.name))
+        pages.append(ocr.text_of(_on_paper(ImageOps.exif_transpose(file))))
     return pages
 
 

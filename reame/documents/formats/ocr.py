@@ -1,20 +1,58 @@
-"""Read the text in a picture."""
+"""Read the text in a picture with RapidOCR, whose package holds its models."""
 
-import io
-import subprocess
+import functools
+import os
 from typing import Any
 
-from reame.documents.formats.source import MissingLibrary
+import numpy as np
 
-LONG_SIDE = 2400  # In pixels.
+from reame import host
+from reame.documents.formats.reading_order import Piece, text_of_pieces
+
+LONG_SIDE = 2000  # In pixels. The library shrinks a larger picture to this.
+SURE = 0.8  # An upright page's lines average well over this score.
+LEGIBLE = 0.5
 
 
-def text_of(picture: Any, name: str) -> str:
-    picture.save(file := io.BytesIO(), "PPM")
-    try:
-        done = subprocess.run(
-            ["tesseract", "-", "-", "--psm", "4"], input=file.getvalue(), capture_output=True, check=True
-        )
-    except FileNotFoundError as error:
-        raise MissingLibrary(f"{name} is a scan, and reading it needs the program tesseract.") from error
-    return done.stdout.decode().strip()
+@functools.cache
+def _engine() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    from rapidocr import RapidOCR
+
+    return RapidOCR(
+        params={
+            "Global.use_cls": False,  # It turns single lines over, which leaves them in the wrong order.
+            "Global.text_score": 0.0,
+            "Det.limit_type": "max",
+            "Rec.rec_batch_num": 1,
+            "EngineConfig.onnxruntime.intra_op_num_threads": int(os.environ.get("OMP_NUM_THREADS") or host.thread_count()),
+        }
+    )
+
+
+def text_of(picture: Any) -> str:
+    """A page may have been scanned on its side, or upside down."""
+    best, best_score = [], 0.0
+    for degrees in 0, 180, 90, 270:
+        found = _engine()(picture.rotate(degrees, expand=True))
+        if not found.txts:
+            break
+        lengths = np.array([len(text) for text in found.txts]) + 1
+        widths, heights = np.ptp(found.boxes, axis=1).T
+        score = np.average(np.array(found.scores) * (widths > heights / 1.5), weights=lengths)
+        if score > best_score:
+            best, best_score = _pieces(found), score
+        if score > SURE:
+            break
+    return text_of_pieces(best)
+
+
+def _pieces(found: Any) -> list[Piece]:
+    """With the page's slant taken out, so that a row's two ends stay on one line."""
+    corners = found.boxes[..., 0] + 1j * found.boxes[..., 1]
+    slant = np.angle((corners[:, 1] - corners[:, 0]).sum())
+    return [
+        Piece(text.strip(), box.real.min(), box.imag.min(), box.real.max(), box.imag.max())
+        for text, score, box in zip(found.txts, found.scores, corners * np.exp(-1j * slant), strict=True)
+        if score >= LEGIBLE and text.strip()
+    ]

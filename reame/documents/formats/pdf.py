@@ -11,7 +11,7 @@ from pypdfium2 import raw
 
 from reame.documents import limits
 from reame.documents.formats import ocr
-from reame.documents.formats.reading_order import CELL_GAP, Piece, text_of
+from reame.documents.formats.reading_order import CELL_GAP, Piece, text_of_pieces
 from reame.documents.formats.source import Source
 from reame.errors import InvalidRequest
 
@@ -34,10 +34,10 @@ def pages_of(source: Source) -> list[str]:
     with closing(pdf):
         limits.check(len(pdf), limits.PAGES, f"{source.name} has {{}} pages")
         pdf.init_forms()
-        return [_page(pdf, number, source.name) for number in range(len(pdf))]
+        return [_page(pdf, number) for number in range(len(pdf))]
 
 
-def _page(pdf: Any, number: int, name: str) -> str:
+def _page(pdf: Any, number: int) -> str:
     limits.start_page()
     if pdf.formenv:
         # What was typed into a form is not part of the page until then.
@@ -48,7 +48,7 @@ def _page(pdf: Any, number: int, name: str) -> str:
         if not _needs_ocr(page, text):
             return text
         picture = page.render(scale=ocr.LONG_SIDE / max(page.get_size())).to_pil()
-        return max(ocr.text_of(picture, f"Page {number + 1} of {name}"), "" if _is_garbled(text) else text, key=len)
+        return max(ocr.text_of(picture), "" if _is_garbled(text) else text, key=len)
 
 
 def _is_garbled(text: str) -> bool:
@@ -75,7 +75,7 @@ def _text(characters: Any) -> str:
         text = drawn.replace("\r\n", "\n").replace("\x02", "\x02\n")
     else:
         aside = set(turned)  # A watermark, or a note up the margin.
-        upright = text_of(_pieces(characters, [word for word in words if word not in aside]))
+        upright = text_of_pieces(_pieces(characters, [word for word in words if word not in aside]))
         text = upright + "\n" + " ".join(word[0] for word in turned)
     text = _LIGATURE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text).replace("\x02", "-")
     # PDFium gives a character beyond 16 bits as two halves.

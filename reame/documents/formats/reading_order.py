@@ -35,7 +35,7 @@ class Piece(NamedTuple):
 Line = list[Piece]
 
 
-def text_of(pieces: Iterable[Piece]) -> str:
+def text_of_pieces(pieces: Iterable[Piece]) -> str:
     return "\n".join(map(_joined, _ordered(_lines(pieces))))
 
 
