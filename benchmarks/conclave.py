@@ -19,9 +19,10 @@ from unittest import mock
 
 from reame import config
 from reame.engine.conclave import Conclave
+from reame.jobs.service import open_service
 from reame.protocols import chat_completions
 from reame.service.events import Caller
-from reame.service.service import Service, open_service
+from reame.service.service import Service
 
 # name: (best_of, whether every candidate starts at once)
 VARIANTS = {"1": (1, False), "3": (3, False), "5": (5, False), "5-at-once": (5, True)}

@@ -14,21 +14,22 @@ from pathlib import Path
 import numpy as np
 
 from reame import config
+from reame.jobs.answers import Answer
+from reame.jobs.fitting import fit
+from reame.jobs.service import open_service
+from reame.jobs.spec import JobSpec
 from reame.service.events import Caller
-from reame.service.label_job import LabelJob
-from reame.service.service import open_service
-from reame.service.tasks import Labelled, LabelTask
 
 WINDOW = 50  # The plot averages over so many rows.
 
 
-def run(model: str, cache: str, texts: list[str], task: LabelTask) -> tuple[list[Labelled], list[float]]:
+def run(model: str, cache: str, texts: list[str], spec: JobSpec) -> tuple[list[Answer], list[float]]:
     """Each text's result, and the seconds for each row in the order that they finished. Nothing learnt is kept."""
     results, seconds = {}, []
     with open_service(config.load(None, [f"model.path={model}", f"cache.directory={cache}"])) as service:
         service.learnt_jobs.store = None
         last = time.perf_counter()
-        for group in LabelJob(service, task, Caller(), print).classify(texts):
+        for group in fit(service, spec, Caller()).run([["", text, ""] for text in texts], Caller(), say=print):
             results.update(group)
             began, last = last, time.perf_counter()
             seconds += [(last - began) / len(group)] * len(group)
@@ -66,7 +67,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for name, (table, shortcut) in runs.items():
             texts = [text for text, _ in table]
-            results, seconds = run(args.model, args.cache_dir or scratch, texts, LabelTask(labels, shortcut=shortcut))
+            results, seconds = run(
+                args.model, args.cache_dir or scratch, texts, JobSpec(labels=labels, shortcut=shortcut)
+            )
             if not answers:
                 print(f"The first run took {sum(seconds):.0f} s.", flush=True)
                 if args.plot:

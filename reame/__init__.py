@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from reame.errors import InvalidRequest, ReameError
 
 if TYPE_CHECKING:
-    from reame.api import Model, Record, load
-    from reame.service.tasks import Labelled
+    from reame.api import Labelled, Model, Record, load
 
 __version__ = "0.2.0"
 __all__ = ["InvalidRequest", "Labelled", "Model", "ReameError", "Record", "__version__", "load"]

@@ -4,35 +4,40 @@ import json
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
 from reame import config as configuration
-from reame.batch.examples import read_examples
-from reame.batch.labels_file import read_labels
-from reame.errors import InvalidRequest, ReameError, Unavailable
-from reame.service import bodies
-from reame.service.concurrency import cancelling, in_order, map_rows
+from reame.batch.job_file import load_spec
+from reame.errors import InvalidRequest, Unavailable
+from reame.jobs.answers import Answer, Answerer, Tokens
+from reame.jobs.fitting import fit
+from reame.jobs.runner import in_order
+from reame.jobs.service import JobService, open_service
+from reame.jobs.spec import OPTIONS, JobSpec
 from reame.service.events import Caller
-from reame.service.extract_checks import records_from
-from reame.service.extract_job import ExtractJob
-from reame.service.label_job import LabelJob
-from reame.service.labels import described, examples_from
-from reame.service.service import Service, open_service
-from reame.service.tasks import Example, ExtractTask, Labelled, LabelTask
 
-R = TypeVar("R")
 PathLike = str | os.PathLike[str]
-# The fields of a chat request that a call may set.
-OPTIONS = ("temperature", "seed", "max_tokens", "best_of", "vote_on", "reasoning_effort", "cache_prompt", "cache_salt")
 EMBEDDED_AT_ONCE = 512
 PROGRESS_DELAY_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """What `classify` gives for each text."""
+
+    label: str | list[str]  # A list with `multi`.
+    confidence: float
+    answered_by: Answerer = "model"
+    consensus: int | None = field(default=None, repr=False)
+    tokens: Tokens = field(default=Tokens(), repr=False, compare=False)
 
 
 class Record(NamedTuple):
@@ -83,16 +88,7 @@ class Model:
     def ask(self, prompt: Iterable[str], *, instructions: str | None = ..., **options: Any) -> list[str]: ...
     def ask(self, prompt: str | Iterable[str], *, instructions: str | None = None, **options: Any) -> str | list[str]:
         """The answer to a prompt, or a list of answers to several."""
-        prompts, fields = _texts(prompt), _options(options)
-        system = [{"role": "system", "content": instructions}] if instructions else []
-        with self._call() as (service, caller):
-
-            def one(text: str) -> str:
-                body = bodies.parse({**fields, "messages": [*system, {"role": "user", "content": text}]}, bodies.Chat)
-                with closing(service.chat(body, caller)) as reply:
-                    return reply.result().choices[0].text.strip()
-
-            answers = self._map(one, prompts)
+        answers = [each.text for each in self._run(_spec(options, instructions=instructions), prompt)]
         return answers[0] if isinstance(prompt, str) else answers
 
     def classify(
@@ -108,12 +104,14 @@ class Model:
         **options: Any,
     ) -> list[Labelled]:
         """Each text's `.label`, `.confidence` and `.answered_by`, in the texts' order."""
-        rows = _texts(texts)
-        names = read_labels(os.fspath(labels)) if isinstance(labels, str | os.PathLike) else described(labels)
-        shown = _examples(examples, examples_from, labels=names, multi=multi)
-        task = LabelTask(names, instructions, shown, multi, answer_with, shortcut, _options(options))
-        with self._call() as (service, caller):
-            return self._collect(LabelJob(service, task, caller, self._say).classify(rows), len(rows))
+        named = {"instructions": instructions, "shortcut": shortcut, "multi": multi, "answer_with": answer_with}
+        spec = _spec(options, labels=labels, examples=examples, **named)
+        if spec.kind != "labels":
+            raise InvalidRequest("Give at least two labels, or examples of at least two.", "labels")
+        return [
+            Labelled(each.label, each.confidence or 0.0, each.answered_by or "model", each.consensus, each.tokens)
+            for each in self._run(spec, texts)
+        ]
 
     def extract(
         self,
@@ -129,52 +127,45 @@ class Model:
         **options: Any,
     ) -> list[Any]:
         """Each text's record: a dict for a JSON Schema, and an instance for a Pydantic class."""
-        rows, is_class = _texts(texts), hasattr(schema, "model_json_schema")
+        is_class = hasattr(schema, "model_json_schema")
         if not (is_class or isinstance(schema, Mapping)):
             raise InvalidRequest("schema must be a JSON Schema as a dict, or a Pydantic class.", "schema")
         plain = schema.model_json_schema() if is_class else dict(schema)
-        quoted = [name.strip() for name in quote.split(",")] if isinstance(quote, str) else list(quote)
-        shown = _examples(examples, lambda given: records_from(given, plain), schema=plain)
-        # A class would refuse a null that it does not declare.
-        task = ExtractTask(
-            plain, instructions, shown, quoted, confidence, quoted * is_class, split, nearest, _options(options)
+        named = {"instructions": instructions, "confidence": confidence, "split": split, "nearest": nearest}
+        spec = _spec(
+            options, schema=plain, examples=examples, quote=quote if isinstance(quote, str) else [*quote], **named
         )
-        with self._call() as (service, caller):
-            job = ExtractJob(service, task, caller)
-            found = self._map(lambda text: job.extract(["", text, ""]), rows)
+        found = self._run(spec.but(keeps_to_schema=is_class), texts)
         values = [(schema.model_validate_json if is_class else json.loads)(each.text) for each in found]
         if confidence:
-            return [Record(value, each.confidence or {}) for value, each in zip(values, found, strict=True)]
+            return [Record(value, each.field_confidence or {}) for value, each in zip(values, found, strict=True)]
         return values
 
     def embed(self, texts: Iterable[str]) -> NDArray[np.float32]:
         """A row of length 1 for each text."""
         rows = _texts(texts)
-        with self._call() as (service, caller), self._bar(len(rows)) as bar:
-            embedder = service.embedder
+        with self._bar(len(rows)) as bar:
+            embedder = self._open().embedder
             vectors = np.empty((len(rows), embedder.dimensions), np.float32)
             for start in range(0, len(rows), EMBEDDED_AT_ONCE):
                 tokenized = [embedder.tokenize(text) for text in rows[start : start + EMBEDDED_AT_ONCE]]
                 for index, tokens in enumerate(tokenized, start):
                     embedder.check(index, tokens)
-                vectors[start : start + len(tokenized)] = embedder.embed_tokens(tokenized, caller.abandoned)
+                vectors[start : start + len(tokenized)] = embedder.embed_tokens(tokenized)
                 bar.update(len(tokenized))
         return vectors
 
-    @contextmanager
-    def _call(self) -> Iterator[tuple[Service, Caller]]:
-        """Ctrl-C leaves the block, which cancels the rows that are under way."""
+    def _open(self) -> JobService:
         if not self._close.alive:
             raise Unavailable("This model is closed. Load it again.")
-        with cancelling(Caller()) as caller:
-            yield self._service, caller
+        return self._service
 
-    def _map(self, function: Callable[[str], R], texts: Sequence[str]) -> list[R]:
-        return self._collect(map_rows(function, texts, range(len(texts)), self._service.width), len(texts))
-
-    def _collect(self, groups: Iterable[list[tuple[int, R | ReameError]]], count: int) -> list[R]:
-        with self._bar(count) as bar:
-            return in_order(groups, "texts", bar.update)
+    def _run(self, spec: JobSpec, texts: Iterable[str]) -> list[Answer]:
+        rows, job = [["", text, ""] for text in _texts(texts)], fit(self._open(), spec, Caller())
+        for note in job.report["notes"]:
+            self._say(note)
+        with self._bar(len(rows)) as bar:
+            return in_order(job.run(rows, Caller(), say=self._say), "texts", bar.update)
 
     def _bar(self, total: int) -> "tqdm[Any]":
         return tqdm(
@@ -197,17 +188,9 @@ def _texts(given: Iterable[object]) -> list[str]:
     return texts
 
 
-def _options(given: dict[str, Any]) -> dict[str, Any]:
-    for name in given.keys() - OPTIONS:
-        raise TypeError(f"unexpected keyword argument {name!r}; the options are {', '.join(OPTIONS)}")
-    fields = {"temperature": 0} | {name: value for name, value in given.items() if value is not None}
-    bodies.parse(fields, bodies.Warm)
-    return fields
-
-
-def _examples(given: Any, convert: Callable[[Iterable[Any]], list[Example]], **reading: Any) -> list[Example]:
-    if isinstance(given, str | os.PathLike):
-        return read_examples(Path(given), **reading)
-    if hasattr(given, "columns"):
-        return convert(json.loads(given.to_json(orient="records", date_format="iso")))
-    return convert(given.items() if isinstance(given, Mapping) else () if given is None else given)
+def _spec(options: dict[str, Any], **named: Any) -> JobSpec:
+    for name in options.keys() - (known := [key for key in OPTIONS if OPTIONS[key].in_chat]):
+        raise TypeError(f"unexpected keyword argument {name!r}; the options are {', '.join(known)}")
+    if hasattr(named.get("examples"), "columns"):
+        named["examples"] = json.loads(named["examples"].to_json(orient="records", date_format="iso"))
+    return load_spec(options | named)

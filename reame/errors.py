@@ -14,6 +14,10 @@ class InvalidRequest(ReameError):
         self.code = code
 
 
+class OptionError(InvalidRequest):
+    """Its message names a job's options in backticks, which the command line spells as flags."""
+
+
 class ContextOverflow(InvalidRequest):
     def __init__(self, limit: int, tokens: int, counted_all: bool = True, advice: str = "Shorten the prompt.") -> None:
         self.limit, self.tokens, self.counted_all = limit, tokens, counted_all

@@ -1,6 +1,8 @@
-"""Fixtures for the tests that run the real library on SmolLM2-135M."""
+"""The real library on SmolLM2-135M, and a service on the fake model."""
 
 import os
+from collections import deque
+from contextlib import ExitStack
 
 import pytest
 
@@ -10,6 +12,10 @@ from reame.errors import ReameError
 from reame.ffi import kernels, library
 from reame.ffi.model import Model
 from reame.models.store import resolve
+from tests.batch.fake_command import echo
+from tests.fake_embedder import FakeEmbedder
+from tests.fakes import CHATML, FakeBackend, replying
+from tests.harness import fake_service, make_config
 
 
 def _or_skip(obtain):
@@ -50,3 +56,19 @@ def model(model_path):
 def steady_costs(monkeypatch):
     """Keeps the controller at its first guess of what rows cost, so that drafting does not hang on a real clock."""
     monkeypatch.setattr(StepCosts, "observe", lambda *step: None)
+
+
+@pytest.fixture
+def open_fake(tmp_path):
+    """Opens a service on the fake model, and closes the one before, as a restart would."""
+    with ExitStack() as stack:
+
+        def opened(mind=None, *settings, template=CHATML, **options):
+            stack.close()
+            backend = FakeBackend(mind or replying(echo), **options)
+            backend.batches = deque(maxlen=100)
+            service = stack.enter_context(fake_service(backend, make_config(tmp_path / "cache", *settings), template))
+            service.embedder, service.backend = FakeEmbedder(max_tokens=64), backend
+            return service
+
+        yield opened

@@ -9,7 +9,7 @@ import numpy as np
 
 from reame.errors import BackendError
 from reame.ffi.vocabulary import ControlToken
-from reame.service.label_prompt import ANSWER_START
+from reame.jobs.labels.prompt import ANSWER_START
 
 START, END, BOS = 256, 257, 258
 CONTROLS = {"<|im_start|>": START, "<|im_end|>": END, "<s>": BOS}

@@ -13,9 +13,9 @@ from reame.drafting.costs import StepCosts
 from reame.engine.engine import Engine
 from reame.engine.runtime import Runtime, cache_folder
 from reame.engine.stores import Identity, Stores
+from reame.jobs.service import JobService
 from reame.server.http import HttpServer, bind
 from reame.service.events import Caller
-from reame.service.service import Service
 from reame.text.template import ChatTemplate
 from tests.fakes import CHATML, VOCAB
 
@@ -71,7 +71,9 @@ def fake_service(backend, config=None, template=CHATML):
     config = config or make_config()
     with closing(make_engine(backend, config)) as engine:
         engine.start()
-        with closing(Service(Runtime(engine, "fake", "none", template and ChatTemplate(template)), config)) as service:
+        with closing(
+            JobService(Runtime(engine, "fake", "none", template and ChatTemplate(template)), config)
+        ) as service:
             yield service
 
 

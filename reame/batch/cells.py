@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
+
+from reame.jobs.prompt import Prompt, Segments
 
 # An added column whose name is taken gets this in front, as often as it needs.
 PREFIX = "reame_"
@@ -61,6 +63,12 @@ def cell_of(value: Any) -> str:
 
 def with_newlines(cell: str) -> str:
     return _LINE_BREAK.sub("\n", cell) if "\r" in cell else cell
+
+
+def segments_of(prompt: Prompt, row: Sequence[str], places: Mapping[str, int]) -> Segments | None:
+    """None for a row with nothing in the prompt's columns."""
+    cells = [with_newlines(row[places[column]]) for column in prompt.columns]
+    return prompt.around(cells) if any(map(str.strip, cells)) else None
 
 
 def guarded(cell: str) -> str:

@@ -9,13 +9,13 @@ from typing import Any
 
 import msgspec
 
-from reame.batch.cells import added_column, cell_of, plain_name, unguarded
-from reame.batch.prompt import WHOLE_TEXT, Prompt
+from reame.batch.cells import added_column, cell_of, plain_name, segments_of, unguarded
 from reame.batch.readers import open_table
 from reame.batch.readers.table import Layout, Record, Table
 from reame.errors import InvalidRequest
-from reame.service import schema_fields as fields
-from reame.service.tasks import Example
+from reame.jobs import schema_fields as fields
+from reame.jobs.prompt import WHOLE_TEXT, Prompt
+from reame.jobs.spec import Example
 
 
 def read_examples(
@@ -56,7 +56,7 @@ def label_set(cell: str, known: Iterable[str] = ()) -> list[str]:
 
 def _texts(table: Table, prompt: Prompt, answer_places: Iterable[int]) -> Iterator[tuple[str, Record]]:
     for record in table.records():
-        if segments := prompt.segments(record.cells, table.places):
+        if segments := segments_of(prompt, record.cells, table.places):
             yield "".join(segments), record
         elif any(record.cells[place].strip() for place in answer_places):
             raise InvalidRequest(f"{table.where(record.line)}: this example has an answer but no text.")

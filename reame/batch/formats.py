@@ -1,12 +1,11 @@
 """What a job needs from its input: a table with a prompt, or a file of requests."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from reame.batch.journal import State
-from reame.service.events import Caller
-from reame.service.service import Service
-from reame.service.tasks import Tokens
+from reame.jobs.answers import Tokens
+from reame.jobs.service import JobService
 
 
 class Row(NamedTuple):
@@ -24,7 +23,7 @@ class Finished(NamedTuple):
     error: str | None = None
 
 
-Groups = Iterator[list[tuple[int, Finished]]]
+Groups = Generator[list[tuple[int, Finished]], None, None]
 
 
 class Format(Protocol):
@@ -33,7 +32,7 @@ class Format(Protocol):
 
     def rows(self) -> Iterator[Row]: ...
 
-    def answer(self, service: Service, caller: Caller, questions: Sequence[str], wanted: Iterable[int]) -> Groups:
+    def answer(self, service: JobService, questions: Sequence[str], wanted: Iterable[int]) -> Groups:
         """Get ready, then give the wanted rows in groups, as they finish."""
 
     def labels_in(self, result: str) -> Iterable[tuple[str, str]]:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,7 @@ from reame.batch.journal import Entry, Journal, State
 from reame.batch.output import LineOutput, WholeOutput
 from reame.batch.summary import Summary
 from reame.batch.worklist import Worklist
-from reame.service.concurrency import cancelling
-from reame.service.events import Caller
-from reame.service.service import Service
+from reame.jobs.service import JobService
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +44,11 @@ class BatchJob:
                 self._pending[position] = True
         self.wanted = int(self._pending.sum())
 
-    def run(self, service: Service, open_bar: Callable[[], "tqdm[Any]"]) -> None:
+    def run(self, service: JobService, open_bar: Callable[[], "tqdm[Any]"]) -> None:
         pending = self._pending
         # Each row is read before it is answered, so clearing its mark does not disturb this.
         wanted = (position for position in range(len(pending)) if pending[position])
-        with cancelling(Caller()) as caller:
-            groups = self._form.answer(service, caller, self._worklist.questions, wanted)
+        with closing(self._form.answer(service, self._worklist.questions, wanted)) as groups:
             self.summary.start(time.monotonic())
             with open_bar() as bar:
                 for group in groups:

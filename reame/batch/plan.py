@@ -19,7 +19,7 @@ from reame.batch.summary import Summary
 from reame.batch.worklist import Worklist
 from reame.batch.writers.parquet import ParquetWriter
 from reame.errors import StorageError, Unavailable
-from reame.service.service import Service
+from reame.jobs.service import JobService
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Plan:
     form: Format
     writer: LineWriter | ParquetWriter
     settings: Callable[[], dict[str, Any]]  # What decides the answers. It may download the model.
-    open_service: Callable[[], AbstractContextManager[Service]]
+    open_service: Callable[[], AbstractContextManager[JobService]]
     open_bar: Callable[[int, int], "tqdm[Any]"]  # Of the rows that are done, and of all.
     limit: int | None = None
     overwrite: bool = False

@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,18 @@ from reame.batch.formats import Finished, Groups, Row
 from reame.batch.journal import State
 from reame.batch.request_file import CHAT, COMPLETIONS, EMBEDDINGS, MESSAGES, RESPONSES, read_requests
 from reame.errors import Cancelled, InvalidRequest, Unavailable
+from reame.jobs.answers import Tokens
+from reame.jobs.records.job import cut_off
+from reame.jobs.runner import Steps, sorted_windows
+from reame.jobs.service import JobService
 from reame.protocols import anthropic, chat_completions, completions, embeddings, failures, responses, translation
 from reame.protocols.wire import Envelope
 from reame.service import bodies, structured
-from reame.service.concurrency import map_rows
 from reame.service.events import Caller, Json
-from reame.service.extract_job import cut_off
 from reame.service.messages import plain
 from reame.service.prompter import prompts_of
-from reame.service.service import Service
-from reame.service.tasks import Tokens
 
-_HANDLERS: dict[str, Callable[[Service, Any, Caller], Json | Envelope]] = {
+_HANDLERS: dict[str, Callable[[JobService, Any, Caller], Json | Envelope]] = {
     CHAT: chat_completions.create,
     COMPLETIONS: completions.create,
     RESPONSES: lambda service, body, caller: responses.create(service, body | {"store": False}, caller),
@@ -70,8 +71,9 @@ class RequestFormat:
             body["messages"] = [*self._system, *messages]
         return body
 
-    def answer(self, service: Service, caller: Caller, questions: Sequence[str], wanted: Iterable[int]) -> Groups:
-        groups = map_rows(lambda question: _answer(service, caller, question), questions, wanted, service.width)
+    def answer(self, service: JobService, questions: Sequence[str], wanted: Iterable[int]) -> Groups:
+        rows = (row for window in sorted_windows(questions, wanted, len) for row in window)
+        groups = service.runner.run((row, _answer(service, question)) for question, row in rows)
         return ([(row, each) for row, each in group if isinstance(each, Finished)] for group in groups)
 
     def labels_in(self, result: str) -> Iterator[tuple[str, str]]:
@@ -105,13 +107,15 @@ def _check(url: str, fields: Json) -> None:
         bodies.parse(fields, embeddings.Body)
 
 
-def _answer(service: Service, caller: Caller, question: str) -> Finished:
+def _answer(service: JobService, question: str) -> Steps[Finished]:
     url, body, name = json.loads(question)
     try:
-        answer = _HANDLERS[url](service, body, caller)
+        answer = _HANDLERS[url](service, body, Caller())
         if not isinstance(answer, Envelope):
             return Finished(State.ANSWERED, _result(name, 200, answer), Tokens(answer["usage"]["prompt_tokens"]))
-        whole, reply = answer.finish(), answer.reply
+        with closing(answer.reply) as reply:
+            yield from reply.waits()
+            whole = answer.whole()
         is_whole = all(choice.finish_reason != "length" for choice in reply.choices)
         if not is_whole and _asks_for_json(body):
             raise cut_off()

@@ -1,25 +1,27 @@
 """Answer lines as they come, several at once, and hand them on in their order."""
 
 import logging
-import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any
 
-from reame.batch.cells import to_json
-from reame.batch.formats import Finished
+from reame.batch.cells import segments_of, to_json
+from reame.batch.columns import Columns
 from reame.batch.journal import State
-from reame.batch.prompt import Prompt
 from reame.batch.readers.table import Record, Table, Wanted, locate
-from reame.batch.row_tasks import Answer, RowTask
 from reame.batch.summary import Summary
 from reame.batch.table_format import finished, labels_in
 from reame.documents.lines import check_decoded
-from reame.errors import ReameError
-from reame.service.concurrency import cancelling, result_of
+from reame.errors import InvalidRequest, ReameError
+from reame.jobs.answers import Answer
+from reame.jobs.fitted import FittedJob
+from reame.jobs.runner import Steps, ready
 from reame.service.events import Caller
-from reame.service.service import Service
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +30,11 @@ READ_AHEAD = 4
 
 # Is given a line, its answer alone, and its result. A blank line has neither.
 Emit = Callable[[Record, str, str | None], None]
+Outcome = Answer | ReameError | None
 
 
 class LineTable(Table):
-    """A table of one column, `text`, that can be read once."""
+    """A table of one column that can be read once."""
 
     keeps_empty_rows = True
 
@@ -50,53 +53,81 @@ class LineTable(Table):
         return to_json({"text": record.cells[0]})
 
 
-def answer_lines(
-    service: Service, records: Iterable[Record], table: LineTable, prompt: Prompt, task: RowTask, emit: Emit
-) -> Summary:
-    summary, room = Summary(), threading.Semaphore(READ_AHEAD * service.width)
-    failures: list[BaseException] = []
+class _Reader:
+    """Waits for lines on a thread of its own, which neither an answer nor Ctrl-C has to wait for."""
 
-    def answer(record: Record) -> Answer | None:
-        check_decoded(record.cells[0], table.where(record.line), table.encoding)
-        segments = prompt.segments(record.cells, table.places)
-        return answerer.one(task.question(segments)) if segments else None
+    def __init__(self, records: Iterable[Record], ahead: int) -> None:
+        self.wake: SimpleQueue[Any] = SimpleQueue()
+        self.room: SimpleQueue[None] = SimpleQueue()
+        self.failure: Exception | None = None
+        self._came: deque[Record] = deque()
+        self._ended = False
+        for _ in range(ahead):
+            self.room.put(None)
+        Thread(target=self._read, args=(records,), name="reame-stdin", daemon=True).start()
 
-    def hand_on(record: Record, future: Future[Answer | None]) -> None:
+    def _read(self, records: Iterable[Record]) -> None:
         try:
-            if not failures:
-                result = result_of(future)
-                row = finished(task, result) if result else None
-                _note(summary, task, record, row)
-                shown = record._replace(cells=[record.cells[0].encode(errors="replace").decode()])
-                emit(shown, result.line if isinstance(result, Answer) else "", row.result if row else None)
-        except (ReameError, OSError, UnicodeError) as error:
-            failures.append(error)
-        finally:
-            room.release()
+            for record in records:
+                self._came.append(record)
+                self.wake.put(None)
+                self.room.get()
+        except Exception as error:
+            self.failure = error
+        self._ended = True
+        self.wake.put(None)
 
-    # Left in reverse order, so that an interruption cancels the rows before it waits for them.
-    with (
-        ThreadPoolExecutor(service.width, "reame-row") as rows,
-        ThreadPoolExecutor(1, "reame-writer") as writer,
-        cancelling(Caller()) as caller,
-    ):
-        answerer = task.start(service, caller)
-        summary.start(time.monotonic())
-        for record in records:
-            room.acquire()
-            if failures:
-                break
-            writer.submit(hand_on, record, rows.submit(answer, record))
-        writer.submit(bool).result()
-    if failures:
-        raise failures[0]
+    def arrivals(self) -> Iterator[list[Record]]:
+        """All that has come since last time, which may be nothing."""
+        while not self._ended or self._came:
+            yield [self._came.popleft() for _ in range(len(self._came))]
+
+
+def answer_lines(job: FittedJob, records: Iterable[Record], table: LineTable, emit: Emit) -> Summary:
+    summary, columns = Summary(), Columns(job.spec)
+    reader = _Reader(records, READ_AHEAD * job.service.width)
+
+    def begun() -> Iterator[tuple[Record, Steps[Outcome]] | None]:
+        for came in reader.arrivals():
+            asking = []
+            for record in came:
+                try:
+                    check_decoded(record.cells[0], table.where(record.line), table.encoding)
+                except InvalidRequest as error:
+                    yield record, ready(error)
+                    continue
+                if segments := segments_of(job.prompt, record.cells, table.places):
+                    asking.append((record, segments))
+                else:
+                    yield record, ready(None)
+            if asking:
+                yield from zip(
+                    [each for each, _ in asking], job.begin([row for _, row in asking], Caller()), strict=True
+                )
+            yield None
+
+    done: dict[int, tuple[Record, Outcome]] = {}
+    line = 1
+    summary.start(time.monotonic())
+    with closing(job.service.runner.run(begun(), reader.wake)) as groups:
+        for group in groups:
+            done.update((record.line, (record, outcome)) for record, outcome in group)
+            while line in done:
+                _hand_on(*done.pop(line), columns, summary, emit)
+                reader.room.put(None)
+                line += 1
+    if reader.failure:
+        raise reader.failure
     return summary
 
 
-def _note(summary: Summary, task: RowTask, record: Record, row: Finished | None) -> None:
+def _hand_on(record: Record, outcome: Outcome, columns: Columns, summary: Summary, emit: Emit) -> None:
+    row = finished(columns, outcome) if outcome else None
     if row:
         summary.add(row, time.monotonic())
         if row.state is State.FAILED:
             log.warning("line %d failed: %s", record.line, row.error)
         else:
-            summary.count(labels_in(task, row.result))
+            summary.count(labels_in(columns, row.result))
+    shown = record._replace(cells=[record.cells[0].encode(errors="replace").decode()])
+    emit(shown, columns.line(outcome) if isinstance(outcome, Answer) else "", row.result if row else None)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from reame.batch.formats import Finished
 from reame.batch.journal import State
-from reame.service.tasks import Tokens
+from reame.jobs.answers import Tokens
 
 log = logging.getLogger(__name__)
 

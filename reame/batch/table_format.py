@@ -5,22 +5,33 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from reame.batch.cells import PREFIX, cell_of, plain_name, to_json, with_newlines
+from reame.batch.cells import PREFIX, cell_of, plain_name, segments_of, to_json, with_newlines
+from reame.batch.columns import Columns
 from reame.batch.formats import Finished, Groups, Row
 from reame.batch.journal import State
-from reame.batch.prompt import Prompt
 from reame.batch.readers.table import Record, Table
-from reame.batch.row_tasks import Answer, RowTask
 from reame.batch.writers import Writer
 from reame.errors import ReameError
+from reame.jobs.answers import Answer
+from reame.jobs.fitted import FittedJob
+from reame.jobs.fitting import fit
+from reame.jobs.host import JobHost
+from reame.jobs.prompt import Prompt, Segments
+from reame.jobs.spec import JobSpec, with_flags
 from reame.service.events import Caller
-from reame.service.service import Service
 
 log = logging.getLogger(__name__)
 
 
-def added_columns(task: RowTask, existing: Iterable[str]) -> list[str]:
-    """The task's columns and `error`, under names that are free. Our own names are given out before a schema's."""
+def fit_and_report(service: JobHost, spec: JobSpec) -> FittedJob:
+    job = fit(service, spec, Caller())
+    for note in job.report["notes"]:
+        log.info("%s", with_flags(note))
+    return job
+
+
+def added_columns(columns: Columns, existing: Iterable[str]) -> list[str]:
+    """The job's columns and `error`, under names that are free. Our own names are given out before a schema's."""
     taken = set(map(plain_name, existing))
 
     def free(wish: str) -> str:
@@ -32,22 +43,37 @@ def added_columns(task: RowTask, existing: Iterable[str]) -> list[str]:
             log.info("there is a column %r already, so the new one is %r", wish, name)
         return name
 
-    own = [*map(free, [*task.columns[task.field_count :], "error"])]
-    return [*map(free, task.columns[: task.field_count]), *own]
+    own = [*map(free, [*columns.names[columns.field_count :], "error"])]
+    return [*map(free, columns.names[: columns.field_count]), *own]
 
 
-def finished(task: RowTask, answer: Answer | ReameError) -> Finished:
+def finished(columns: Columns, answer: Answer | ReameError) -> Finished:
     """The result is a JSON list with a value for each added column."""
     if isinstance(answer, ReameError):
-        return Finished(State.FAILED, to_json([None] * len(task.columns) + [str(answer)]), error=str(answer))
-    return Finished(State.CUT_OFF if answer.cut_off else State.ANSWERED, to_json([*answer.values, None]), answer.tokens)
+        error = with_flags(answer)
+        return Finished(State.FAILED, to_json([None] * len(columns.names) + [error]), error=error)
+    state = State.CUT_OFF if answer.cut_off else State.ANSWERED
+    return Finished(state, to_json([*columns.values(answer), None]), answer.tokens)
+
+
+class _Decoded(Sequence[Segments]):
+    def __init__(self, questions: Sequence[str]) -> None:
+        self._questions = questions
+
+    def __len__(self) -> int:
+        return len(self._questions)
+
+    def __getitem__(self, position: Any) -> Any:
+        return json.loads(self._questions[position])
 
 
 class TableFormat:
-    def __init__(self, table: Table, prompt: Prompt, task: RowTask, writer: Writer) -> None:
+    def __init__(self, table: Table, spec: JobSpec, writer: Writer) -> None:
+        """`spec` is checked."""
         self._table = table
-        self._prompt = prompt
-        self._task = task
+        self._spec = spec
+        self._prompt = prompt = Prompt(spec.prompt)
+        self._columns = Columns(spec)
         self._writer = writer
         self.unit = table.unit
         columns = table.columns if table.has_header else None
@@ -57,8 +83,8 @@ class TableFormat:
         unasked = 0
         for record in self._table.records():
             text = self._writer.copy(record)
-            if segments := self._prompt.segments(record.cells, self._table.places):
-                yield Row(record.line, self._content(record), self._task.question(segments), text)
+            if segments := segments_of(self._prompt, record.cells, self._table.places):
+                yield Row(record.line, self._content(record), json.dumps(segments, ensure_ascii=False), text)
             else:
                 unasked += bool(record.filled)
                 yield Row(record.line, None, text=text)
@@ -72,16 +98,16 @@ class TableFormat:
         # A later record may bring a new key, which must not make this one look changed.
         return sorted((name, cell) for name, cell in zip(self._table.columns, cells, strict=True) if cell)
 
-    def answer(self, service: Service, caller: Caller, questions: Sequence[str], wanted: Iterable[int]) -> Groups:
-        groups = self._task.start(service, caller).many(questions, wanted)
-        return ([(row, finished(self._task, answer)) for row, answer in group] for group in groups)
+    def answer(self, service: JobHost, questions: Sequence[str], wanted: Iterable[int]) -> Groups:
+        groups = fit_and_report(service, self._spec).run(_Decoded(questions), Caller(), wanted)
+        return ([(row, finished(self._columns, answer)) for row, answer in group] for group in groups)
 
     def labels_in(self, result: str) -> Iterator[tuple[str, str]]:
-        return labels_in(self._task, result)
+        return labels_in(self._columns, result)
 
 
-def labels_in(task: RowTask, result: str) -> Iterator[tuple[str, str]]:
-    values = json.loads(result) if task.counted else []
-    for place in task.counted:
+def labels_in(columns: Columns, result: str) -> Iterator[tuple[str, str]]:
+    values = json.loads(result) if columns.counted else []
+    for place in columns.counted:
         for label in value if isinstance(value := values[place], list) else [value]:
-            yield task.columns[place], cell_of(label) or "(none)"
+            yield columns.names[place], cell_of(label) or "(none)"

@@ -15,10 +15,11 @@ from reame.bench.features import Variant
 from reame.config import Config
 from reame.engine.stats import Stats
 from reame.errors import InvalidRequest
+from reame.jobs.service import open_service
 from reame.protocols import chat_completions, completions
 from reame.service import bodies
 from reame.service.events import Caller
-from reame.service.service import Service, open_service
+from reame.service.service import Service
 
 log = logging.getLogger(__name__)
 

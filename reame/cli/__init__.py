@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from reame.cli import arguments, exit_codes
 from reame.errors import InvalidRequest, ReameError
+from reame.jobs.spec import with_flags
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,5 +33,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except (ReameError, OSError) as error:
-        print(f"reame: error: {error}", file=sys.stderr)
+        print(f"reame: error: {with_flags(error)}", file=sys.stderr)
         return exit_codes.BAD_INPUT if isinstance(error, InvalidRequest) else exit_codes.FAILED

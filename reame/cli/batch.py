@@ -10,27 +10,28 @@ from typing import Any
 from tqdm import tqdm
 
 from reame.batch import resume
+from reame.batch.columns import Columns
 from reame.batch.formats import Format
 from reame.batch.journal import SUFFIX, path_for
 from reame.batch.output import LineWriter, check_path
 from reame.batch.plan import Plan
-from reame.batch.prompt import WHOLE_TEXT, Prompt
 from reame.batch.readers import OTHER_BINARY, PARQUET, WORKBOOKS, open_table, refuse_layout
 from reame.batch.request_file import holds_requests
 from reame.batch.request_format import RequestFormat
-from reame.batch.row_tasks import rows_for
+from reame.batch.settings import settings_of
 from reame.batch.table_format import TableFormat, added_columns
+from reame.batch.whole_files import decode
 from reame.batch.writers import format_named_by, make_writer
 from reame.batch.writers.parquet import ParquetWriter
-from reame.cache import keys
-from reame.cli import exit_codes, options, task_options
-from reame.config import Config
-from reame.engine.runtime import cache_folder
+from reame.cli import exit_codes, job_options, options
+from reame.documents.read import is_document
 from reame.errors import InvalidRequest
 from reame.ffi import build
+from reame.jobs.checks import checked
+from reame.jobs.prompt import Prompt
+from reame.jobs.service import open_service
+from reame.jobs.spec import JobSpec
 from reame.models.store import resolve
-from reame.service.service import open_service
-from reame.service.tasks import ExtractTask, LabelTask
 
 log = logging.getLogger(__name__)
 
@@ -38,26 +39,33 @@ LOGGED_PROGRESS_SECONDS = 30
 
 
 def run(args: argparse.Namespace) -> int:
-    for text in (args.prompt, args.system, args.labels):
-        options.decode(os.fsencode(text or ""), "The prompt")
-    config, fields = options.load_config(args), options.generation_fields(args, temperature=0)
+    for text in (args.prompt, args.instructions, args.labels):
+        decode(os.fsencode(text or ""), "The prompt")
+    config = options.load_config(args)
     if str(args.input) == "-":
         from reame.cli import batch_stdin
 
-        return batch_stdin.run(args, config, fields)
+        return batch_stdin.run(args, config)
     if args.output is None or args.json:
         raise InvalidRequest(
             "A file's answers go to a file, so that the job can resume. Give -o OUTPUT, and no --json."
         )
     check_path(args.output, args.input, args.overwrite)
     kind = (not args.overwrite and resume.format_begun_in(args.output)) or format_named_by(args.output)
-    form, writer, facts = (_requests if _is_request_file(args) else _table)(args, fields, kind)
+    has_requests = _is_request_file(args)
+    spec = job_options.spec_of(args, has_requests)
+    form, writer = (_requests if has_requests else _table)(args, spec, kind)
+
+    def settings() -> dict[str, Any]:
+        model = resolve(config.model.path or args.model, on_download=build.start)
+        return settings_of(spec, config, model) | {resume.OUTPUT_FORMAT: kind}
+
     plan = Plan(
         args.input,
         args.output,
         form,
         writer,
-        settings=lambda: _settings(args, config, fields) | facts | {resume.OUTPUT_FORMAT: kind},
+        settings,
         open_service=lambda: open_service(config, config.server.parallel),
         open_bar=lambda done, total: _bar(done, total, args.quiet),
         limit=args.limit,
@@ -71,81 +79,45 @@ def run(args: argparse.Namespace) -> int:
     return exit_codes.FAILED if summary.failed else exit_codes.OK
 
 
-Parts = tuple[Format, LineWriter | ParquetWriter, dict[str, Any]]
+Parts = tuple[Format, LineWriter | ParquetWriter]
 
 
 def _is_request_file(args: argparse.Namespace) -> bool:
     source = args.input
     if not source.exists():
         raise InvalidRequest(f"There is no file {source}. The input is a file, a folder, or - for stdin.")
+    if is_document(source):
+        return False
     if not source.is_file() or source.suffix.lower() in (".csv", ".tsv", *PARQUET, *WORKBOOKS, *OTHER_BINARY):
         return False
     if not holds_requests(source, args.encoding):
-        return not (_says_what_to_ask(args) or args.delimiter or args.header_line)
+        return not (job_options.says_what_to_ask(args) or args.delimiter or args.header_line)
     if args.prompt is not None:
         raise InvalidRequest(f"--prompt is for tables. Each line of {source} holds its own messages.")
     return True
 
 
-def _says_what_to_ask(args: argparse.Namespace) -> bool:
-    return args.prompt is not None or bool(args.system or args.schema or task_options.given(args))
-
-
-def _requests(args: argparse.Namespace, fields: dict[str, Any], kind: str) -> Parts:
+def _requests(args: argparse.Namespace, spec: JobSpec, kind: str) -> Parts:
     refuse_layout(options.layout(args), args.input)
     if args.output.suffix.lower() in (".csv", *PARQUET):
         log.warning("%s will hold JSONL, as OpenAI's batch output does", args.output)
-    defaults = task_options.request_defaults(args, args.encoding)
-    form = RequestFormat(args.input, args.encoding, fields | defaults, options.system_messages(args))
-    return form, form, {f"--{name}": value for name, value in defaults.items()}
+    defaults = job_options.request_defaults(spec)
+    form = RequestFormat(args.input, args.encoding, spec.chat_fields() | defaults, spec.system_messages)
+    form.facts |= {f"--{key}": list(value) if key == "quote" else value for key, value in defaults.items()}
+    return form, form
 
 
-def _table(args: argparse.Namespace, fields: dict[str, Any], kind: str) -> Parts:
-    if not _says_what_to_ask(args):
+def _table(args: argparse.Namespace, spec: JobSpec, kind: str) -> Parts:
+    if not job_options.says_what_to_ask(args):
         raise InvalidRequest('A table needs a prompt that names its columns, as in --prompt "Summarise: {text}".')
-    prompt = Prompt(WHOLE_TEXT if args.prompt is None else args.prompt)
-    output = args.output.resolve()
+    spec, output = checked(spec), args.output.resolve()
 
     def is_output(path: Path) -> bool:
         return SUFFIX in path.suffix or path_for(path).exists() or path.resolve() == output
 
-    table = open_table(args.input, prompt.wanted, options.layout(args), is_output)
-    task = task_options.task_of(args, fields, prompt.source, args.encoding)
-    rows = rows_for(task, fields, options.system_messages(args))
-    writer = make_writer(kind, args.output, table, added_columns(rows, table.columns))
-    return TableFormat(table, prompt, rows, writer), writer, _task_settings(args, task)
-
-
-def _task_settings(args: argparse.Namespace, task: LabelTask | ExtractTask | None) -> dict[str, Any]:
-    flags = {f"--{name.replace('_', '-')}": getattr(args, name) or None for name in task_options.ALL}
-    examples = [(example.text, example.answer) for example in task.examples] if task else []
-    return flags | {
-        "--labels": list(map(list, task.labels.items())) if isinstance(task, LabelTask) else None,
-        "--examples": keys.digest(examples).hex() if examples else None,
-        "--label-column": None,
-        "--confidence": (isinstance(task, ExtractTask) and task.confidence) or None,
-    }
-
-
-def _settings(args: argparse.Namespace, config: Config, fields: dict[str, Any]) -> dict[str, Any]:
-    """What decides the answers, by the names that the user knows."""
-    template, model = config.model.chat_template, resolve(config.model.path or args.model, on_download=build.start)
-    embeds = args.shortcut or args.nearest or (args.examples and not args.schema)
-    return {
-        "the model": keys.model_digest(model, cache_folder(config)).hex(),
-        "embeddings.model": Path(config.embeddings.model).name if embeds else None,
-        "model.chat_template": template and options.read_text(Path(template)),
-        "model.schema_in_prompt": config.model.schema_in_prompt,
-        "--system": args.system,
-        # A digest, because the order of a schema's fields counts.
-        "--schema": args.schema and keys.digest(fields["response_format"]).hex(),
-        "--temp": fields["temperature"],
-        "--seed": args.seed,
-        "--best-of": args.best_of,
-        "--vote-on": args.vote_on,
-        "--reasoning": args.reasoning,
-        resume.TOKEN_LIMIT: args.max_tokens,
-    }
+    table = open_table(args.input, Prompt(spec.prompt).wanted, options.layout(args), is_output)
+    writer = make_writer(kind, args.output, table, added_columns(Columns(spec), table.columns))
+    return TableFormat(table, spec, writer), writer
 
 
 def _bar(done: int, total: int, quiet: bool) -> "tqdm[Any]":

@@ -8,44 +8,44 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any
 
 import msgspec
 
+from reame.batch.columns import Columns
 from reame.batch.journal import path_for
 from reame.batch.output import check_path
-from reame.batch.prompt import WHOLE_TEXT, Prompt
 from reame.batch.readers import refuse_layout
 from reame.batch.readers.table import Record
-from reame.batch.row_tasks import rows_for
 from reame.batch.stream import Emit, LineTable, answer_lines
-from reame.batch.table_format import added_columns
+from reame.batch.table_format import added_columns, fit_and_report
 from reame.batch.writers import format_named_by, make_writer
 from reame.batch.writers.json_lines import JsonlWriter
 from reame.batch.writers.parquet import ParquetWriter
-from reame.cli import exit_codes, options, task_options
+from reame.cli import exit_codes, job_options, options
 from reame.cli.printer import write
 from reame.config import Config
 from reame.errors import Conflict
-from reame.service.service import open_service
+from reame.jobs.checks import checked
+from reame.jobs.prompt import Prompt
+from reame.jobs.service import open_service
 
 log = logging.getLogger(__name__)
 
 
-def run(args: argparse.Namespace, config: Config, fields: dict[str, Any]) -> int:
+def run(args: argparse.Namespace, config: Config) -> int:
     refuse_layout(options.layout(args), "stdin")
-    prompt = Prompt(WHOLE_TEXT if args.prompt is None else args.prompt)
-    lines = io.TextIOWrapper(sys.stdin.buffer, args.encoding, "surrogateescape", newline="\n")
-    table = LineTable(lines, prompt.wanted, args.encoding)
-    task = task_options.task_of(args, fields, prompt.source, args.encoding)
-    rows = rows_for(task, fields, options.system_messages(args))
-    added = added_columns(rows, table.columns)
+    spec = checked(job_options.spec_of(args))
+    # Not through stdin's buffer, whose lock Python needs at exit, when the reader may still be waiting for a line.
+    unbuffered = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+    lines = io.TextIOWrapper(unbuffered, args.encoding, "surrogateescape", newline="\n")
+    table = LineTable(lines, Prompt(spec.prompt).wanted, args.encoding)
+    added = added_columns(Columns(spec), table.columns)
     to_file = args.output is not None and str(args.output) != "-"
     with (
         (_to_file if to_file else _to_stdout)(args, table, added) as emit,
         open_service(config, config.server.parallel) as service,
     ):
-        summary = answer_lines(service, islice(table.records(), args.limit), table, prompt, rows, emit)
+        summary = answer_lines(fit_and_report(service, spec), islice(table.records(), args.limit), table, emit)
     summary.report(f" in {args.output}" * to_file)
     return exit_codes.FAILED if summary.failed else exit_codes.OK
 

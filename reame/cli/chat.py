@@ -5,23 +5,24 @@ import readline  # noqa: F401 - importing it gives input() line editing and hist
 import sys
 from contextlib import closing
 
-from reame.cli import exit_codes, options
+from reame.cli import exit_codes, job_options, options
 from reame.cli.printer import Printer, report
 from reame.errors import InvalidRequest
+from reame.jobs.service import open_service
 from reame.service import bodies
-from reame.service.service import open_service
 
 HELP = "Ctrl-C stops a reply. /clear starts afresh. /exit or Ctrl-D leaves."
 
 
 def run(args: argparse.Namespace) -> int:
-    config, fields = options.load_config(args), options.generation_fields(args, temperature=0.7)
-    history = options.system_messages(args)
+    config, spec = options.load_config(args), job_options.spec_of(args)
+    fields = spec.chat_fields() | ({"temperature": 0.7} if spec.temperature is None else {})
+    history = spec.system_messages
     with open_service(config, users=1) as service:
         print(HELP, file=sys.stderr)
         while (line := _next_line()) != "/exit":
             if line == "/clear":
-                history = options.system_messages(args)
+                history = spec.system_messages
                 continue
             turn, printer = [*history, {"role": "user", "content": line}], Printer()
             try:

@@ -8,12 +8,13 @@ import select
 import sys
 from contextlib import closing
 
-from reame.cli import exit_codes, options, task_options
+from reame.batch.whole_files import decode
+from reame.cli import exit_codes, job_options, options
 from reame.cli.printer import Printer, report
 from reame.errors import InvalidRequest
+from reame.jobs.service import open_service
 from reame.protocols.choices import usage_fields
 from reame.service import bodies
-from reame.service.service import open_service
 
 log = logging.getLogger(__name__)
 
@@ -21,23 +22,23 @@ PIPE_NOTICE_SECONDS = 3
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.text is not None and args.prompt is not None:
+    if args.text is not None and args.question is not None:
         raise InvalidRequest("Give the prompt once: as PROMPT or as --prompt.")
     if (args.min_consensus or 0) > (args.best_of or 0):
         raise InvalidRequest("--min-consensus K needs --best-of of K or more.")
-    config, fields = options.load_config(args), options.generation_fields(args, temperature=0)
+    config, spec = options.load_config(args), job_options.spec_of(args)
     # The document goes first, so that the next question on it finds it in the cache.
-    question = options.decode(os.fsencode(args.text or args.prompt or ""), "The prompt")
+    question = decode(os.fsencode(args.text or args.question or ""), "The prompt")
     document = _piped_input().rstrip()
     prompt = "\n\n".join(filter(str.strip, [document, question]))
     if not prompt:
         raise InvalidRequest("There is no prompt. Give one, pipe one in, or run in a terminal to chat.")
-    if task_options.given(args):
+    if job_options.is_job(args):
         from reame.cli import one_task
 
-        return one_task.run(args, config, fields, document, question)
-    messages = [*options.system_messages(args), {"role": "user", "content": prompt}]
-    fields |= {"messages": messages, "min_consensus": args.min_consensus, "stream": not args.json}
+        return one_task.run(args, config, spec, document, question)
+    messages = [*spec.system_messages, {"role": "user", "content": prompt}]
+    fields = spec.chat_fields() | {"messages": messages, "stream": not args.json}
     body = bodies.parse(fields, bodies.Chat)
 
     with open_service(config, users=1) as service, closing(service.chat(body)) as reply:
@@ -59,4 +60,4 @@ def _piped_input() -> str:
         return ""
     if not select.select([sys.stdin], [], [], PIPE_NOTICE_SECONDS)[0]:
         log.warning("waiting for piped input; if there is none, add </dev/null")
-    return options.decode(sys.stdin.buffer.read(), "The piped input")
+    return decode(sys.stdin.buffer.read(), "The piped input")

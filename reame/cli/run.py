@@ -3,21 +3,23 @@
 import argparse
 import sys
 
-from reame.cli import task_options
+from reame.cli.job_flags import FLAGGED
+from reame.cli.job_options import PLAIN
 from reame.errors import InvalidRequest
+from reame.jobs.spec import OPTIONS, flag_of
 
-_ONE_ANSWER = ("text", "prompt", "json", "min_consensus", *task_options.ALL)
-_ANY_ANSWER = ("system", "schema", "max_tokens", "temp", "seed", "reasoning", "best_of", "vote_on")
+_ONE_ANSWER = ("text", "question", "json", "min_consensus", *(key for key in FLAGGED if key not in PLAIN))
+_SPELLINGS = {"text": "A prompt", "question": "--prompt"} | {key: flag_of(key) for key in OPTIONS}
 
 
 def run(args: argparse.Namespace) -> int:
     if args.serve:
-        _refuse(args, (*_ONE_ANSWER, *_ANY_ANSWER), "does not go with --serve, where each request brings its own")
+        _refuse(args, (*_ONE_ANSWER, *FLAGGED), "does not go with --serve, where each request brings its own")
         from reame.cli import serve
 
         return serve.run(args)
     _refuse(args, ("host", "port"), "needs --serve")
-    if args.text is None and args.prompt is None and sys.stdin and sys.stdin.isatty():
+    if args.text is None and args.question is None and sys.stdin and sys.stdin.isatty():
         _refuse(args, _ONE_ANSWER, "needs a prompt")
         from reame.cli import chat
 
@@ -29,5 +31,5 @@ def run(args: argparse.Namespace) -> int:
 
 def _refuse(args: argparse.Namespace, names: tuple[str, ...], reason: str) -> None:
     for name in names:
-        if getattr(args, name) is not None and getattr(args, name) is not False:
-            raise InvalidRequest(f"{'A prompt' if name == 'text' else '--' + name.replace('_', '-')} {reason}.")
+        if getattr(args, name, None) is not None and getattr(args, name) is not False:
+            raise InvalidRequest(f"{_SPELLINGS.get(name, f'--{name}')} {reason}.")

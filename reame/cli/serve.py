@@ -10,8 +10,8 @@ from typing import Any
 
 from reame.cli import exit_codes, options, warm
 from reame.errors import InvalidRequest, ReameError
+from reame.jobs.service import JobService, open_service
 from reame.server.http import HttpServer, bind
-from reame.service.service import Service, open_service
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     return exit_codes.OK if asked and not service.engine.failure else exit_codes.FAILED
 
 
-def _warm(service: Service, bodies: dict[Path, dict[str, Any]]) -> None:
+def _warm(service: JobService, bodies: dict[Path, dict[str, Any]]) -> None:
     for path, body in bodies.items():
         try:
             log.info("warmed %s: %d tokens", path, warm.warm_one(service, path, body))

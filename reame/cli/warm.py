@@ -7,19 +7,22 @@ from typing import Any
 
 from tqdm import tqdm
 
+from reame.batch.whole_files import read_json_object, read_text
 from reame.cli import exit_codes, options
 from reame.errors import InvalidRequest
+from reame.jobs.service import open_service
+from reame.jobs.spec import JobSpec
 from reame.service import bodies
-from reame.service.service import Service, open_service
+from reame.service.service import Service
 
 log = logging.getLogger(__name__)
 
 
 def body_of(path: Path, system: list[dict[str, Any]]) -> dict[str, Any]:
     """A .json file with `prompt` or `messages` is a body of /v1/warm. Any other file begins the user's message."""
-    text = options.read_text(path)
+    text = read_text(path)
     if path.suffix.lower() == ".json" and text.lstrip().startswith("{"):
-        body = options.read_json_object(path)
+        body = read_json_object(path)
         if body.keys() & {"prompt", "messages"}:
             return body
     if not text.strip():
@@ -39,7 +42,7 @@ def warm_one(service: Service, path: Path, body: dict[str, Any]) -> int:
 
 def run(args: argparse.Namespace) -> int:
     config = options.load_config(args)
-    by_path = {path: body_of(path, options.system_messages(args)) for path in args.files}
+    by_path = {path: body_of(path, JobSpec(instructions=args.system).system_messages) for path in args.files}
     code = exit_codes.OK
     with open_service(config, users=1) as service:
         for path, body in tqdm(by_path.items(), desc="warming", unit="file", disable=args.quiet or None):

@@ -2,7 +2,7 @@
 
 import queue
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -38,11 +38,18 @@ class Job:
         self.completion_tokens = self.accepted_drafts = self.rejected_drafts = 0
         self.first_token_seconds = 0.0
         self._created = time.perf_counter()
-        self._cancelled = False
+        self._cancelled = self._done = False
+        self._notify: Callable[[], object] = bool
         self._events: queue.SimpleQueue[Delta | Outcome | Exception] = queue.SimpleQueue()
 
     def cancel(self) -> None:
         self._cancelled = True
+
+    def when_done(self, notify: Callable[[], object]) -> None:
+        """`notify` must not block. It is called once the outcome or the error can be read, and perhaps twice."""
+        self._notify = notify
+        if self._done:
+            notify()
 
     @property
     def unwanted(self) -> bool:
@@ -101,7 +108,13 @@ class Job:
                 self._events.put(Delta(index, choice.text, choice.logprobs))
         drafts = self.accepted_drafts, self.rejected_drafts
         reused = max(0, self.reused_tokens)
-        self._events.put(Outcome(answer, len(self.prompt), reused, *drafts, self.first_token_seconds, replayed))
+        self._end(Outcome(answer, len(self.prompt), reused, *drafts, self.first_token_seconds, replayed))
 
     def fail(self, error: Exception) -> None:
-        self._events.put(error)
+        self._end(error)
+
+    def _end(self, event: Outcome | Exception) -> None:
+        self._events.put(event)
+        self._done = True
+        notify, self._notify = self._notify, bool
+        notify()

@@ -44,6 +44,7 @@ class Request:
     min_tokens: int = 0  # No end token is chosen, and no stop string counts, until the answer has so many tokens.
     max_reasoning_tokens: int | None = None  # Close the model's reasoning once it has so many tokens.
     owner: object = None  # Requests with one owner, such as the prompts of one call, take their turns as one.
+    account: str = ""  # Accounts take turns, however many owners each has.
     abandoned: Callable[[], bool] = lambda: False
 
     @property

@@ -12,6 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from reame.config import ServerConfig
 from reame.errors import NotFound
+from reame.jobs.service import JobService
 from reame.protocols import (
     anthropic,
     chat_completions,
@@ -33,7 +34,6 @@ from reame.server.metrics import Metrics
 from reame.server.sse import EventStream
 from reame.service import bodies
 from reame.service.events import Caller, Json
-from reame.service.service import Service
 
 RETRY_AFTER_SECONDS = 2
 
@@ -71,7 +71,7 @@ ROUTES = (
 MONITORING = {"/": "page", "/health": "health", "/metrics": "metrics"}
 
 
-def create_app(service: Service, settings: ServerConfig, gate: Gate) -> falcon.App[Request, Response]:
+def create_app(service: JobService, settings: ServerConfig, gate: Gate) -> falcon.App[Request, Response]:
     metrics = Metrics(service, gate)
     middleware: list[Any] = [Bookkeeping(metrics)]
     if origins := settings.cors_origins:
@@ -119,7 +119,7 @@ def _send_http_error(req: Request, resp: Response, error: falcon.HTTPError) -> N
 
 
 class Api:
-    def __init__(self, service: Service, settings: ServerConfig, gate: Gate) -> None:
+    def __init__(self, service: JobService, settings: ServerConfig, gate: Gate) -> None:
         self._service = service
         self._keepalive = settings.keepalive_seconds
         self._gate = gate
@@ -152,7 +152,7 @@ class Api:
 
 
 class Monitoring:
-    def __init__(self, service: Service, gate: Gate, metrics: Metrics) -> None:
+    def __init__(self, service: JobService, gate: Gate, metrics: Metrics) -> None:
         self._service = service
         self._gate = gate
         self._metrics = metrics

@@ -14,10 +14,10 @@ from waitress.server import create_server
 
 from reame.config import ServerConfig
 from reame.errors import ReameError
+from reame.jobs.service import JobService
 from reame.server.app import create_app
 from reame.server.gate import Gate
 from reame.service import bodies
-from reame.service.service import Service
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ def _is_busy(channel: Any) -> bool:
 
 
 class HttpServer:
-    def __init__(self, service: Service, settings: ServerConfig, listener: socket.socket) -> None:
+    def __init__(self, service: JobService, settings: ServerConfig, listener: socket.socket) -> None:
         self._service = service
         self._settings = settings
         self._gate = Gate(settings.parallel + settings.queue)

@@ -8,16 +8,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from reame import __version__
 from reame.engine.request import Outcome
 from reame.fleet import metrics as fleet_metrics
+from reame.jobs.service import JobService
 from reame.server.gate import Gate
 from reame.server.history import Results, Timeline
-from reame.service.service import Service
 
 BUCKETS = (0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600)
 TIMED_ROUTES = ("/v1/classify", "/v1/embeddings")  # Beside those that generate text.
 
 
 class Metrics:
-    def __init__(self, service: Service, gate: Gate) -> None:
+    def __init__(self, service: JobService, gate: Gate) -> None:
         self._service = service
         self._gate = gate
         self.timeline = Timeline()

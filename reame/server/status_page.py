@@ -7,8 +7,8 @@ from pathlib import Path
 
 import jinja2
 
+from reame.jobs.service import JobService
 from reame.server.metrics import Metrics
-from reame.service.service import Service
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
@@ -26,7 +26,7 @@ def _example(base_url: str, needs_key: bool) -> str:
     return " \\\n  ".join([f"curl {url}", "-H 'Content-Type: application/json'", *key, f"-d {shlex.quote(body)}"])
 
 
-def render(service: Service, metrics: Metrics, health: str, origin: str) -> str:
+def render(service: JobService, metrics: Metrics, health: str, origin: str) -> str:
     base_url = f"{origin}/v1"
     return _template().render(
         runtime=service.runtime,

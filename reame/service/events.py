@@ -14,6 +14,7 @@ FinishReason = Literal["stop", "length", "tool_calls"]
 class Caller:
     scope: str = ""  # The name of its API key's scope.
     abandoned: Callable[[], bool] = lambda: False  # Whether it has gone.
+    owner: object = None  # Its requests take their turns as one. By default, those of each call do.
 
 
 class TokenLogprob(NamedTuple):

@@ -2,7 +2,7 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 
 import msgspec
@@ -51,6 +51,10 @@ class Reply(ABC):
 
     @abstractmethod
     def _produce(self, patience: float) -> Iterator[Event | None]: ...
+
+    def waits(self) -> Generator[Job, None, None]:
+        """The engine's jobs, each of which must end before the reply can be read without waiting."""
+        yield from ()
 
     def events(self, patience: float = PATIENCE_SECONDS) -> Iterator[Event | None]:
         """None whenever `patience` seconds pass with nothing to say."""
@@ -106,6 +110,9 @@ class JobReply(Reply):
         self._echoes = echoes
         for job in jobs:
             self.cleanup.callback(job.cancel)
+
+    def waits(self) -> Generator[Job, None, None]:
+        yield from self._jobs
 
     def _produce(self, patience: float) -> Iterator[Event | None]:
         for number, job in enumerate(self._jobs):

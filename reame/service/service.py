@@ -1,43 +1,33 @@
-"""The API without HTTP. The server, one-shot runs and batch jobs all come through here."""
+"""The API without HTTP. The server, one-shot runs and jobs all come through here."""
 
 import hashlib
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
 from reame import __version__
 from reame.config import Config
 from reame.engine.request import BEHAVIOUR_VERSION, Request
-from reame.engine.runtime import Runtime, running
+from reame.engine.runtime import Runtime
 from reame.errors import Cancelled, ContextOverflow, InvalidRequest
-from reame.service import bodies, extract_chat, label_chat, overflow
+from reame.service import bodies, overflow
 from reame.service.answer_check import AnswerCheck
 from reame.service.embeddings import Embedder
 from reame.service.events import Caller, WholeChoice
-from reame.service.learnt_jobs import LearntJobs
 from reame.service.messages import plain, spoken, with_answer
 from reame.service.prompter import Prompter, prefix_of, prompts_of
 from reame.service.reply import JobReply, Reply, Review
 from reame.service.sessions import SessionService
 from reame.text.template import Message
 
-# Beyond those that the engine runs, so that a free place is taken at the very next step.
-SPARE_REQUESTS = 4
 LOCAL = Caller()
 
 
 class Warmed(NamedTuple):
     whole: bool
     tokens: int
-
-
-@contextmanager
-def open_service(config: Config, users: int = 4) -> Iterator["Service"]:
-    with running(config, users) as runtime, closing(Service(runtime, config)) as service:
-        yield service
 
 
 def _fingerprint(runtime: Runtime, config: Config) -> str:
@@ -65,9 +55,6 @@ class Service:
         self.session_service = SessionService(self.engine, self.prompter, config)
         self.sessions = self.session_service.store
         self.embedder = Embedder(self.engine, config)
-        self.learnt_jobs = LearntJobs(self.engine.stores.learnt)
-        self.width = self.engine.snapshot().parallel + SPARE_REQUESTS  # So many requests keep the model busy.
-        self.rows_answered: Counter[str] = Counter()  # By "model" and "classifier".
 
     def scope_of(self, body: bodies.Generation, caller: Caller) -> str:
         """Only requests of one scope share what is cached. The salt is hashed, since it may be a secret."""
@@ -89,18 +76,18 @@ class Service:
     ) -> JobReply:
         """Submit the requests in the caller's scope: all of them, or none."""
         scope, check, jobs = self.scope_of(body, caller), AnswerCheck(body, requests[0]), []
-        owner = requests[0].owner or object()
-        with ExitStack() as on_failure, self._advising(body):
+        owner = caller.owner or object()
+        with ExitStack() as on_failure, self.advising(body):
             for request in requests:
                 stream = request.stream and not check.may_change_text
-                ready = replace(request, scope=scope, owner=owner, stream=stream, abandoned=caller.abandoned)
-                jobs.append(self.engine.submit(ready))
+                ready = replace(request, scope=scope, owner=owner, account=caller.scope, abandoned=caller.abandoned)
+                jobs.append(self.engine.submit(replace(ready, stream=stream)))
                 on_failure.callback(jobs[-1].cancel)
             on_failure.pop_all()
         return JobReply(self.engine.vocab, jobs, check, review, echoes)
 
     @contextmanager
-    def _advising(self, body: bodies.Generation) -> Iterator[None]:
+    def advising(self, body: bodies.Generation) -> Iterator[None]:
         """Add to an overflow what can be done about it."""
         try:
             yield
@@ -130,16 +117,12 @@ class Service:
 
     def answer(self, body: bodies.Chat, messages: list[Message], caller: Caller) -> Reply:
         """The next turn after `messages`, which stand in for the body's own."""
-        if label_chat.asks_for_labels(body):
-            return label_chat.answer(self, body, messages, caller)
-        with self._advising(body):
-            if body.quote or body.confidence:
-                return extract_chat.answer(self, extract_chat.widened(body), messages, caller)
+        with self.advising(body):
             request = self.prompter.chat(body, messages, self.cache_scope_of(body, caller))
         return self.start([request], body, caller)
 
     def complete(self, body: bodies.Completion, caller: Caller = LOCAL) -> Reply:
-        with self._advising(body):
+        with self.advising(body):
             requests = self.prompter.completions(body)
         echoes = [self.text_of(prompt) for prompt in prompts_of(body)] if body.echo else []
         return self.start(requests, body, caller, echoes=echoes)
@@ -153,9 +136,7 @@ class Service:
         self, body: bodies.Chat, messages: list[Message], caller: Caller, limit: int | None = None
     ) -> list[int]:
         """The tokens that `answer` would give the model."""
-        if label_chat.asks_for_labels(body):
-            return label_chat.prompt(self, body, messages, caller)
-        return self.prompter.chat_tokens(extract_chat.widened(body) if body.quote else body, messages, limit)
+        return self.prompter.chat_tokens(body, messages, limit)
 
     def warm_prefix(self, body: bodies.Warm, caller: Caller = LOCAL) -> Warmed:
         if (body.prompt is None) == (not (body.messages or body.labels)):
@@ -164,7 +145,7 @@ class Service:
         if not (blocks and body.cache_prompt):
             raise InvalidRequest("Nothing can be warmed while the prefix cache is off.", code="cache_disabled")
         scope = self.scope_of(body, caller)
-        with self._advising(body):
+        with self.advising(body):
             if body.prompt is None:
                 messages, limit = [plain(message) for message in body.messages], self.engine.context_limit
                 tokens = prefix_of(messages, lambda chat: self.prompt_of(body, chat, caller, limit))
@@ -181,5 +162,4 @@ class Service:
 
     def close(self) -> None:
         self.session_service.close()
-        self.learnt_jobs.close()
         self.embedder.close()

@@ -3,13 +3,13 @@ import resource
 import shutil
 import signal
 import sqlite3
-import threading
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from reame.errors import BackendError, Unavailable
+from tests.batch.fake_command import echo
 from tests.harness import wait_until
 
 
@@ -61,17 +61,12 @@ def test_failed_rows_are_tried_again_in_place(job):
 
 
 def test_rows_are_written_while_others_run_and_a_slow_one_holds_nobody_up(job):
-    job.table(numbers(40))
-    last_started = threading.Event()
-
-    def before_row(question):
-        if question == "39":
-            last_started.set()
-        if question == "3":
-            wait_until(lambda: last_started.is_set() and job.text == answered(3), seconds=20)
-
-    job.before_row = before_row
-    assert (job.run(), job.text) == (0, answered(40))
+    job.table("text\n" + "".join(f"{number}\n" for number in range(40)))
+    job.answer = lambda prompt: "3" + " " * 1000 if echo(prompt) == "3" else echo(prompt)
+    written = {}
+    job.before_row = lambda question: written.update({question: job.text})
+    assert (job.run("--set", "speculative.enabled=false"), job.text) == (0, answered(40))
+    assert written["39"] == answered(3)
 
 
 def test_an_output_cut_at_any_byte_is_made_whole(job):

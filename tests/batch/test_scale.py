@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from reame.cli import batch, main
-from reame.service.service import open_service
+from reame.jobs.service import open_service
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -5,7 +5,7 @@ import pytest
 from reame.batch.formats import Finished
 from reame.batch.journal import State
 from reame.batch.summary import Summary
-from reame.service.tasks import Tokens
+from reame.jobs.answers import Tokens
 
 
 @pytest.mark.parametrize(("by_classifier", "estimate"), [(0, "60 s"), (30, "30 s")])

@@ -9,8 +9,8 @@ import pytest
 
 from reame import cli
 from reame.engine.request import Request
+from reame.jobs.service import open_service
 from reame.protocols import chat_completions
-from reame.service.service import open_service
 from tests.cache.support import engine_on, server_on, text
 from tests.fakes import FakeBackend
 from tests.harness import call, chat_body, drain, make_config

@@ -6,7 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from reame.cli import arguments, main, options
+from reame.batch.whole_files import read_schema
+from reame.cli import arguments, main
 from reame.cli.printer import Printer
 from reame.service import bodies
 from tests.fakes import FakeBackend, replying
@@ -28,7 +29,7 @@ def test_options_may_stand_anywhere(words):
 
 def test_without_a_command_a_prompt_that_names_one_is_still_a_prompt():
     args = arguments.parse(["--config", "c", "--prompt", "list"])
-    assert (args.module, args.prompt) == ("run", "list")
+    assert (args.module, args.question) == ("run", "list")
 
 
 @pytest.mark.parametrize(
@@ -60,7 +61,7 @@ def test_a_mistake_has_a_message_and_an_exit_code(words, code, message, capsys, 
 def test_a_schema_file_may_have_a_bom_or_openais_wrapper(tmp_path):
     for text in ('{"type": "integer"}', '{"json_schema": {"name": "n", "schema": {"type": "integer"}}}'):
         (tmp_path / "s.json").write_text(text, "utf-8-sig")
-        assert options.read_schema(tmp_path / "s.json") == {"type": "integer"}
+        assert read_schema(tmp_path / "s.json") == {"type": "integer"}
 
 
 def test_escape_codes_in_an_answer_do_not_reach_a_terminal(monkeypatch):

@@ -11,11 +11,11 @@ from reame.engine.runtime import running
 from reame.ffi.batch import Batch, Run
 from reame.ffi.context import Context
 from reame.ffi.model import Model
+from reame.jobs.service import open_service
 from reame.protocols import prompts
 from reame.sampling.sampler import Sampling
 from reame.service import bodies
 from reame.service.events import Caller
-from reame.service.service import open_service
 from tests.harness import call, make_config
 from tests.tiny_models import FAMILIES, VOCABULARY_SIZE, write_tiny_model
 

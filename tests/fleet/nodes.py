@@ -10,8 +10,8 @@ from reame.engine.engine import Engine
 from reame.engine.runtime import Runtime, cache_folder
 from reame.engine.stores import Identity, Stores
 from reame.fleet.remote import ModelFacts, Remote
+from reame.jobs.service import JobService
 from reame.protocols import completions
-from reame.service.service import Service
 from reame.text.template import ChatTemplate
 from tests.fakes import CHATML, VOCAB, FakeBackend, plain_run
 from tests.harness import call, serving
@@ -60,7 +60,7 @@ class Node:
             clock=backend.clock,
         )
         self._stack.enter_context(closing(self.engine)).start()
-        self.service = Service(Runtime(self.engine, "fake", "none", ChatTemplate(CHATML)), config)
+        self.service = JobService(Runtime(self.engine, "fake", "none", ChatTemplate(CHATML)), config)
         self._stack.callback(self.service.close)
 
     @cached_property

@@ -11,9 +11,9 @@ from reame import config
 from reame.errors import ReameError
 from reame.fleet import address
 from reame.fleet.link import Link
+from reame.jobs.service import open_service
 from reame.protocols import completions, sessions
 from reame.service.events import Caller
-from reame.service.service import open_service
 from tests.fleet.nodes import document
 from tests.fleet.servers import free_port
 from tests.harness import call, make_config

@@ -8,14 +8,14 @@ from dataclasses import replace
 import msgspec
 
 from reame.engine.request import Request
+from reame.jobs.labels.checks import in_words
+from reame.jobs.spec import Example, JobSpec
 from reame.learning.examples import choose
 from reame.learning.routing import MIN_EVIDENCE
 from reame.sampling.after_thought import AfterThought
 from reame.sampling.labels import LabelSet
 from reame.service import bodies
-from reame.service.labels import in_words
 from reame.service.prompter import Prompter
-from reame.service.tasks import Example, LabelTask
 from reame.text.template import Message
 from reame.text.vocab import Vocab
 
@@ -27,13 +27,13 @@ _label_set = functools.lru_cache(maxsize=16)(LabelSet)
 
 
 class LabelPrompt:
-    def __init__(self, prompter: Prompter, vocab: Vocab, context_limit: int, task: LabelTask) -> None:
+    def __init__(self, prompter: Prompter, vocab: Vocab, context_limit: int, spec: JobSpec) -> None:
         self._prompter = prompter
         self._vocab = vocab
-        self._task = task
+        self._spec = spec
         # Sorted, because a small model's answers would otherwise depend on the order in which they were typed.
-        self._meanings = dict(sorted(task.labels.items(), key=lambda item: (item[0].casefold(), item[0])))
-        self.labels = _label_set(vocab, tuple(task.labels), task.multi, " ")
+        self._meanings = dict(sorted(spec.labels.items(), key=lambda item: (item[0].casefold(), item[0])))
+        self.labels = _label_set(vocab, tuple(spec.labels), spec.multi, " ")
         self.shown = self._choose(min(MOST_EXAMPLE_TOKENS, context_limit // 3))
         self._preamble = [{"role": "system", "content": self._instructions()}]
         for example in self.shown:
@@ -63,20 +63,20 @@ class LabelPrompt:
         return replace(request, grammar=AfterThought(self._vocab, self.labels, thought.close, bridge))
 
     def _instructions(self) -> str:
-        task = self._task
+        spec = self._spec
         listing = "\n".join(f"{label}: {meaning}" if meaning else label for label, meaning in self._meanings.items())
-        wanted = "all of these labels that apply, as a JSON list" if task.multi else "exactly one of these labels"
-        return "\n\n".join(filter(None, [task.instructions, f"Label the text with {wanted}:\n{listing}"]))
+        wanted = "all of these labels that apply, as a JSON list" if spec.multi else "exactly one of these labels"
+        return "\n\n".join(filter(None, [spec.instructions, f"Label the text with {wanted}:\n{listing}"]))
 
     def _written(self, example: Example) -> str:
-        return json.dumps(example.answer, ensure_ascii=False) if self._task.multi else example.answer
+        return json.dumps(example.answer, ensure_ascii=False) if self._spec.multi else example.answer
 
     def _choose(self, budget: int) -> list[Example]:
         """A label with no example gets its own name as one, which stops a small model from settling on one label."""
-        task, examples = self._task, self._showable()
-        covered = {label for example in examples for label in (example.answer if task.multi else [example.answer])}
+        spec, examples = self._spec, self._showable()
+        covered = {label for example in examples for label in (example.answer if spec.multi else [example.answer])}
         names = {label: meaning or in_words(label) for label, meaning in self._meanings.items() if label not in covered}
-        named = _set_examples(names) if task.multi else [Example(name, label, "") for label, name in names.items()]
+        named = _set_examples(names) if spec.multi else [Example(name, label, "") for label, name in names.items()]
 
         @functools.cache
         def cost(text: str) -> int:
@@ -88,12 +88,12 @@ class LabelPrompt:
             lambda example: cost(example.text) + cost(self._written(example)) + TURN_TOKENS,
             budget,
         )
-        return chosen if examples or task.multi else [example for example in named if example in chosen]
+        return chosen if examples or spec.multi else [example for example in named if example in chosen]
 
     def _showable(self) -> list[Example]:
         """Half of each label's examples are held back to compare the model with the classifier, if that is enough."""
-        examples = list(self._task.examples)
-        if self._task.multi:
+        examples = list(self._spec.examples)
+        if self._spec.multi:
             return examples
         room = Counter(example.answer for example in examples)
         if sum(count // 2 for count in room.values()) < MIN_EVIDENCE:

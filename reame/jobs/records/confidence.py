@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from reame.engine.request import Choice
-from reame.service.schema_fields import properties
+from reame.jobs.schema_fields import properties
 from reame.text.reply import ReplyFormat
 
 WHOLE = "answer"  # The one field of an answer that is not an object.

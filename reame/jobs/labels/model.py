@@ -3,11 +3,9 @@
 import json
 import math
 import threading
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -16,19 +14,20 @@ from reame.cache import keys
 from reame.cache.learnt import LearntStore
 from reame.engine.request import BEHAVIOUR_VERSION, Outcome, Request
 from reame.errors import InvalidRequest, ReameError
+from reame.jobs.answers import Answer, Tokens
+from reame.jobs.fitted import Conversation
+from reame.jobs.host import JobHost
+from reame.jobs.labels import bias
+from reame.jobs.labels.checks import in_words
+from reame.jobs.labels.prompt import ANSWER_START, LabelPrompt
+from reame.jobs.runner import Steps, result_of
+from reame.jobs.spec import JobSpec
 from reame.learning import stored
 from reame.learning.classifier import Vectors
 from reame.learning.training_set import NO_ANSWER
-from reame.service import bodies, label_bias
+from reame.service import bodies
 from reame.service.events import Caller, Json
-from reame.service.label_prompt import ANSWER_START, LabelPrompt
-from reame.service.labels import in_words
 from reame.service.reply import Reply
-from reame.service.tasks import Labelled, LabelTask, Tokens
-from reame.text.template import Message
-
-if TYPE_CHECKING:
-    from reame.service.service import Service
 
 # Fields that shape the answer in another way, or that could leave it short of a label.
 _NOT_WITH_LABELS = (
@@ -38,78 +37,73 @@ _NOT_WITH_LABELS = (
 
 
 class LabelModel:
-    def __init__(
-        self, service: "Service", task: LabelTask, body: bodies.Chat, caller: Caller, earlier: Sequence[Message] = ()
-    ) -> None:
-        """`body` gives the settings, and `earlier` the turns that come before each text."""
+    def __init__(self, service: JobHost, spec: JobSpec, conversation: Conversation, account: str) -> None:
+        self.body, self._earlier = body, _ = conversation
         _refuse_other_forms(body)
         self.service = service
-        self.task = task
-        self.labels = list(task.labels)
-        self.prompt = LabelPrompt(service.prompter, service.engine.vocab, service.engine.context_limit, task)
+        self.spec = spec
+        self.labels = list(spec.labels)
+        self.prompt = LabelPrompt(service.prompter, service.engine.vocab, service.engine.context_limit, spec)
         self.store: LearntStore | None = service.learnt_jobs.store if body.cache_prompt else None
         self.shares = body.cache_prompt
-        self._body = body
-        self._caller = caller
-        self._earlier = earlier
-        self._known_bias: label_bias.Bias | None = None
+        self._scope = service.scope_of(body, Caller(account))
+        self._known_bias: bias.Bias | None = None
         self._measuring = threading.Lock()
 
     def request(self, text: str) -> Request:
         turns = [*self._earlier, {"role": "user", "content": text}]
-        return self.prompt.request(self._body, turns, self.service.cache_scope_of(self._body, self._caller))
+        return self.prompt.request(self.body, turns, self._scope if self.shares else None)
 
-    def start(self, text: str) -> Reply:
+    def start(self, text: str, caller: Caller) -> Reply:
         request = self.request(text)
-        if request.grammar is self.prompt.labels and not self.task.multi:
-            offsets = self._bias().offsets
-            request = replace(request, grammar=label_bias.Adjusted(self.prompt.labels, lambda logits: logits + offsets))
-        return self.service.start([request], self._body, self._caller, partial(_bare, request))
+        if request.grammar is self.prompt.labels and not self.spec.multi:
+            offsets = self._bias(caller).offsets
+            request = replace(request, grammar=bias.Adjusted(self.prompt.labels, lambda logits: logits + offsets))
+        return self.service.start([request], self.body, caller, partial(_bare, request))
 
-    def _bias(self) -> label_bias.Bias:
+    def _bias(self, caller: Caller) -> bias.Bias:
         with self._measuring:
             if not self._known_bias:
-                scope = self.service.scope_of(self._body, self._caller)
                 asking = self.service.engine.stores.model_digest.hex(), self.request("").prompt, self.labels
-                name = keys.digest("bias", stored.VERSION, BEHAVIOUR_VERSION, scope, asking)
-                find = partial(self._find_bias, name)
+                name = keys.digest("bias", stored.VERSION, BEHAVIOUR_VERSION, self._scope, asking)
+                find = partial(self._find_bias, name, caller)
                 self._known_bias = self.service.learnt_jobs.shared(name, find) if self.shares else find()
             return self._known_bias
 
-    def _find_bias(self, name: bytes) -> label_bias.Bias:
+    def _find_bias(self, name: bytes, caller: Caller) -> bias.Bias:
         if self.store and (data := self.store.get(name)):
-            return label_bias.Bias(stored.load_bias(data))
-        bias = label_bias.measure(
+            return bias.Bias(stored.load_bias(data))
+        measured = bias.measure(
             self.prompt.labels,
             sorted(map(in_words, self.labels), key=str.casefold),
             self.request,
-            lambda request: self.service.start([request], self._body, self._caller),
+            lambda request: self.service.start([request], self.body, caller),
         )
         if self.store:
-            self.store.put(name, stored.dump_bias(bias.offsets))
-        return bias
+            self.store.put(name, stored.dump_bias(measured.offsets))
+        return measured
 
-    def ask(self, text: str) -> Labelled:
-        with closing(self.start(text)) as reply:
-            [choice], usage, extras = reply.result()
-        label = json.loads(choice.text) if self.task.multi else choice.text
-        return Labelled(label, extras["confidence"], "model", extras.get("consensus"), Tokens.of(usage))
+    def ask(self, text: str, caller: Caller) -> Steps[Answer]:
+        [choice], usage, extras = yield from result_of(self.start(text, caller))
+        label = json.loads(choice.text) if self.spec.multi else choice.text
+        return Answer(label, extras["confidence"], consensus=extras.get("consensus"), tokens=Tokens.of(usage))
 
-    def place_of(self, result: Labelled | ReameError) -> int:
-        return self.labels.index(str(result.label)) if isinstance(result, Labelled) else NO_ANSWER
+    def place_of(self, result: Answer | ReameError) -> int:
+        return self.labels.index(str(result.label)) if isinstance(result, Answer) else NO_ANSWER
 
-    def embed(self, texts: Iterable[str]) -> Vectors:
+    def embed(self, texts: Iterable[str], caller: Caller) -> Vectors:
         """Zeros for a text that is too long."""
         embedder = self.service.embedder
         tokenized = [embedder.tokenize(text) for text in texts]
         fitting = [row for row, tokens in enumerate(tokenized) if 0 < len(tokens) <= embedder.max_tokens]
         vectors = np.zeros((len(tokenized), embedder.dimensions), np.float32)
         if fitting:
-            vectors[fitting] = embedder.embed_tokens([tokenized[row] for row in fitting], self._caller.abandoned)
+            vectors[fitting] = embedder.embed_tokens([tokenized[row] for row in fitting], caller.abandoned)
         return vectors
 
-    def embed_names(self) -> Vectors:
-        return self.embed(f"{in_words(label)} {meaning}".strip() for label, meaning in self.task.labels.items())
+    def embed_names(self, caller: Caller) -> Vectors:
+        names = (f"{in_words(label)} {meaning}".strip() for label, meaning in self.spec.labels.items())
+        return self.embed(names, caller)
 
     def name_of(self, record: str) -> bytes:
         """The name of something learnt. Whatever would change it is part of the name."""
@@ -121,9 +115,8 @@ class LabelModel:
         request = self.request("")
         models = service.engine.stores.model_digest.hex(), service.embedder.identity.hex()
         asking = request.prompt, repr(request.sampling), request.n, request.max_reasoning_tokens, self.labels
-        examples = [(example.text, example.answer) for example in self.task.examples]
-        scope = service.scope_of(self._body, self._caller)
-        return keys.digest(stored.VERSION, BEHAVIOUR_VERSION, scope, models, asking, examples).hex()
+        examples = [(example.text, example.answer) for example in self.spec.examples]
+        return keys.digest(stored.VERSION, BEHAVIOUR_VERSION, self._scope, models, asking, examples).hex()
 
 
 def _refuse_other_forms(body: bodies.Chat) -> None:

@@ -6,11 +6,11 @@ import pytest
 
 from reame.engine.request import Choice, TokenProbability
 from reame.errors import ContextOverflow
+from reame.jobs.fitting import fit
+from reame.jobs.records.confidence import field_confidence
+from reame.jobs.spec import Example, JobSpec
 from reame.service import bodies
 from reame.service.events import Caller
-from reame.service.extract_job import ExtractJob
-from reame.service.field_confidence import field_confidence
-from reame.service.tasks import Example, ExtractTask
 from reame.text.reply import ReplyFormat
 from tests.fakes import last_user_message, replying
 from tests.harness import as_format, chat_body
@@ -55,8 +55,8 @@ def test_a_long_document_is_read_in_parts_with_its_question(open_fake):
     schema = record(city={"type": ["string", "null"]}, codes={"type": "array", "items": {"type": "string"}})
     service, segments = open_fake(replying(answer), cells=1024), ["", document, "\n", "Where?", ""]
     with pytest.raises(ContextOverflow):
-        ExtractJob(service, ExtractTask(schema), Caller()).extract(segments)
-    found = ExtractJob(service, ExtractTask(schema, split=True, quote=["city"]), Caller()).extract(segments)
+        fit(service, JobSpec(schema=schema), Caller()).one(segments, Caller())
+    found = fit(service, JobSpec(schema=schema, split=True, quote=("city",)), Caller()).one(segments, Caller())
     assert json.loads(found.text) == {"city": "Leeds", "codes": codes}
     assert len(seen) > 2 and all(text.endswith("\nWhere?") for text in seen)
 
@@ -66,6 +66,6 @@ def test_examples_are_turns_in_the_schemas_order(open_fake, nearest, shown):
     prompts = []
     examples = [Example(text, {"b": 2, "a": 1}, "") for text in ("red apple", "blue sky", "green frog")]
     service = open_fake(replying(lambda prompt: prompts.append(prompt) or '{"a": 1, "b": 2}'))
-    task = ExtractTask(record(a={"type": "integer"}, b={"type": "integer"}), examples=examples, nearest=nearest)
-    ExtractJob(service, task, Caller()).extract(["", "the sky", ""])
+    spec = JobSpec(schema=record(a={"type": "integer"}, b={"type": "integer"}), examples=examples, nearest=nearest)
+    fit(service, spec, Caller()).one(["", "the sky", ""], Caller())
     assert set(re.findall(r'user\n(.*)<\|im_end\|>\n<\|im_start\|>assistant\n{"a": 1, "b": 2}', prompts[0])) == shown

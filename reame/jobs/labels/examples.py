@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reame.jobs.labels.model import LabelModel
 from reame.learning import routing, stored
 from reame.learning.classifier import Classifier, Labels, train
 from reame.learning.routing import ALL_ROWS, MIN_EVIDENCE, NO_ROWS, Comparison
-from reame.service.concurrency import map_rows
-from reame.service.label_model import LabelModel
+from reame.service.events import Caller
 
 
 class Routing(NamedTuple):
@@ -22,13 +22,13 @@ class Routing(NamedTuple):
         """It never changes, and was stored when it was made."""
 
 
-def routing_of(model: LabelModel) -> tuple[Routing | None, str]:
+def routing_of(model: LabelModel, caller: Caller) -> tuple[Routing | None, str]:
     """How rows are shared out, or None if the model answers them all, and what to tell the user."""
-    task = model.task
+    spec = model.spec
     shown = {example.text for example in model.prompt.shown}
     # A repeated text would be in two folds at once.
-    examples = {example.text: model.labels.index(example.answer) for example in task.examples}
-    forced = task.answer_with == "classifier"
+    examples = {example.text: model.labels.index(example.answer) for example in spec.examples}
+    forced = spec.answer_with == "classifier"
     if not forced and len(examples.keys() - shown) < MIN_EVIDENCE:
         return None, (
             f"{len(examples)} examples are too few to tell whether a classifier would do as well, "
@@ -39,7 +39,7 @@ def routing_of(model: LabelModel) -> tuple[Routing | None, str]:
     def make() -> Routing:
         if model.store and (data := model.store.get(name)):
             return Routing(*stored.load_routing(data))
-        made = _learn(model, examples, shown, forced)
+        made = _learn(model, examples, shown, forced, caller)
         if model.store:
             model.store.put(name, stored.dump_routing(*made))
         return made
@@ -50,15 +50,16 @@ def routing_of(model: LabelModel) -> tuple[Routing | None, str]:
     return None if made.comparison.threshold == NO_ROWS else made, _describe(made, len(examples), thin)
 
 
-def _learn(model: LabelModel, examples: dict[str, int], shown: set[str], forced: bool) -> Routing:
-    vectors = model.embed(examples)
+def _learn(model: LabelModel, examples: dict[str, int], shown: set[str], forced: bool, caller: Caller) -> Routing:
+    vectors = model.embed(examples, caller)
     fits = np.any(vectors != 0, axis=1)
     texts = [text for text, kept in zip(examples, list(fits), strict=True) if kept]
     truth = np.array([examples[text] for text in texts], np.intp)
-    classifier, held_out = train(vectors[fits], truth, model.embed_names())
+    classifier, held_out = train(vectors[fits], truth, model.embed_names(caller))
 
     def ask(rows: Labels) -> Labels:
-        results = dict(chain.from_iterable(map_rows(model.ask, texts, rows.tolist(), model.service.width)))
+        asked = ((row, model.ask(texts[row], caller)) for row in rows.tolist())
+        results = dict(chain.from_iterable(model.service.runner.run(asked)))
         return np.array([model.place_of(results[row]) for row in rows.tolist()], np.intp)
 
     candidates = np.flatnonzero([text not in shown for text in texts])

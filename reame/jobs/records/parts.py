@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from reame.errors import InvalidRequest
-from reame.service import schema_fields as fields
-from reame.service.field_confidence import WHOLE
-from reame.service.tasks import Extracted, Segments, Tokens
+from reame.jobs import schema_fields as fields
+from reame.jobs.answers import Answer, Tokens
+from reame.jobs.prompt import Segments
+from reame.jobs.records.confidence import WHOLE
 from reame.text.vocab import Vocab
 
 OVERLAP = 1 / 8
@@ -51,23 +52,25 @@ def is_empty(value: Any) -> bool:
     return value is None or value in ("", [], {})
 
 
-def merge(parts: list[Extracted], schema: fields.Schema) -> Extracted:
+def merge(parts: list[Answer], schema: fields.Schema) -> Answer:
     if len(parts) == 1:
         return parts[0]
-    answers = [json.loads(part.text) for part in parts]
+    answers = [part.value for part in parts]
     are_records = all(isinstance(answer, dict) for answer in answers)
     records = answers if are_records else [{WHOLE: answer} for answer in answers]
     described = fields.properties(schema) if are_records else {WHOLE: schema}
     merged, confidence = {}, {}
     for name in dict.fromkeys([*described, *(name for record in records for name in record)]):
-        sureness = [(part.confidence or {}).get(name, 0.0) for part in parts]
+        sureness = [(part.field_confidence or {}).get(name, 0.0) for part in parts]
         if found := [(record[name], sure) for record, sure in zip(records, sureness, strict=True) if name in record]:
             merged[name], confidence[name] = _best(found, described.get(name), schema)
         else:
             confidence[name] = min(sureness)
-    text = json.dumps(merged if are_records else merged[WHOLE], ensure_ascii=False)
+    value = merged if are_records else merged[WHOLE]
     consensus = min((part.consensus for part in parts if part.consensus is not None), default=None)
-    return Extracted(text, confidence, consensus, functools.reduce(Tokens.plus, (part.tokens for part in parts)))
+    tokens = functools.reduce(Tokens.plus, (part.tokens for part in parts))
+    written = json.dumps(value, ensure_ascii=False)
+    return Answer(value, field_confidence=confidence, consensus=consensus, written=written, tokens=tokens)
 
 
 def _best(found: list[tuple[Any, float]], field: Any, schema: fields.Schema) -> tuple[Any, float]:

@@ -2,22 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from reame.engine.request import Outcome
 from reame.errors import InvalidRequest
+from reame.jobs.records.checks import with_nulls
+from reame.jobs.records.confidence import field_confidence
 from reame.sampling.quotes import Quotes
 from reame.service import bodies, structured
 from reame.service.events import Caller, Json
-from reame.service.extract_checks import with_nulls
-from reame.service.field_confidence import field_confidence
 from reame.service.reply import Reply
+from reame.service.service import Service
 from reame.text.template import Message
-
-if TYPE_CHECKING:
-    from reame.service.service import Service
 
 
 def widened(body: bodies.Chat, never_null: Sequence[str] = ()) -> bodies.Chat:
@@ -35,7 +32,7 @@ def widened(body: bodies.Chat, never_null: Sequence[str] = ()) -> bodies.Chat:
 
 
 def answer(
-    service: "Service", body: bodies.Chat, messages: list[Message], caller: Caller, sources: Sequence[str] | None = None
+    service: Service, body: bodies.Chat, messages: list[Message], caller: Caller, sources: Sequence[str] | None = None
 ) -> Reply:
     """`body` is already widened. Quotes come from `sources`, or else from what was said since the last answer."""
     request = service.prompter.chat(body, messages, service.cache_scope_of(body, caller))

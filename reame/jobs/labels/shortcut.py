@@ -2,46 +2,47 @@
 
 import logging
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reame.cache import keys
-from reame.errors import InvalidRequest, ReameError
+from reame.errors import InvalidRequest
+from reame.jobs.answers import Answer
+from reame.jobs.fitted import Groups, Results, Say
+from reame.jobs.labels.model import LabelModel
+from reame.jobs.prompt import Segments
 from reame.learning import stored
 from reame.learning.agreement import Tested
 from reame.learning.classifier import Labels, Predictions, Vectors
 from reame.learning.set_shortcut import Indices, SetShortcut
 from reame.learning.stream_shortcut import StreamShortcut
 from reame.learning.training_set import NO_ANSWER, TrainingSet, key_of
-from reame.service.concurrency import map_rows
-from reame.service.label_model import LabelModel
-from reame.service.tasks import Labelled
+from reame.service.events import Caller
 
 log = logging.getLogger(__name__)
 
-Results = list[tuple[int, Labelled | ReameError]]
 SAVE_EVERY = 64  # Of the model's answers. A killed process has only so many to ask for again.
 
 
 class ShortcutMemory:
     """What one job's shortcut has learnt, for every request of that job."""
 
-    def __init__(self, model: LabelModel) -> None:
+    def __init__(self, model: LabelModel, caller: Caller) -> None:
         self._store, self._name = model.store, model.name_of("shortcut")
         self._jobs, self._labels = model.service.learnt_jobs, model.labels
         data = self._store and self._store.get(self._name)
-        self.training = TrainingSet(model.embed_names(), stored.load_answers(data) if data else None)
+        self.training = TrainingSet(model.embed_names(caller), stored.load_answers(data) if data else None)
         self._saved_at = self.training.answers.seen
         self._streams: dict[float, StreamShortcut] = {}
         self._lock = threading.Lock()
 
     @classmethod
-    def of(cls, model: LabelModel) -> "ShortcutMemory":
+    def of(cls, model: LabelModel, caller: Caller) -> "ShortcutMemory":
         if not model.shares:
             raise InvalidRequest("The shortcut keeps what it learns, so `cache_prompt` cannot be false.", "shortcut")
-        return model.service.learnt_jobs.shared(model.name_of("shortcut"), lambda: cls(model))
+        return model.service.learnt_jobs.shared(model.name_of("shortcut"), lambda: cls(model, caller))
 
     def stream(self, target: float) -> StreamShortcut:
         with self._lock:
@@ -100,13 +101,14 @@ def describe(tested: Tested, labels: Sequence[str]) -> str:
 class StreamRow:
     """One row of a stream. If `answer` is None, ask the model and tell `learn`."""
 
-    def __init__(self, model: LabelModel, target: float, text: str) -> None:
+    def __init__(self, model: LabelModel, target: float, text: str, vector: Vectors, caller: Caller) -> None:
+        """`vector` has the text's row alone."""
         self._labels = model.labels
-        self._memory = ShortcutMemory.of(model)
+        self._memory = ShortcutMemory.of(model, caller)
         self._stream = self._memory.stream(target)
-        self._key, self._vector = key_of(text), model.embed([text])
+        self._key, self._vector = key_of(text), vector
         self._verdict = verdict = self._stream.consult(self._vector)
-        self.answer = Labelled(model.labels[verdict.label], verdict.confidence, "classifier") if verdict.taken else None
+        self.answer = Answer(model.labels[verdict.label], verdict.confidence, "classifier") if verdict.taken else None
 
     def learn(self, label: str) -> None:
         self._stream.record(self._verdict, self._key, self._vector, self._labels.index(label))
@@ -116,34 +118,39 @@ class StreamRow:
 class RowSet:
     """A file's or a list's rows, as the shortcut asks for them."""
 
-    def __init__(self, model: LabelModel, texts: Sequence[str], say: Callable[[str], None]) -> None:
+    def __init__(self, model: LabelModel, rows: Sequence[Segments], caller: Caller, say: Say) -> None:
         self._model = model
-        self._texts = texts
+        self._rows = rows
+        self._caller = caller
         self._say = say
 
+    def _text(self, row: int) -> str:
+        return "".join(self._rows[row])
+
     def keys(self, rows: Indices) -> NDArray[np.uint64]:
-        return np.array([key_of(self._texts[row]) for row in rows.tolist()], np.uint64)
+        return np.array([key_of(self._text(row)) for row in rows.tolist()], np.uint64)
 
     def embed(self, rows: Indices) -> Vectors:
-        return self._model.embed(self._texts[row] for row in rows.tolist())
+        return self._model.embed(map(self._text, rows.tolist()), self._caller)
 
     def ask(self, rows: Indices) -> Generator[Results, None, Labels]:
         model, answers = self._model, dict.fromkeys(rows.tolist(), NO_ANSWER)
-        for results in map_rows(model.ask, self._texts, rows.tolist(), model.service.width):
+        asked = ((row, model.ask(self._text(row), self._caller)) for row in rows.tolist())
+        for results in model.service.runner.run(asked):
             answers.update((row, model.place_of(result)) for row, result in results)
             yield results
         return np.array(list(answers.values()), np.intp)
 
     def take(self, rows: Indices, predictions: Predictions) -> Results:
         columns = zip(rows.tolist(), predictions.labels.tolist(), predictions.confidence.tolist(), strict=True)
-        return [(row, Labelled(self._model.labels[label], sure, "classifier")) for row, label, sure in columns]
+        return [(row, Answer(self._model.labels[label], sure, "classifier")) for row, label, sure in columns]
 
     def report(self, tested: Tested | None) -> None:
         too_few = "these rows are too few to test the shortcut on, so the model answers them. It learns from them."
         self._say(describe(tested, self._model.labels) if tested else too_few)
 
-    def with_shortcut(self, wanted: Indices, target: float) -> Iterator[Results]:
-        memory = ShortcutMemory.of(self._model)
+    def with_shortcut(self, wanted: Indices, target: float) -> Groups:
+        memory = ShortcutMemory.of(self._model, self._caller)
         # The same job from the same start gives the same output. Once it has learnt more, its samples are new.
         seed = keys.digest(self._model.name_of("seed").hex(), memory.training.answers.seen, len(wanted))
         try:

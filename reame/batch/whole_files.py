@@ -1,0 +1,41 @@
+"""Read a small file whole: a text, a JSON object or a schema."""
+
+from pathlib import Path
+from typing import Any
+
+from reame.errors import InvalidRequest
+from reame.service import bodies
+
+
+def decode(data: bytes, what: object) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InvalidRequest(f"{what} is not UTF-8 text: {error}") from error
+
+
+def read_text(path: Path) -> str:
+    try:
+        return decode(path.read_bytes(), path)
+    except OSError as error:
+        raise InvalidRequest(f"Could not read {path}: {error.strerror}.") from error
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        value = bodies.decode(text.encode())
+    except InvalidRequest as error:
+        raise InvalidRequest(f"{path} is not valid JSON: {error.__cause__}") from error
+    if not isinstance(value, dict):
+        raise InvalidRequest(f"{path} should hold a JSON object.")
+    return value
+
+
+def read_schema(path: Path) -> dict[str, Any]:
+    """The file may also hold the schema as OpenAI's API wraps it, which read as a schema would allow anything."""
+    schema = read_json_object(path)
+    for wrapper in ("json_schema", "schema"):
+        if isinstance(schema.get(wrapper), dict):
+            schema = schema[wrapper]
+    return schema

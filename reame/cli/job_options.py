@@ -1,0 +1,41 @@
+"""Turn a command's flags into a spec, before the model loads."""
+
+import argparse
+from typing import Any
+
+from reame.batch.job_file import load_spec
+from reame.cli.job_flags import FLAGGED
+from reame.errors import OptionError
+from reame.jobs.checks import check_sampling
+from reame.jobs.spec import OPTIONS, JobSpec
+
+# With these alone, `reame run` is a plain chat.
+PLAIN = ("instructions", "schema", "reasoning", *(key for key in OPTIONS if OPTIONS[key].in_chat))
+# The options that a chat request has fields for.
+_IN_REQUESTS = ("labels", "multi", "shortcut", "quote", "confidence")
+
+
+def given(args: argparse.Namespace) -> dict[str, Any]:
+    return {key: value for key in (*FLAGGED, "min_consensus") if (value := getattr(args, key, None)) is not None}
+
+
+def is_job(args: argparse.Namespace) -> bool:
+    return bool(given(args).keys() - PLAIN)
+
+
+def spec_of(args: argparse.Namespace, for_requests: bool = False) -> JobSpec:
+    """Checked only as far as a chat needs."""
+    values = given(args)
+    for key in sorted(values.keys() - {*PLAIN, *_IN_REQUESTS}) if for_requests else ():
+        raise OptionError(f"`{key}` is for a table or a text, and not for a file of requests.", key)
+    spec = load_spec(values, getattr(args, "encoding", "utf-8"))
+    check_sampling(spec)
+    return spec
+
+
+def says_what_to_ask(args: argparse.Namespace) -> bool:
+    return is_job(args) or bool(args.instructions or args.schema)
+
+
+def request_defaults(spec: JobSpec) -> dict[str, Any]:
+    return {key: getattr(spec, key) for key in _IN_REQUESTS if key in spec.given}

@@ -1,0 +1,89 @@
+"""A fitted job: a spec, and what was learnt and measured for it. Every front runs every kind through this."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from reame.jobs.answers import Answer
+from reame.jobs.host import JobHost
+from reame.jobs.prompt import Prompt, Segments
+from reame.jobs.runner import Finished, Steps, finish, sorted_windows
+from reame.jobs.spec import JobSpec
+from reame.service import bodies
+from reame.service.events import Caller
+from reame.text.template import Message
+
+log = logging.getLogger(__name__)
+
+Results = Finished[int, Answer]
+Groups = Generator[Results, None, None]
+Say = Callable[[str], None]
+
+BEGUN_AT_ONCE = 256
+
+
+class Conversation(NamedTuple):
+    """What a chat request adds to a spec."""
+
+    body: bodies.Chat  # With all of its settings.
+    earlier: Sequence[Message] = ()  # The turns that come before each text.
+
+    @classmethod
+    def of(cls, spec: JobSpec) -> "Conversation":
+        return cls(bodies.parse(spec.chat_fields(), bodies.Warm))
+
+
+class FittedJob(ABC):
+    """Making one fits it. It then serves any callers of the scope that it was fitted in, from any thread."""
+
+    def __init__(self, service: JobHost, spec: JobSpec) -> None:
+        """`spec` is checked."""
+        self.service = service
+        self.spec = spec
+        self.prompt = Prompt(spec.prompt)
+        # Plain data. Its `notes` are sentences, which name an option in backticks.
+        self.report: dict[str, Any] = {"kind": spec.kind, "examples": len(spec.examples), "notes": []}
+
+    @abstractmethod
+    def _begin(self, rows: Sequence[Segments], caller: Caller) -> Iterable[Steps[Answer]]:
+        """The steps of each row. Work that is cheaper for many rows at once, such as embedding, is done here."""
+
+    def _answer_set(self, rows: Sequence[Segments], wanted: Iterable[int], caller: Caller, say: Say) -> Groups:
+        """Overridden where the rows of a set bear on each other."""
+
+        def begun() -> Iterator[tuple[int, Steps[Answer]]]:
+            for window in sorted_windows(rows, wanted, lambda row: sum(map(len, row))):
+                for start in range(0, len(window), BEGUN_AT_ONCE):
+                    some, indices = zip(*window[start : start + BEGUN_AT_ONCE], strict=True)
+                    yield from zip(indices, self._begin(some, caller), strict=True)
+
+        return self.service.runner.run(begun())
+
+    def run(
+        self, rows: Sequence[Segments], caller: Caller, wanted: Iterable[int] | None = None, say: Say = log.info
+    ) -> Groups:
+        """A set: the `wanted` rows' results, in any order. `say` is told what is measured on the way."""
+        indices = range(len(rows)) if wanted is None else wanted
+        with closing(self._answer_set(rows, indices, replace(caller, owner=caller.owner or object()), say)) as groups:
+            for group in filter(None, groups):
+                self._count(each for _, each in group if isinstance(each, Answer))
+                yield group
+
+    def begin(self, rows: Sequence[Segments], caller: Caller) -> list[Steps[Answer]]:
+        """A stream: the steps of the rows that have come."""
+
+        def counted(steps: Steps[Answer]) -> Steps[Answer]:
+            self._count([answer := (yield from steps)])
+            return answer
+
+        return list(map(counted, self._begin(rows, caller)))
+
+    def one(self, row: Segments, caller: Caller) -> Answer:
+        return finish(self.begin([row], caller)[0])
+
+    def _count(self, answers: Iterable[Answer]) -> None:
+        if self.spec.kind != "text":
+            self.service.rows_answered.update([str(each.answered_by) for each in answers])

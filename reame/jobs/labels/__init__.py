@@ -1,0 +1,1 @@
+"""Label jobs: one of some labels for each text, by the model or by a classifier."""

@@ -1,0 +1,103 @@
+"""Make a spec from plain values, as a job file, a request or a call gives them. Nothing here reads a file."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from reame.errors import OptionError
+from reame.jobs import schema_fields
+from reame.jobs.prompt import Prompt
+from reame.jobs.spec import ALIASES, OPTIONS, Example, JobSpec, reasoning
+
+KEYS = (*OPTIONS, *ALIASES, "reasoning")
+
+
+def unknown_key(key: object) -> str:
+    close = difflib.get_close_matches(str(key).lower().replace("-", "_"), KEYS, n=1, cutoff=0.5)
+    return f"unknown key {key!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+
+
+def canonical(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Each option under the spec's own name. None stands for one that is not given."""
+    given = {key: value for key, value in values.items() if value is not None}
+    if "reasoning" in given:
+        effort, budget = reasoning(str(given.pop("reasoning")))
+        given = {"reasoning_effort": effort, "thinking_token_budget": budget} | given
+    for alias in given.keys() & ALIASES.keys():
+        if ALIASES[alias] in given:
+            raise OptionError(f"{alias!r} and {ALIASES[alias]!r} are one option. Give it once.", alias)
+    return {ALIASES.get(key, key): value for key, value in given.items()}
+
+
+def spec_of(values: Mapping[str, Any], strict: bool = True) -> JobSpec:
+    """Not yet checked. Unless it is `strict`, a number or a boolean may be given as text."""
+    given = canonical(values)
+    examples = given.pop("examples", ())
+    if "labels" in given:
+        given["labels"] = _described(given["labels"])
+    if isinstance(quote := given.get("quote"), str):
+        given["quote"] = [name.strip() for name in quote.split(",") if name.strip()]
+    try:
+        spec = msgspec.convert(given, JobSpec, strict=strict)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).partition(" - at ")
+        key = where.rpartition("`$.")[2].rstrip("`").partition("[")[0]
+        raise OptionError(f"`{key}` cannot be {given.get(key)!r:.60}: {problem}.", key) from error
+    return spec.but(examples=examples_of(examples, spec))
+
+
+def request_spec(fields: Mapping[str, Any]) -> JobSpec:
+    """From a request's body. Its other fields are ignored, as everywhere in the API."""
+    for key, option in OPTIONS.items():
+        if option.names_file and fields.get(key) is not None:
+            raise OptionError(f"A request cannot name a file on the server, so `{key}` belongs in a job file.", key)
+    if isinstance(fields.get("labels"), str):
+        raise OptionError("`labels` is a list, or an object of descriptions.", "labels")
+    return spec_of({key: fields[key] for key in KEYS if key in fields})
+
+
+def _described(labels: Any) -> dict[str, str]:
+    """Labels as a caller gives them: names alone, or each name with its description."""
+    if isinstance(labels, Mapping):
+        return {str(label): str(meaning or "") for label, meaning in labels.items()}
+    names = list(labels) if isinstance(labels, Iterable) else [None]
+    if any(name is None or isinstance(name, list | dict) for name in names):
+        raise OptionError("`labels` is a list of names, or each name with its description.", "labels")
+    return dict.fromkeys(map(str, names), "")
+
+
+def examples_of(given: Any, spec: JobSpec) -> tuple[Example, ...]:
+    """From pairs of a text and its answer, or from rows that have `label`, `value` or the schema's fields."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise OptionError("`examples` is a list, in which each has `text` and its answer.", "examples")
+    prompt, examples = Prompt(spec.prompt), []
+    for index, each in enumerate(given.items() if isinstance(given, Mapping) else given):
+        source = f"examples[{index}]"
+        match each:
+            case Example():
+                examples.append(each)
+                continue
+            case [row, answer]:
+                answer = answer.model_dump(mode="json", by_alias=True) if hasattr(answer, "model_dump") else answer
+            case {"label": answer} if spec.schema is None:
+                row = each
+            case Mapping() if spec.schema is not None:
+                row, answer = each, _record_in(each, spec.schema)
+            case _:
+                wanted = "`label`" if spec.schema is None else "the fields"
+                raise OptionError(f"{source} needs `text` and {wanted}, or to be such a pair.", "examples")
+        segments = prompt.filled(row, source, "examples")
+        examples.append(Example("".join(segments) if any(map(str.strip, segments[1::2])) else "", answer, source))
+    return tuple(examples)
+
+
+def _record_in(row: Mapping[str, Any], schema: schema_fields.Schema) -> Any:
+    names = schema_fields.properties(schema)
+    # A schema may have a field that is itself named `value`.
+    if "value" in row and (
+        "value" not in names or (isinstance(row["value"], dict) and row["value"].keys() <= names.keys())
+    ):
+        return row["value"]
+    return {name: row[name] for name in names if name in row}

@@ -1,0 +1,79 @@
+"""A prompt with {column} in it."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from reame.errors import OptionError
+
+# A question in pieces: the wording around the input, and the input's own texts, in turn. It starts with wording.
+Segments = list[str]
+
+WHOLE_TEXT = "{text}"
+
+# Braces around a quote or a line break are an example of JSON or code, and name no column.
+_PLACEHOLDER = re.compile(r"""\{ *([^{}"'\s][^{}"\n]*?) *\}""")
+
+
+class Prompt:
+    """Doubled braces stand for single ones, but the `}}` that ends nested JSON stays as it is."""
+
+    def __init__(self, source: str | None = None) -> None:
+        self.source = source = WHOLE_TEXT if source is None else source
+        self.columns: list[str] = []
+        self._texts = [""]  # What comes before, between and after the columns.
+        closers: list[str] = []
+        at = 0
+        while at < len(source):
+            if placeholder := _PLACEHOLDER.match(source, at):
+                self.columns.append(placeholder[1])
+                self._texts.append("")
+                at = placeholder.end()
+                continue
+            self._texts[-1] += source[at]
+            if source[at] == "{":
+                closers.append("}}" if source.startswith("{{", at) else "}")
+                at += len(closers[-1])
+            elif closers and source.startswith(closers[-1], at):
+                at += len(closers.pop())
+            else:
+                at += 1
+        if not self.columns:
+            raise OptionError(
+                "`prompt` names no column, so every row would be asked the same. Put a column's name in single "
+                'braces, as in "Summarise: {text}".',
+                "prompt",
+            )
+
+    @property
+    def wanted(self) -> dict[str, str]:
+        return dict.fromkeys(self.columns, "--prompt")
+
+    def around(self, cells: Sequence[str]) -> Segments:
+        """`cells` has one for each of `columns`."""
+        return [self._texts[0], *(piece for pair in zip(cells, self._texts[1:], strict=True) for piece in pair)]
+
+    def filled(self, row: object, where: str, param: str) -> Segments:
+        """From a row with the prompt's columns, or from a text if there is only one. `where` names it in an error."""
+        names = list(dict.fromkeys(self.columns))
+        if isinstance(row, str) and len(names) == 1:
+            return self.around([row] * len(self.columns))
+        if not isinstance(row, Mapping):
+            wanted = f"a row with {', '.join(map(repr, names))}" if names[1:] else "text. Drop it, or fill it in"
+            raise OptionError(f"{where} is {row!r:.40}, which is not {wanted}.", param)
+        folded = {str(name).strip().casefold(): value for name, value in row.items()}
+        for name in names:
+            if name.casefold() not in folded:
+                raise OptionError(f"{where} has no {name!r}, which the job's prompt needs.", param)
+        cells = [_as_text(row.get(name, folded[name.casefold()])) for name in self.columns]
+        if not any(map(str.strip, cells)):
+            raise OptionError(f"{where} has no text. Drop it, or fill it in.", param)
+        return self.around(cells)
+
+
+def _as_text(cell: object) -> str:
+    if isinstance(cell, str):
+        return cell
+    written = msgspec.json.encode(cell, enc_hook=str).decode()
+    return "" if written == "null" else written.strip('"')

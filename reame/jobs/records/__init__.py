@@ -1,0 +1,1 @@
+"""Record jobs: a schema filled in from each text."""
