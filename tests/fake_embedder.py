@@ -57,6 +57,5 @@ class FakeEmbedder(Embedder):
 
     def _load(self):
         steps = EmbeddingSteps(self.backend, run_at_once)
-        return LoadedEmbedder(
-            Path("bag-of-words.gguf"), self.backend.max_tokens, DIMENSIONS, VOCABULARY_SIZE, _tokenize, steps
-        )
+        path, limit = Path("bag-of-words.gguf"), self.backend.max_tokens
+        return LoadedEmbedder(path, limit, DIMENSIONS, VOCABULARY_SIZE, _tokenize, steps, limit, ([0], []))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from functools import partial
+from operator import attrgetter
 from typing import Protocol
 
 import numpy as np
@@ -35,11 +35,13 @@ class EmbeddingBackend(Protocol):
 class _Request:
     texts: Sequence[Sequence[int]]
     vectors: Vectors
+    served_at: int  # The number of the last step that took some of it, or that ran before it came.
     done: int = 0
+    error: Exception | None = None
 
     @property
-    def finished(self) -> bool:
-        return self.done == len(self.texts)
+    def left(self) -> int:
+        return 0 if self.error else len(self.texts) - self.done
 
 
 class EmbeddingSteps:
@@ -47,34 +49,61 @@ class EmbeddingSteps:
         self._backend = backend
         self._run_between_steps = run_between_steps
         self._requests: list[_Request] = []
+        self._steps = 0
+        self._turn_ended = threading.Condition()
+        self._turn_queued = False
         self._running = threading.Lock()
         self._closed = False
 
     def embed(self, texts: Sequence[Sequence[int]], abandoned: Callable[[], bool]) -> Vectors:
         """The backend's vector for each text. Called from any thread but the scheduler's."""
-        request = _Request(texts, np.empty((len(texts), self._backend.dimensions), np.float32))
+        request = _Request(texts, np.empty((len(texts), self._backend.dimensions), np.float32), self._steps)
         self._requests.append(request)
         try:
-            while not request.finished:
+            while request.left:
                 if abandoned():
                     raise Cancelled
-                self._run_between_steps(partial(self._take_turn, request)).result()
+                self._await_turn(request)
         finally:
             self._requests.remove(request)
+        if request.error:
+            raise request.error
         return request.vectors
 
-    def _take_turn(self, request: _Request) -> None:
+    def _await_turn(self, request: _Request) -> None:
+        """One turn is queued at a time, for all callers. With one each, a newcomer would wait behind them all."""
+        with self._turn_ended:
+            if not request.left:
+                return
+            if self._turn_queued:
+                self._turn_ended.wait()
+                return
+            self._turn_queued = True
+        try:
+            self._run_between_steps(self._take_turn).result()
+        finally:
+            with self._turn_ended:
+                self._turn_queued = False
+                self._turn_ended.notify_all()
+
+    def _take_turn(self) -> None:
         deadline = time.perf_counter() + TURN_SECONDS
         with self._running:
             if self._closed:
                 raise Unavailable("The engine has stopped.")
-            while not request.finished:
-                # Spare rows go to other callers, so that many requests of one text each share a step too.
-                self._step([request, *(other for other in self._requests.copy() if other is not request)])
-                if time.perf_counter() > deadline:
+            while waiting := [request for request in self._requests.copy() if request.left]:
+                self._steps += 1
+                # Steps alternate between shortest first and longest wait first, so a list neither blocks nor starves.
+                waiting.sort(key=attrgetter("left" if self._steps % 2 else "served_at"))
+                try:
+                    self._step(waiting)
+                except Exception as error:
+                    waiting[0].error = error
+                if time.perf_counter() > deadline or not all(request.left for request in waiting):
                     break
 
     def _step(self, requests: list[_Request]) -> None:
+        """Spare rows go to the later requests, so that many of one text each share a step too."""
         texts: list[Sequence[int]] = []
         counts, room = [], min(STEP_TOKENS, self._backend.max_tokens)
         for request in requests:
@@ -89,6 +118,7 @@ class EmbeddingSteps:
         for request, count in zip(requests, counts, strict=True):
             request.vectors[request.done : request.done + count] = vectors[start : start + count]
             request.done += count
+            request.served_at = self._steps if count else request.served_at
             start += count
 
     def close(self) -> None:

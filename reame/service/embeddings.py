@@ -1,6 +1,7 @@
 """Texts to unit vectors, with a small second model that is loaded when it is first needed."""
 
 import logging
+import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
@@ -15,7 +16,7 @@ from reame import host
 from reame.config import Config
 from reame.engine.embedding_steps import EmbeddingSteps, Vectors
 from reame.engine.engine import Engine
-from reame.errors import BackendError, InvalidRequest, Unavailable
+from reame.errors import BackendError, Cancelled, InvalidRequest, Unavailable
 from reame.ffi import split_files
 from reame.ffi.embedding_context import EmbeddingContext
 from reame.ffi.model import Model
@@ -29,6 +30,15 @@ VECTORS_VERSION = 1
 # Far more than a token has. Only so much of a huge text is read, if that shows it to be too long.
 CHARACTERS_PER_TOKEN = 32
 BERT_UNKNOWN = 100
+# These were trained on fewer tokens than their files allow, and read a longer text better in parts.
+TRAINED_TOKENS = {
+    "minilm": 256,
+    "all-minilm-l6-v2": 256,
+    "minilm-multilingual": 128,
+    "paraphrase-multilingual-minilm-l12-v2": 128,
+}
+# Of a longer text, `embed` reads evenly spaced parts.
+MAX_TOKENS_READ = 2048
 
 
 class LoadedEmbedder(NamedTuple):
@@ -38,6 +48,8 @@ class LoadedEmbedder(NamedTuple):
     vocabulary_size: int
     tokenize: Callable[[str], list[int]]
     steps: EmbeddingSteps
+    part_tokens: int
+    specials: tuple[list[int], list[int]]  # What opens and closes every text, and so every part.
 
 
 class Embedder:
@@ -78,21 +90,56 @@ class Embedder:
         tokens = model.tokenize(text[:enough])
         return tokens if len(text) <= enough or len(tokens) > model.max_tokens else model.tokenize(text)
 
-    def embed(self, texts: Iterable[str]) -> Vectors:
-        return self.embed_tokens([self.tokenize(text) for text in texts])
+    def embed(self, texts: Iterable[str], abandoned: Callable[[], bool] = bool) -> Vectors:
+        """One row of length 1 for each text, however long. A long one gets the mean of its parts."""
+        model = self._model
+        most = max(2, MAX_TOKENS_READ // model.part_tokens)
+        width = CHARACTERS_PER_TOKEN * model.part_tokens
+        parted = []
+        for text in texts:
+            if abandoned():
+                raise Cancelled
+            if len(text) > most * width:
+                text = " ".join(text[start : start + width] for start in _spread(len(text) - width + 1, most))
+            parts = self._parts(model.tokenize(text) or model.tokenize("."))
+            parted.append([parts[index] for index in _spread(len(parts), most)])
+        return self._embed_parts(parted, abandoned)
 
     def embed_tokens(self, texts: Sequence[Sequence[int]], abandoned: Callable[[], bool] = bool) -> Vectors:
-        """One row of length 1 for each text. A text that comes twice is computed once."""
+        """The same for texts of at most `max_tokens` tokens."""
         for index, tokens in enumerate(texts):
             self.check(index, tokens)
+        return self._embed_parts([self._parts(tokens) for tokens in texts], abandoned)
+
+    def _parts(self, tokens: Sequence[int]) -> list[tuple[int, ...]]:
+        limit, (before, after) = self._model.part_tokens, self._model.specials
+        if len(tokens) <= limit:
+            return [tuple(tokens)]
+        body = list(tokens)
+        if body[: len(before)] == before and body[len(body) - len(after) :] == after:
+            body = body[len(before) : len(body) - len(after)]
+        count = math.ceil(len(body) / (limit - len(before) - len(after)))
+        return [(*before, *part.tolist(), *after) for part in np.array_split(body, count)]
+
+    def _embed_parts(self, texts: list[list[tuple[int, ...]]], abandoned: Callable[[], bool]) -> Vectors:
+        """A part that comes twice is computed once."""
         distinct: dict[tuple[int, ...], int] = {}
-        rows = [distinct.setdefault(tuple(tokens), len(distinct)) for tokens in texts]
-        vectors = self._model.steps.embed(list(distinct), abandoned)
+        rows = [distinct.setdefault(part, len(distinct)) for parts in texts for part in parts]
+        vectors = self._unit(self._model.steps.embed(list(distinct), abandoned))
+        vectors = vectors if len(distinct) == len(rows) else vectors[rows]
+        if len(rows) == len(texts):
+            return vectors
+        counts = np.array([len(parts) for parts in texts])
+        vectors = np.add.reduceat(vectors, counts.cumsum() - counts)
+        vectors[counts > 1] = self._unit(vectors[counts > 1])
+        return vectors
+
+    def _unit(self, vectors: Vectors) -> Vectors:
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         if not (np.isfinite(lengths).all() and lengths.all()):
             raise BackendError(f"{self.name} gave a vector that is zero or not finite. Its file may be damaged.")
         vectors /= lengths
-        return vectors if len(distinct) == len(rows) else vectors[rows]
+        return vectors
 
     def check(self, index: int, tokens: Sequence[int]) -> None:
         """Raises if the input at `index` cannot be embedded."""
@@ -131,8 +178,16 @@ class Embedder:
             model = stack.enter_context(closing(Model(path, threads=threads, use_kernels=settings.kernels)))
             context = EmbeddingContext(model, threads=threads)
             steps = stack.enter_context(closing(EmbeddingSteps(context, self._engine.run_between_steps)))
+            trained = TRAINED_TOKENS.get((model.metadata("general.name") or "").lower(), context.max_tokens)
             loaded = LoadedEmbedder(
-                path, context.max_tokens, context.dimensions, model.vocab.size, tokenizer_of(model), steps
+                path,
+                context.max_tokens,
+                context.dimensions,
+                model.vocab.size,
+                tokenizer_of(model),
+                steps,
+                min(trained, context.max_tokens),
+                model.vocab.added_specials(),
             )
             self._resources = stack.pop_all()
         log.info("%s: embeddings of %d dimensions, kernels %s", path.stem, context.dimensions, model.kernels)
@@ -141,6 +196,11 @@ class Embedder:
     def close(self) -> None:
         self._closed, self._loaded = True, None
         self._resources.close()
+
+
+def _spread(count: int, most: int) -> list[int]:
+    """At most `most` evenly spaced numbers below `count`, the first and the last among them."""
+    return [(count - 1) * step // (most - 1) for step in range(most)] if count > most else list(range(count))
 
 
 def tokenizer_of(model: Model) -> Callable[[str], list[int]]:
