@@ -12,6 +12,7 @@ from reame.errors import InvalidRequest
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
 
 Skip = Callable[[Path], bool]
+Unreadable = Callable[[InvalidRequest], None] | None
 
 
 def is_lock_file(path: Path) -> bool:
@@ -19,25 +20,32 @@ def is_lock_file(path: Path) -> bool:
     return path.name.startswith("~$")
 
 
-def files_in(root: Path, skip: Skip = is_lock_file) -> Iterator[tuple[str, Path]]:
-    """Each file's name from `root` down, fit to print, and its path. Hidden files are left out."""
+def files_in(root: Path, skip: Skip = is_lock_file, unreadable: Unreadable = None) -> Iterator[tuple[str, Path]]:
+    """Each file's name from `root` down, fit to print, and its path. Hidden files are left out.
+
+    With `unreadable`, a subfolder that cannot be listed is reported to it, and the walk goes on.
+    """
+    names = _walk(root, "", skip, unreadable)
     # Sorted on disk, so that a million names take no memory.
     with closing(sqlite3.connect("")) as db:
         db.execute("CREATE TABLE files (path BLOB PRIMARY KEY) WITHOUT ROWID")
-        db.executemany("INSERT INTO files VALUES (?)", ([os.fsencode(name)] for name in _walk(root, "", skip)))
+        db.executemany("INSERT INTO files VALUES (?)", ([os.fsencode(name)] for name in names))
         for [stored] in db.execute("SELECT path FROM files ORDER BY path"):
             yield stored.decode(errors="replace"), root / os.fsdecode(stored)
 
 
-def _walk(root: Path, prefix: str, skip: Skip) -> Iterator[str]:
+def _walk(root: Path, prefix: str, skip: Skip, unreadable: Unreadable) -> Iterator[str]:
     try:
         with os.scandir(root / prefix) as entries:
             for entry in entries:
                 if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
                     continue
                 if entry.is_dir(follow_symlinks=False):
-                    yield from _walk(root, f"{prefix}{entry.name}/", skip)
+                    yield from _walk(root, f"{prefix}{entry.name}/", skip, unreadable)
                 elif entry.is_file() and not skip(Path(entry.path)):
                     yield prefix + entry.name
     except OSError as error:
-        raise InvalidRequest(f"Could not read {root / prefix}: {error.strerror}.") from error
+        problem = InvalidRequest(f"Could not read {root / prefix}: {error.strerror}.")
+        if not (unreadable and prefix):
+            raise problem from error
+        unreadable(problem)

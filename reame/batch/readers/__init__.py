@@ -1,5 +1,7 @@
 """One reader for each format of table. The file's name chooses it."""
 
+import logging
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -7,14 +9,19 @@ from reame.batch.readers.csv_file import CsvTable
 from reame.batch.readers.folder import FolderTable
 from reame.batch.readers.json_lines import JsonlTable
 from reame.batch.readers.parquet import ParquetTable
+from reame.batch.readers.parquet_parts import parts_in
 from reame.batch.readers.table import Layout, Table, Wanted
 from reame.batch.readers.workbook import WorkbookTable
+from reame.documents.folder import files_in
 from reame.documents.read import is_document
 from reame.errors import InvalidRequest
+
+log = logging.getLogger(__name__)
 
 JSONL = (".jsonl", ".ndjson", ".json")
 PARQUET = (".parquet", ".pq", ".parq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_TEXT_TABLE = re.compile(r"\.(csv|tsv|part|jsonl|ndjson)$|(^|/)part-\d+", re.IGNORECASE)
 OTHER_BINARY = (
     *(".numbers", ".feather", ".arrow", ".ipc", ".orc", ".avro", ".pkl", ".pickle", ".h5", ".hdf5", ".npy", ".npz"),
     *(".sav", ".dta", ".rds", ".sqlite", ".sqlite3", ".db", ".duckdb", ".pdf", ".doc", ".docx", ".odt"),
@@ -29,6 +36,12 @@ def open_table(
     suffix = path.suffix.lower()
     if path.is_dir():
         refuse_layout(layout, path)
+        if layout.edition > 1 and (parts := parts_in(path, is_output)):
+            log.info("%s is read as one table, in %d Parquet files", path, len(parts))
+            return ParquetTable(path, wanted, layout, parts)
+        if table := next((name for name, _ in files_in(path, is_output) if _TEXT_TABLE.search(name)), None):
+            advice = "To answer their rows, give one such file as the input, or save the table as Parquet"
+            log.warning("each file in %s is one text, and so are tables such as %s. %s", path, table, advice)
         return FolderTable(path, wanted, layout, is_output)
     if not path.is_file():
         raise InvalidRequest(f"There is no file {path}. A table must be a file, since it is read more than once.")

@@ -3,15 +3,20 @@
 import codecs
 import csv
 import itertools
+import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from reame.batch.cells import distinct_names, to_json
 from reame.batch.readers.header import find_header, top_rows
+from reame.batch.readers.literal_quotes import RARE_DELIMITERS, first_literal_quote, swallows_rows
 from reame.batch.readers.table import Layout, Record, Table, Wanted, locate
 from reame.documents.lines import read_lines
 from reame.errors import InvalidRequest
+
+log = logging.getLogger(__name__)
 
 DELIMITERS = ",;\t|"
 MAX_CELL_CHARACTERS = 16 << 20
@@ -21,11 +26,17 @@ class Malformed(InvalidRequest):
     pass
 
 
+def _quoted(cell: str) -> str:
+    """An output is quoted throughout, since its added cells may hold anything."""
+    return '"' + cell.replace('"', '""') + '"' if '"' in cell else cell
+
+
 class CsvTable(Table):
     def __init__(self, path: Path, wanted: Wanted, layout: Layout) -> None:
         csv.field_size_limit(MAX_CELL_CHARACTERS)
         self.path = path
         self._encoding = layout.encoding
+        self._quoted = True
         tops = {delimiter: self._top(delimiter, layout.header_line) for delimiter in layout.delimiter or DELIMITERS}
         if not any(tops.values()):
             where = f" from line {layout.header_line} on" if layout.header_line else ""
@@ -37,6 +48,25 @@ class CsvTable(Table):
         self.columns = self.header.cells
         self.places = locate(wanted, self.columns, self.where(self.header.line))
         self._keys = distinct_names(self.columns)
+        if layout.edition > 1 and len(self.columns) > 1:
+            self._check_quotes()
+
+    def _check_quotes(self) -> None:
+        width, start = len(self.columns), self.header.line
+        if self.delimiter in RARE_DELIMITERS:
+            if line := first_literal_quote(self._read(self.delimiter, start), self.delimiter, width):
+                self._quoted = False
+                log.warning("%s: double quotes are read as text, and each line as one row", self.where(line))
+            return
+        with suppress(Malformed):
+            for record in self._read(self.delimiter, start):
+                # Two lines with a comma in each are too common in honest text.
+                if record.text.count(self.delimiter) > 2 and swallows_rows(record, self.delimiter, width):
+                    advice = 'If they are rows, put the cell in double quotes, and double ("") the one within it'
+                    log.warning(
+                        "%s: a double quote joins the next lines into one cell. %s", self.where(record.line), advice
+                    )
+                    return
 
     def as_json(self, record: Record) -> str:
         return to_json(dict(zip(self._keys, record.cells, strict=True)))
@@ -87,8 +117,9 @@ class CsvTable(Table):
                 yield text
 
         try:
-            for cells in csv.reader(lines(line - 1), delimiter=delimiter, strict=strict):
-                yield Record(line, cells, "".join(taken))
+            quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE
+            for cells in csv.reader(lines(line - 1), delimiter=delimiter, strict=strict, quoting=quoting):
+                yield Record(line, cells, "".join(taken) if self._quoted else delimiter.join(map(_quoted, cells)))
                 line += len(taken)
                 taken.clear()
         except csv.Error as error:

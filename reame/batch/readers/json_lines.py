@@ -1,10 +1,12 @@
-"""Read JSONL records: one object a line, whose keys are the columns."""
+"""Read JSON records, whose keys are the columns."""
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from reame.batch.cells import cell_of, one_line
+from reame.batch.cells import cell_of, one_line, to_json
 from reame.batch.lines import read_objects
+from reame.batch.readers.json_file import whole_file_rows
 from reame.batch.readers.table import Layout, Record, Table, Wanted, locate
 from reame.errors import InvalidRequest
 
@@ -18,8 +20,10 @@ class JsonlTable(Table):
     def __init__(self, path: Path, wanted: Wanted, layout: Layout) -> None:
         self.path = path
         self._encoding = layout.encoding
+        self._rows = whole_file_rows(path, layout.encoding, wanted) if layout.edition > 1 else None
+        self.unit = "line" if self._rows is None else "row"
         keys: dict[str, None] = {}
-        for _, _, value in read_objects(path, self._encoding, EXAMPLE):
+        for _, _, value in self._objects():
             keys.update(dict.fromkeys(value))
         if not keys:
             raise InvalidRequest(f"{path} is empty.")
@@ -27,5 +31,10 @@ class JsonlTable(Table):
         self.places = locate(wanted, self.columns, path)
 
     def records(self) -> Iterator[Record]:
-        for line, text, value in read_objects(self.path, self._encoding, EXAMPLE):
+        for line, text, value in self._objects():
             yield Record(line, [cell_of(value.get(name, "")) for name in self.columns], one_line(text))
+
+    def _objects(self) -> Iterator[tuple[int, str, dict[str, Any]]]:
+        if self._rows is None:
+            return read_objects(self.path, self._encoding, EXAMPLE)
+        return ((number, to_json(row), row) for number, row in enumerate(self._rows, 1))

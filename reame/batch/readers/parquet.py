@@ -1,13 +1,14 @@
-"""Read a Parquet file, a few rows at a time."""
+"""Read a Parquet file, or a folder of its parts, a few rows at a time."""
 
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from reame.batch.cells import cell_of, distinct_names, to_json
+from reame.batch.readers.parquet_parts import join
 from reame.batch.readers.table import Layout, Record, Table, Wanted, locate, optional_library
 from reame.errors import InvalidRequest
 
@@ -18,15 +19,20 @@ READ_BUFFER_BYTES = 1 << 20
 class ParquetTable(Table):
     unit = "row"
 
-    def __init__(self, path: Path, wanted: Wanted, layout: Layout) -> None:
+    def __init__(self, path: Path, wanted: Wanted, layout: Layout, parts: Sequence[Path] = ()) -> None:
         self.path = path
+        self._edition = layout.edition
         self._arrow = optional_library("pyarrow", path)
         # A Parquet output takes its columns from here when the job ends, and the input may have changed by then.
         copy = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, copy.close)
         try:
-            with path.open("rb") as file:
-                shutil.copyfileobj(file, copy)
+            if parts:
+                join(path, parts, copy)
+            else:
+                with path.open("rb") as file:
+                    shutil.copyfileobj(file, copy)
+            copy.flush()
             parquet = optional_library("pyarrow.parquet", path)
             self._file = parquet.ParquetFile(copy, buffer_size=READ_BUFFER_BYTES, pre_buffer=False)
         except (self._arrow.ArrowException, OSError) as error:
@@ -50,14 +56,30 @@ class ParquetTable(Table):
     def _values(self, column: Any) -> list[Any]:
         arrow, kind = self._arrow, column.type
         try:
-            # Python's datetime has no nanoseconds, and older writers store text as bytes.
-            if arrow.types.is_timestamp(kind) and kind.unit == "ns":
-                column = column.cast(arrow.timestamp("us", kind.tz), safe=False)
-            elif arrow.types.is_binary(kind) or arrow.types.is_large_binary(kind):
+            # Older writers store text as bytes.
+            if kind in (arrow.binary(), arrow.large_binary()) or (self._edition > 1 and kind == arrow.binary_view()):
                 return [value and value.decode(errors="replace") for value in column.to_pylist()]
+            if (self._edition > 1 or arrow.types.is_timestamp(kind)) and (coarser := self._coarser(kind)) != kind:
+                column = column.cast(coarser, safe=False)
             return list(column.to_pylist())
         except (arrow.ArrowException, ValueError, OverflowError) as error:
             raise self._unreadable(error) from error
+
+    def _coarser(self, kind: Any) -> Any:
+        """With microseconds for nanoseconds, which Python's times and durations cannot hold."""
+        arrow, types = self._arrow, self._arrow.types
+        if "[ns" not in str(kind):
+            return kind
+        if types.is_timestamp(kind):
+            return arrow.timestamp("us", kind.tz)
+        if types.is_struct(kind):
+            return arrow.struct([field.with_type(self._coarser(field.type)) for field in kind])
+        if types.is_map(kind):
+            return arrow.map_(self._coarser(kind.key_type), self._coarser(kind.item_type))
+        if hasattr(kind, "value_type"):
+            inner = self._coarser(kind.value_type)
+            return inner if types.is_dictionary(kind) else arrow.large_list(inner)
+        return arrow.duration("us") if types.is_duration(kind) else arrow.time64("us")
 
     def _unreadable(self, error: Exception) -> InvalidRequest:
         return InvalidRequest(f"Could not read {self.path} as Parquet: {error}")

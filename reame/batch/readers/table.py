@@ -32,7 +32,7 @@ class Record(NamedTuple):
     line: int  # Where it starts.
     cells: list[str]
     text: str = ""  # As a CSV file has it. From any other format, a JSON object, which keeps the values' types.
-    error: str = ""  # Why its file could not be read. That fails this row alone.
+    error: str = ""  # Why its file or its cell could not be read. That fails this row alone.
 
     @property
     def filled(self) -> int:

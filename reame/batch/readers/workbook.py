@@ -7,10 +7,13 @@ from typing import Any
 
 from reame.batch.cells import cell_of, distinct_names, plain_name, to_json
 from reame.batch.readers.header import find_header, top_rows
+from reame.batch.readers.sheet_looks import Looks, looks_of
 from reame.batch.readers.table import Layout, Record, Table, Wanted, locate, missing, optional_library
 from reame.errors import InvalidRequest
 
 log = logging.getLogger(__name__)
+
+_UNCOMPUTED = "holds a formula that was never computed. Open the workbook in a spreadsheet, and save it."
 
 
 class WorkbookTable(Table):
@@ -28,17 +31,46 @@ class WorkbookTable(Table):
             others = ", ".join(map(repr, fitting[1:]))
             log.warning("%s: only the sheet %r is read, not %s. --sheet chooses another.", path, sheet, others)
         self._header_line = header.line
+        self._looks = _looks(path, sheet, sheets[sheet]) if layout.edition > 1 else Looks(sheets[sheet])
         self._rows = sheets[sheet][header.line :]
         # A table need not start in column A, and a title can reach past its end.
         self._used = [at for at, name in enumerate(header.cells) if name or any(row[at] != "" for row in self._rows)]
         self.columns = [header.cells[at] for at in self._used]
         self.places = locate(wanted, self.columns, self.where(header.line))
+        self._tops = {
+            (row, column): (top, column)
+            for (top, column), count in self._looks.merged
+            if top >= header.line
+            for row in range(top + 1, min(top + count, len(sheets[sheet])))
+        }
+        self._uncomputed = {
+            (row, column) for row, column in self._looks.uncomputed if row >= header.line and column in self._used
+        }
+        if self._uncomputed:
+            row, column = min(self._uncomputed)
+            log.warning("%s: the column %r %s", self.where(row + 1), header.cells[column], _UNCOMPUTED)
 
     def records(self) -> Iterator[Record]:
         keys = distinct_names(self.columns)
-        for line, row in enumerate(self._rows, self._header_line + 1):
-            values = [_as_shown(row[at]) for at in self._used]
-            yield Record(line, list(map(cell_of, values)), to_json(dict(zip(keys, values, strict=True))))
+        last = max([self._header_line + len(self._rows), *(row + 1 for row, _ in self._uncomputed)])
+        for row in range(self._header_line, last):
+            places = [self._tops.get((row, column), (row, column)) for column in self._used]
+            values = [None if place in self._uncomputed else _typed(self._looks.value(*place)) for place in places]
+            texts = (None if place in self._uncomputed else self._looks.texts.get(place) for place in places)
+            cells = [text or cell_of(value) for text, value in zip(texts, values, strict=True)]
+            blank = [name for name, at in self.places.items() if places[at] in self._uncomputed]
+            error = f"The column {blank[0]!r} {_UNCOMPUTED}" if blank else ""
+            yield Record(row + 1, cells, to_json(dict(zip(keys, values, strict=True))), error)
+
+
+def _looks(path: Path, sheet: str, rows: list[list[Any]]) -> Looks:
+    try:
+        return looks_of(path, sheet, rows)
+    except InvalidRequest:
+        raise
+    except Exception as error:  # The values were read, and an odd style must not cost them.
+        log.warning("%s: the cells' formats could not be read (%r), so their plain values are used", path, error)
+        return Looks(rows)
 
 
 def _read_sheets(path: Path, only: str | None) -> dict[str, list[list[Any]]]:
@@ -57,10 +89,10 @@ def _read_sheets(path: Path, only: str | None) -> dict[str, list[list[Any]]]:
 
 
 def _as_text(rows: list[list[Any]]) -> Iterator[Record]:
-    return (Record(line, [cell_of(_as_shown(value)) for value in row]) for line, row in enumerate(rows, 1))
+    return (Record(line, [cell_of(_typed(value)) for value in row]) for line, row in enumerate(rows, 1))
 
 
-def _as_shown(value: Any) -> Any:
+def _typed(value: Any) -> Any:
     """A workbook stores every number as a float, and shows a whole one without its `.0`."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1 << 53:
         return int(value)

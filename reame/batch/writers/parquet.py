@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -43,14 +43,19 @@ class ParquetWriter:
             whole, batches = schema, (self._batch(group, schema) for group in _groups(filter(None, lines())))
         with self._parquet.ParquetWriter(file, whole) as writer:
             for batch in batches:
-                writer.write_batch(batch)
+                writer.write(batch)
 
     def _beside(self, table: ParquetTable, lines: Iterator[str], schema: Any, whole: Any) -> Iterator[Any]:
         for batch in table.batches():
             group = list(islice(lines, len(batch)))
             if any(group):
-                own, added = batch.filter(list(map(bool, group))), self._batch(list(filter(None, group)), schema)
-                yield self._arrow.record_batch([*own.columns, *added.columns], schema=whole)
+                # In slices, since Arrow cannot filter a column of every type.
+                runs = [
+                    [at for at, _ in run] for kept, run in groupby(enumerate(group), lambda pair: bool(pair[1])) if kept
+                ]
+                own = self._arrow.Table.from_batches([batch.slice(run[0], len(run)) for run in runs])
+                added = self._batch(list(filter(None, group)), schema)
+                yield self._arrow.table([*own.columns, *added.columns], schema=whole)
 
     def _schema(self, lines: Iterator[str]) -> Any:
         kinds: dict[str, set[str]] = defaultdict(set)

@@ -25,7 +25,9 @@ def _engine() -> Any:
             "Global.text_score": 0.0,
             "Det.limit_type": "max",
             "Rec.rec_batch_num": 1,
-            "EngineConfig.onnxruntime.intra_op_num_threads": int(os.environ.get("OMP_NUM_THREADS") or host.thread_count()),
+            "EngineConfig.onnxruntime.intra_op_num_threads": int(
+                os.environ.get("OMP_NUM_THREADS") or host.thread_count()
+            ),
         }
     )
 

@@ -1,0 +1,31 @@
+"""Tell whether the double quotes in a file parted by tabs or bars are only text, as databases and scripts write it."""
+
+from collections.abc import Iterator
+
+from reame.batch.readers.table import Record
+from reame.errors import InvalidRequest
+
+# Cells seldom hold these, so many programs write them with no quoting at all.
+RARE_DELIMITERS = "\t|"
+
+
+def swallows_rows(record: Record, delimiter: str, width: int) -> bool:
+    """Whether a quoted cell runs over lines that would be whole rows by themselves."""
+    lines = [line for line in record.text.split("\n" if "\n" in record.text else "\r") if line.strip()]
+    whole = sum(line.count(delimiter) == width - 1 for line in lines)
+    return width > 1 and whole >= max(2, len(lines) / 2)
+
+
+def first_literal_quote(records: Iterator[Record], delimiter: str, width: int) -> int | None:
+    """The line from which quoting would merge rows or fail, unless a cell shows that the file is quoted."""
+    found, line = None, 1
+    try:
+        for record in records:
+            if swallows_rows(record, delimiter, width):
+                found = found or record.line
+            elif any("\n" in cell or delimiter in cell for cell in record.cells):
+                return None
+            line = record.line + max(1, record.text.count("\n"))
+    except InvalidRequest:
+        return found or line
+    return found
