@@ -41,6 +41,10 @@ def words(text: str) -> list[str]:
     return _WORD.findall(_searchable(text))
 
 
+def telling_words(text: str) -> list[str]:
+    return [word for word in dict.fromkeys(words(text)) if not _EMPTY_WORDS.fullmatch(word)]
+
+
 def add(db: sqlite3.Connection, passages: Iterable[tuple[int, str]]) -> None:
     db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", ((at, _searchable(text)) for at, text in passages))
 
@@ -53,7 +57,7 @@ def remove(db: sqlite3.Connection, passages: Iterable[tuple[int, str]]) -> None:
 
 def matches(db: sqlite3.Connection, query: str, limit: int) -> dict[int, float]:
     """The scores of the best passages that have a telling word of the query, by their ids, the best first."""
-    asked = [word for word in dict.fromkeys(words(query)) if not _EMPTY_WORDS.fullmatch(word)][:MAX_QUERY_WORDS]
+    asked = telling_words(query)[:MAX_QUERY_WORDS]
     if not asked:
         return {}
     statement = "SELECT rowid, -bm25(words) AS score FROM words WHERE words MATCH ? ORDER BY score DESC, rowid LIMIT ?"

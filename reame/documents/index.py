@@ -1,0 +1,218 @@
+"""Find passages in a folder of documents, with an index that follows the folder."""
+
+import logging
+import os
+import sqlite3
+import threading
+import time
+import unicodedata
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from reame.cache import indexes, keys
+from reame.cache.database import DamagedDatabase, Database
+from reame.cache.folder import CacheFolder
+from reame.documents import index_tables as tables
+from reame.documents import passages, word_search
+from reame.documents.folder import files_in
+from reame.documents.passages import Embed, Vectors
+from reame.documents.read import READERS_VERSION, read
+from reame.errors import Cancelled, InvalidRequest
+
+log = logging.getLogger(__name__)
+
+ALL_EMBEDDED = 300  # In a folder of up to so many passages, each is compared by its meaning.
+SHORTLIST = 16  # In a larger one, so many of the best by words, beyond those asked for.
+EMBEDDED_AT_ONCE = 64
+# Work is saved so often, which also keeps other processes' waits short.
+SAVE_SECONDS, SAVE_PASSAGES = 2, 2000
+PROGRESS_SECONDS = 10
+TRIES = 3
+VECTOR = np.dtype("<f4")
+
+T = TypeVar("T")
+
+
+class Found(NamedTuple):
+    path: str  # From the folder down.
+    page: int
+    text: str
+    cosine: float
+
+
+class Storage(NamedTuple):
+    cache: CacheFolder
+    scope: str
+    embedder: bytes  # Its identity.
+    on_growth: Callable[[], None] | None = None  # Has the blocks give up the room that the index takes.
+
+
+class _Stale(Exception):
+    """The index was cleared, or another process has changed it."""
+
+
+class _TooLarge(Exception):
+    """For the cache's budget."""
+
+
+class FolderIndex:
+    """Safe to use from several threads and processes. With no `storage`, or none that works, it lives in memory."""
+
+    def __init__(self, root: Path, embed: Embed, storage: Storage | None, encoding: str = "utf-8") -> None:
+        self.root = root.resolve()
+        self._unreadable: dict[bytes, tuple[str, str]] = {}  # Not stored, since installing a reader may mend them.
+        self._warnings: set[str] = set()
+        self.file_count = 0
+        self._embed, self._storage, self._encoding = embed, storage, encoding
+        self._lock = threading.Lock()
+        self._walked_at: float | None = None  # None while the index may lack some file.
+        self._memory: sqlite3.Connection | None = None
+        self._database: Database | None = None
+        if storage:
+            versions = tables.VERSION, READERS_VERSION, unicodedata.unidata_version, storage.embedder.hex()
+            path = indexes.path_of(storage.cache, keys.digest(*versions, storage.scope, str(self.root), encoding))
+            self._database = Database(storage.cache, path, tables.VERSION, tables.SCHEMA)
+            weakref.finalize(self, self._database.close)
+
+    def refresh(self, abandoned: Callable[[], bool] = bool) -> None:
+        """Catch up with the files that were added, changed or deleted."""
+        asked_at = time.monotonic()
+        with self._lock:
+            if self._walked_at and self._walked_at <= asked_at:  # Callers that waited together share one walk.
+                self._walked_at = None
+            self._when_whole(lambda: None, abandoned)
+
+    def find(self, query: str, count: int, abandoned: Callable[[], bool] = bool) -> list[Found]:
+        """The best first, as of the last `refresh`. A passage that several files have comes once."""
+        with self._lock:
+            return self._when_whole(lambda: self._find(query, count, abandoned), abandoned)
+
+    def _when_whole(self, work: Callable[[], T], abandoned: Callable[[], bool]) -> T:
+        """An index that is damaged or gone is made again, and one that the disk will not keep moves to memory."""
+
+        def attempt() -> T:
+            if not self._walked_at:
+                self._catch_up(abandoned)
+            return work()
+
+        if self._storage and self._database:
+            with self._storage.cache.tolerant(), suppress(_TooLarge):
+                for _ in range(TRIES):
+                    with suppress(_Stale, DamagedDatabase):
+                        return attempt()
+                    self._walked_at = None
+            self._database.close()
+            self._database = self._walked_at = None
+        return attempt()
+
+    @contextmanager
+    def _transaction(self, write: bool) -> Iterator[sqlite3.Connection]:
+        if not (self._storage and self._database):
+            if not self._memory:
+                self._memory = sqlite3.connect(":memory:", check_same_thread=False)
+                weakref.finalize(self, self._memory.close)
+                self._memory.executescript(tables.SCHEMA)
+            with self._memory:
+                yield self._memory
+            return
+        if write:
+            self._storage.cache.require_space()
+        with self._database.transaction(write) as db:
+            yield db
+        indexes.note_use(self._database.path)
+        if write:
+            if not indexes.make_room(self._storage.cache, self._database.path):
+                log.warning("the index of %s is too large to keep: raise cache.max_size_mb", self.root)
+                raise _TooLarge
+            if self._storage.on_growth:
+                self._storage.on_growth()
+
+    def _catch_up(self, abandoned: Callable[[], bool]) -> None:
+        started = told = saved = time.monotonic()
+        present = dict(self._walk())
+        self._unreadable = dict(self._unreadable.items() & present.items())
+        with self._transaction(write=False) as db:
+            known = tables.stamps(db)
+        due = [path for path in present if known.get(path) != present[path][1] and path not in self._unreadable]
+        files: list[tables.File] = []
+        waiting = 0
+        for number, path in enumerate(due, 1):
+            if abandoned():
+                raise Cancelled
+            if file := self._read(path, *present[path]):
+                files.append(file)
+                waiting += len(file.passages)
+            now = time.monotonic()
+            if files and (number == len(due) or waiting > SAVE_PASSAGES or now > saved + SAVE_SECONDS):
+                with self._transaction(write=True) as db:
+                    for file in files:
+                        tables.put(db, file)
+                files, waiting, saved = [], 0, time.monotonic()
+            if now > told + PROGRESS_SECONDS:
+                log.info("indexing %s: %d of %d files", self.root, number, len(due))
+                told = now
+        if gone := [path for path in known if path not in present or path in self._unreadable]:
+            with self._transaction(write=True) as db:
+                for path in gone:
+                    tables.remove(db, path)
+        self.file_count, self._walked_at = len(present) - len(self._unreadable), started
+
+    def _walk(self) -> Iterator[tuple[bytes, tuple[str, str]]]:
+        """Each file's path, with its name and stamp."""
+        cache = f"{self._storage.cache.root.resolve()}/" if self._storage else None
+        for name, path in files_in(self.root, unreadable=self._warn_of_folder):
+            if not (cache and str(path).startswith(cache)):
+                with suppress(OSError):  # It has just been deleted.
+                    status = path.stat()
+                    yield os.fsencode(path), (name, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+
+    def _warn_of_folder(self, error: InvalidRequest) -> None:
+        if str(error) not in self._warnings:
+            self._warnings.add(str(error))
+            log.warning("a folder is left out: %s", error)
+
+    def _read(self, path: bytes, name: str, stamp: str) -> tables.File | None:
+        try:
+            document = read(os.fsdecode(path), self._encoding, self._storage.cache if self._storage else None)
+        except InvalidRequest as error:
+            log.warning("%s is left out: %s", name, error)
+            self._unreadable[path] = name, stamp
+            return None
+        return tables.File(path, name, stamp, tables.paged_passages(document.pages))
+
+    def _find(self, query: str, count: int, abandoned: Callable[[], bool]) -> list[Found]:
+        with self._transaction(write=False) as db:
+            if self._database and tables.file_count(db) != self.file_count:
+                raise _Stale
+            scores = word_search.matches(db, query, count + SHORTLIST)
+            most = ALL_EMBEDDED if len(scores) >= count else passages.MAX_BY_MEANING
+            candidates = tables.candidates(db, scores, everything=tables.passage_count(db) <= most)
+        if not candidates:
+            return []
+        cosines = self._vectors(candidates, abandoned) @ passages.embed_any([query], self._embed)[0]
+        found: dict[str, Found] = {}
+        for place in passages.ranked([candidate.by_words for candidate in candidates], cosines):
+            best = candidates[place]
+            found.setdefault(best.text, Found(best.name, best.page, best.text, float(cosines[place])))
+        return list(found.values())[:count]
+
+    def _vectors(self, candidates: list[tables.Candidate], abandoned: Callable[[], bool]) -> Vectors:
+        """A passage is embedded when it is first a candidate."""
+        vectors = {candidate.id: candidate.vector for candidate in candidates}
+        missing = [candidate for candidate in candidates if not candidate.vector]
+        for start in range(0, len(missing), EMBEDDED_AT_ONCE):
+            if abandoned():
+                raise Cancelled
+            some = missing[start : start + EMBEDDED_AT_ONCE]
+            if len(missing) > EMBEDDED_AT_ONCE:
+                log.info("indexing %s: %d of %d passages", self.root, start, len(missing))
+            made = passages.embed_any([candidate.text for candidate in some], self._embed).astype(VECTOR)
+            vectors |= {candidate.id: vector.tobytes() for candidate, vector in zip(some, made, strict=True)}
+            with self._transaction(write=True) as db:
+                tables.keep_vectors(db, [(candidate, vectors[candidate.id]) for candidate in some])
+        return np.frombuffer(b"".join(vectors.values()), VECTOR).reshape(len(vectors), -1)
