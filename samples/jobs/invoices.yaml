@@ -1,0 +1,2 @@
+schema: ../invoice.schema.json
+examples: [../examples.csv]
