@@ -74,6 +74,8 @@ def running(config: Config, users: int = 4) -> Iterator[Runtime]:
         )
         wishes = config.model.context_length, config.memory.kv_cache_type, config.server.parallel
         sizes = sizing.choose(needs, memory, *wishes, users)
+        if warning := sizing.warning(sizes, needs, config.model.context_length):
+            log.warning(warning)
 
         def context(of: Model, slots: int) -> Context:
             made = Context(

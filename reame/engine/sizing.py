@@ -9,10 +9,11 @@ BYTES_PER_VALUE = {"f16": 2.0, "q8_0": 34 / 32, "q4_0": 18 / 32}
 OVERHEAD = 320 << 20
 # Beyond the usual length, the pool is kept to this size.
 COMFORTABLE_BYTES = 512 << 20
-USUAL_CELLS, MOST_CELLS, ENOUGH_CELLS, FEWEST_CELLS = 8192, 32768, 4096, 512
+USUAL_CELLS, MOST_CELLS, ENOUGH_CELLS, USEFUL_CELLS, FEWEST_CELLS = 8192, 32768, 4096, 2048, 512
 IDLE_SLOTS, FEWEST_SLOTS = 24, 4
 # Each token that a draft may take back costs a copy of every recurrent state, so it must leave enough slots.
 ROLLBACKS, SLOTS_BESIDE_ROLLBACK = (7, 3), 12
+FEWER_BITS = "With memory.kv_cache_type set to q8_0 a token takes half the memory, but some models then answer badly."
 
 
 class Sizes(NamedTuple):
@@ -35,10 +36,13 @@ class Appetite(NamedTuple):
 
 def choose(needs: Appetite, memory: int, cells: int | None, kv_type: str, parallel: int, users: int) -> Sizes:
     """`memory` was free before the model loaded. `users` is how many full contexts would be of use."""
+    # Never fewer bits unasked: in Qwen2.5 a few huge values of each key leave 8 bits no precision for the rest.
+    kv_type = "f16" if kv_type == "auto" else kv_type
+    bytes_per_cell = max(1.0, needs.values_per_token * BYTES_PER_VALUE[kv_type])
     # Every weight counts, idle experts too: one that the pool pushes out is read from disk again and again.
     spare = (memory - needs.weight_bytes - OVERHEAD) * 0.8
     # Weights that leave too little stay mapped and are paged, and give way to the smallest useful pool only.
-    least = ENOUGH_CELLS * needs.values_per_token * BYTES_PER_VALUE["q8_0"] + (FEWEST_SLOTS + 1) * needs.bytes_per_slot
+    least = USEFUL_CELLS * bytes_per_cell + (FEWEST_SLOTS + 1) * needs.bytes_per_slot
     spare = max(0, spare, min(least, (memory / 4 - OVERHEAD) * 0.8))
     slots, rollback = parallel + IDLE_SLOTS, 0
     if needs.bytes_per_slot:
@@ -49,18 +53,28 @@ def choose(needs: Appetite, memory: int, cells: int | None, kv_type: str, parall
         parallel = min(parallel, slots // 2)
         spare -= (slots + 1) * (1 + rollback) * needs.bytes_per_slot
 
-    def fitting(kind: str, memory: float = spare) -> int:
-        return int(memory / max(1.0, needs.values_per_token * BYTES_PER_VALUE[kind])) // 256 * 256
+    def fitting(memory: float) -> int:
+        return int(memory / bytes_per_cell) // 256 * 256
 
-    if kv_type == "auto":
-        kv_type = "f16" if fitting("f16") >= (cells or min(ENOUGH_CELLS, needs.trained_context)) else "q8_0"
     if cells is None:
-        wanted = min(max(USUAL_CELLS, fitting(kv_type, COMFORTABLE_BYTES)), MOST_CELLS, needs.trained_context * users)
-        cells = min(wanted, max(FEWEST_CELLS, fitting(kv_type)))
-    needed = int(cells * needs.values_per_token * BYTES_PER_VALUE[kv_type])
+        wanted = min(max(USUAL_CELLS, fitting(COMFORTABLE_BYTES)), MOST_CELLS, needs.trained_context * users)
+        cells = min(wanted, max(FEWEST_CELLS, fitting(spare)))
+    needed = int(cells * bytes_per_cell)
     if needed > memory:
         raise ReameError(
             f"A context of {cells} tokens needs {needed >> 20} MB as {kv_type}, and {memory >> 20} MB are free. "
-            "Lower model.context_length."
+            f"Lower model.context_length.{f' {FEWER_BITS}' * (kv_type == 'f16')}"
         )
     return Sizes(cells, kv_type, parallel, slots, rollback)
+
+
+def warning(sizes: Sizes, needs: Appetite, cells_asked: int | None) -> str | None:
+    """What the user should know of these sizes."""
+    if sizes.kv_type != "f16":
+        return (
+            f"memory.kv_cache_type is {sizes.kv_type}, which can ruin the answers of some models, such as Qwen2.5. "
+            "Try yours with `reame bench MODEL --check` and the same settings."
+        )
+    if cells_asked is None and sizes.cells < min(ENOUGH_CELLS, needs.trained_context):
+        return f"Memory is short, so the context holds only {sizes.cells} tokens. {FEWER_BITS}"
+    return None

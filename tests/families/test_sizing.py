@@ -50,7 +50,7 @@ def test_the_pool_and_the_states_leave_room_for_all_the_weights(needs, spare):
     pool = sizes.cells * needs.values_per_token * sizing.BYTES_PER_VALUE[sizes.kv_type]
     assert needs.weight_bytes + pool + (sizes.slots + 1) * needs.bytes_per_slot + sizing.OVERHEAD <= memory
     assert sizes.slots >= sizes.parallel + 2
-    assert sizes.cells >= 4096
+    assert sizes.cells >= (4096 if spare > 1 else 2048)
 
 
 def test_weights_that_do_not_fit_are_paged_and_leave_a_usable_pool():
