@@ -5,24 +5,29 @@ import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from reame.errors import ReameError
 from reame.ffi.split_files import part_names, stem
 
 FOLDER = "hf.co"
-# With no QUANT, the first of these that the repository has, or else its first file's.
+# With no QUANT: the first of these widths that the repository has, and within it the first of these forms.
+PREFERRED_BITS = ("4", "5", "6", "8", "16")
 PREFERRED = ("Q4_K_M", "Q4_K_S", "Q4_K", "Q4_K_XL", "Q4_0", "Q5_K_M", "Q5_K_S", "Q5_0", "Q6_K", "Q8_0", "F16", "BF16")
 DEFAULT_VERSION = 1
 
-_HOST = re.compile(r"(https?://)?(hf|huggingface)\.co/", re.IGNORECASE)
+_HOST = re.compile(r"(https?://)?(www\.)?(hf|huggingface)\.co/", re.IGNORECASE)
 _NAME = re.compile(
     r"(?P<repository>\w[\w.-]{0,95}/\w[\w.-]{0,95})"
-    r"(/|:(?P<tag>\w[^:]*)|/(blob|resolve)/main/(?P<file>[^?]+\.gguf)(\?download=true)?)?",
+    r"(:(?P<tag>\w[^:]*)|(/(blob|resolve|tree)/main(/(?P<path>[^?#]+?))?)?/?([?#].*)?)",
     re.ASCII,
 )
 _QUANTIZATION = re.compile(r"(?<![A-Z\d])(UD-)?([IT]?Q\d(_[A-Z\d]{1,3})*|B?FP?16|FP?32|[A-Z]{2}FP4(_MOE)?)(?![A-Z\d])")
 # GGUF files that come with a model, but are none: vision projectors, importance matrices and draft heads.
-_COMPANION = re.compile(r"mmproj|^imatrix|\.imatrix\.gguf$|^mtp-", re.IGNORECASE)
+_DRAFT_HEAD = "mtp|eagle3|dflash|dspark"
+_COMPANION = re.compile(rf"mmproj|^imatrix|\.imatrix\.gguf$|^({_DRAFT_HEAD})[-_.]", re.IGNORECASE)
+# Elsewhere in a path such a word marks a companion too, or a whole model that holds one or was made with one.
+_MAYBE_HEAD = re.compile(rf"(?<![a-z])({_DRAFT_HEAD}|draft)(?![a-z])", re.IGNORECASE)
 
 
 class HubName(NamedTuple):
@@ -41,7 +46,7 @@ def parse(text: str) -> HubName:
     name = _NAME.fullmatch(_HOST.sub("", text, count=1))
     if not name:
         raise ReameError(f"{text!r} is not of the form hf.co/ORG/REPO or hf.co/ORG/REPO:QUANT, and is no local file.")
-    tag = name["tag"] or name["file"] or ""
+    tag = name["tag"] or unquote(name["path"] or "")
     return HubName(name["repository"], "" if tag.lower() == "latest" else tag)
 
 
@@ -59,7 +64,7 @@ def choose(name: HubName, files: Iterable[str]) -> list[str]:
         raise ReameError(f"{name.repository} has no GGUF model. Look for a repository whose name ends in -GGUF.")
     matches = _matching(models, name.tag) if name.tag else _default(models)
     if not matches:
-        offered = ", ".join(sorted({quantization(model) or model for model in models}))
+        offered = ", ".join(sorted({quantization(model) or model for model in _likeliest(models)}))
         raise ReameError(f"{name.repository} has no {name.tag}. It has: {offered}.")
     if len(matches) > 1:
         example = name._replace(tag=matches[0])
@@ -74,18 +79,29 @@ def _models(files: Iterable[str]) -> list[str]:
     """The first part of each model. A name with a hidden or empty step could lead out of our folder."""
     safe = [file for file in files if all(step and step[0] != "." for step in file.split("/"))]
     gguf = [file for file in safe if file.lower().endswith(".gguf") and not _COMPANION.search(PurePosixPath(file).name)]
-    return sorted({part_names(file)[0] for file in gguf})
+    return sorted({part_names(file)[0] for file in gguf if quantization(file) or "imatrix" not in file.lower()})
+
+
+def _likeliest(models: list[str]) -> list[str]:
+    """Without the files that may be companions, unless there are no others."""
+    marked = [model for model in models if "imatrix" in model.lower()]
+    matrix = marked if len(marked) == 1 else []  # Several are the models that were quantised with one.
+    return [model for model in models if model not in matrix and not _MAYBE_HEAD.search(model)] or models
 
 
 def _matching(models: list[str], tag: str) -> list[str]:
     wanted = tag.upper()
-    first_part = part_names(tag)[0].upper()
+    first_part, likely = part_names(tag)[0].upper(), _likeliest(models)
     matches = (
         [model for model in models if model.upper() == first_part]
         or [model for model in models if PurePosixPath(model).name.upper() in (first_part, f"{wanted}.GGUF")]
-        or [model for model in models if quantization(model) == wanted]
-        or [model for model in models if quantization(model) == f"UD-{wanted}"]
+        or [model for model in likely if quantization(model) == wanted]
+        or [model for model in likely if quantization(model) == f"UD-{wanted}"]
+        or [model for model in likely if model.upper().startswith(f"{wanted}/")]
     )
+    # A file whose name only adds to another's is a special build of it, as in …-Q4_K_M-hip-optimized.gguf.
+    plain = tuple(f"{stem(model)}{mark}" for model in matches for mark in "-_.")
+    matches = [model for model in matches if not stem(model).startswith(plain)]
     # Some repositories hold one model twice, whole and in parts.
     whole = [model for model in matches if part_names(model) == [model]]
     stems = {stem(PurePosixPath(model).name) for model in matches}
@@ -93,8 +109,14 @@ def _matching(models: list[str], tag: str) -> list[str]:
 
 
 def _default(models: list[str]) -> list[str]:
-    tags = [*PREFERRED, quantization(models[0])]
-    return next(filter(None, (_matching(models, tag) for tag in tags)), models)
+    def place(value: str, order: tuple[str, ...]) -> int:
+        return order.index(value) if value in order else len(order)
+
+    def rank(tag: str) -> tuple[int, int, bool]:
+        bits = re.search(r"\d+", tag)
+        return place(bits[0] if bits else "", PREFERRED_BITS), place(tag.removeprefix("UD-"), PREFERRED), "UD-" in tag
+
+    return _matching(models, min(map(quantization, _likeliest(models)), key=rank))
 
 
 def folder(models_directory: Path, name: HubName) -> Path:

@@ -15,6 +15,7 @@ FILES = [
     *("model-Q2_K.gguf", "model-Q2_K_L.gguf", "model-Q4_K_M.gguf", "model-UD-Q4_K_M.gguf", "model-UD-Q4_K_XL.gguf"),
     *("model.q5_0.gguf", "model.q5_0-00001-of-00002.gguf", "model.q5_0-00002-of-00002.gguf", *SPLIT),
 ]
+LFM2 = [f"LFM2-1.2B-{ending}.gguf" for ending in ("F16", "Q4_K_M-hip-optimized", "Q4_K_M", "Q4_0", "Q8_0")]
 
 
 def content(name):
@@ -40,6 +41,11 @@ def fetched(hub):
         (f"HF.CO/{REPOSITORY}:q8_0", "q8_0"),
         (f"https://huggingface.co/{REPOSITORY}/", ""),
         (f"https://huggingface.co/{REPOSITORY}/resolve/main/a/b.gguf?download=true", "a/b.gguf"),
+        (f"https://huggingface.co/{REPOSITORY}/blob/main/a%20b.gguf", "a b.gguf"),
+        (f"https://huggingface.co/{REPOSITORY}/tree/main", ""),
+        (f"www.huggingface.co/{REPOSITORY}/tree/main/?not-for-all-audiences=true", ""),
+        (f"https://huggingface.co/{REPOSITORY}/tree/main/Q8_0/", "Q8_0"),
+        (f"https://huggingface.co/{REPOSITORY}#how-to-run", ""),
     ],
 )
 def test_the_ways_to_write_a_name(text, tag):
@@ -69,10 +75,36 @@ def test_a_malformed_name_is_refused(home, rest):
         (["Q4_0/model.gguf", "Q8_0/model.gguf"], "q8_0", ["Q8_0/model.gguf"]),
         (["a-bf16-q4_0.gguf", "a-bf16.gguf"], "bf16", ["a-bf16.gguf"]),
         (["model.gguf", "mmproj.gguf"], "", ["model.gguf"]),
+        (["old/a-Q4_0.gguf", "a-Q4_0.gguf"], "old", ["old/a-Q4_0.gguf"]),
+        (
+            ["Phi-3-mini-4k-instruct-fp16.gguf", "Phi-3-mini-4k-instruct-q4.gguf"],
+            "",
+            ["Phi-3-mini-4k-instruct-q4.gguf"],
+        ),
+        (["a-BF16.gguf", "a-IQ4_XS.gguf", "a-Q8_0.gguf"], "", ["a-IQ4_XS.gguf"]),
+        (LFM2, "", ["LFM2-1.2B-Q4_K_M.gguf"]),
+        (LFM2, "q4_k_m", ["LFM2-1.2B-Q4_K_M.gguf"]),
+        (LFM2, LFM2[1], [LFM2[1]]),
+        (["a-MTP-Q4_K_M.gguf", "a-MTP-Q8_0.gguf"], "", ["a-MTP-Q4_K_M.gguf"]),
+        (["a-F16.gguf", "a-Q4_K_M-imatrix.gguf", "a-Q6_K-imatrix.gguf"], "", ["a-Q4_K_M-imatrix.gguf"]),
     ],
 )
 def test_which_file_a_tag_means(files, tag, parts):
     assert choose(HubName(REPOSITORY, tag), files) == parts
+
+
+@pytest.mark.parametrize(
+    "companion",
+    [
+        *(f"{kind}-a-Q4_K_M.gguf" for kind in ("eagle3", "dflash", "dspark", "mtp", "mmproj", "imatrix")),
+        *("a-DFlash-Q4_K_M.gguf", "MTP/a-Q4_K_M.gguf", "a-draft-Q8_0.gguf", "a-imatrix-Q4_K_M.gguf", "a_imatrix.gguf"),
+    ],
+)
+@pytest.mark.parametrize("model", ["z-Q8_0.gguf", "z.gguf"])
+def test_what_lies_beside_a_model_is_never_taken_for_it(model, companion):
+    assert choose(HubName(REPOSITORY, ""), [model, companion]) == [model]
+    with pytest.raises(ReameError, match="has no Q4_K_M"):
+        choose(HubName(REPOSITORY, "Q4_K_M"), [model, companion])
 
 
 @pytest.mark.parametrize(
