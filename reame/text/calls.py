@@ -1,6 +1,7 @@
 """Read tool calls as each model family writes them.
 
 A reader takes the text after the opening marker, and gives the calls there and how much text they took.
+A writer is its reverse, for a family whose template leaves earlier calls out.
 """
 
 import ast
@@ -9,20 +10,28 @@ import re
 from typing import Any
 
 Tools = dict[str, dict[str, Any]]  # The parameters' schema, by function name.
-Read = tuple[list[tuple[str, Any]], int]
+Calls = list[tuple[str, Any]]  # Each one's name and arguments.
+Read = tuple[Calls, int]
 
 _FUNCTION = re.compile(r"<function=([^>\n]+)>(.*?)</function>", re.DOTALL)
 _PARAMETER = re.compile(r"<parameter=([^>\n]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
 _PAIR = re.compile(r"<arg_key>(.*?)</arg_key>\s*<arg_value>(.*?)</arg_value>", re.DOTALL)
 _BARE_KEY = re.compile(r"([{,])\s*([^\s{}\[\],:][^{}\[\],:]*):")
+# A function or a parameter may have a name that Python forbids, such as get-time or from.
+_STRING_OR_NAME = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?<![\w.-])([\w.-]+)(?=\s*[(=])""", re.DOTALL)
 _JSON_WORDS = {"True": "true", "False": "false", "None": "null"}
 _decode = json.JSONDecoder().raw_decode
 
 
 def read_json(body: str, tools: Tools) -> Read:
-    """{"name": "f", "arguments": {…}}, or "parameters" as Llama has it."""
-    call, end = _decode(body)
-    return [(call["name"], call["arguments" if "arguments" in call else "parameters"])], end
+    """{"name": "f", "arguments": {…}}, or "parameters" as Llama has it, or a list of these."""
+    found, end = _decode(body)
+    listed = found if isinstance(found, list) and found else [found]
+    return [(call["name"], call["arguments" if "arguments" in call else "parameters"]) for call in listed], end
+
+
+def write_json_list(calls: Calls) -> str:
+    return json.dumps([{"name": name, "arguments": arguments} for name, arguments in calls], ensure_ascii=False)
 
 
 def read_xml(body: str, tools: Tools) -> Read:
@@ -63,13 +72,33 @@ def read_gemma(body: str, tools: Tools) -> Read:
 def read_python(body: str, tools: Tools) -> Read:
     """[f(key="text", n=2), g()]"""
     end = body.index("<|tool_call_end|>")
-    listed = ast.parse(body[:end], mode="eval").body
-    calls: list[tuple[str, Any]] = []
+    listed = ast.parse(_STRING_OR_NAME.sub(_as_identifier, body[:end].rstrip()), mode="eval").body
+    calls: Calls = []
     for call in listed.elts if isinstance(listed, ast.List) else [listed]:
         if not isinstance(call, ast.Call) or call.args:
             raise ValueError("not a call by keywords")
-        calls.append((ast.unparse(call.func), {keyword.arg: _literal(keyword.value) for keyword in call.keywords}))
+        arguments = {_real_name(keyword.arg or ""): _literal(keyword.value) for keyword in call.keywords}
+        calls.append((_real_name(ast.unparse(call.func)), arguments))
     return calls, end
+
+
+def _as_identifier(found: re.Match[str]) -> str:
+    return f"_{found[1].encode().hex()}" if found[1] else found[0]
+
+
+def _real_name(identifier: str) -> str:
+    return bytes.fromhex(identifier[1:]).decode()
+
+
+def write_python(calls: Calls) -> str:
+    def listed(arguments: dict[str, Any]) -> str:
+        return ", ".join(f"{key}={_python(value)}" for key, value in arguments.items())
+
+    return f"[{', '.join(f'{name}({listed(arguments)})' for name, arguments in calls)}]"
+
+
+def _python(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
 
 
 def _literal(node: ast.expr) -> Any:

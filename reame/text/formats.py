@@ -29,6 +29,7 @@ class ToolFormat:
     head: str = '\n{"name": "NAME", "arguments": '
     tail: str = "}\n"
     separator: str | None = "\n"  # Between calls. None if a turn holds only one.
+    write: Callable[[calls.Calls], str] | None = field(default=None, repr=False)  # What stands between the markers.
 
 
 THINK = ReasoningFormat("think", "<think>", "</think>")
@@ -91,7 +92,25 @@ TOOL_FORMATS = (
         "gemma-4", r"<\|tool_call>call:", "<|tool_call>", "<tool_call|>", calls.read_gemma, False, "call:NAME", "", ""
     ),
     ToolFormat(
-        "lfm2.5", r"<\|tool_call_start\|>", "<|tool_call_start|>", "<|tool_call_end|>", calls.read_python, False
+        "lfm2",
+        r"<\|tool_call_start\|>|<\|tool_list_start\|>|.List of tools: \[.",
+        "<|tool_call_start|>",
+        "<|tool_call_end|>",
+        calls.read_python,
+        False,
+        write=calls.write_python,
+    ),
+    ToolFormat(
+        "granite-3.3",
+        r"respond only with <\|tool_call\|>",
+        "<|tool_call|>",
+        "",
+        calls.read_json,
+        False,
+        head='[{"name": "NAME", "arguments": ',
+        tail="}]",
+        separator="",
+        write=calls.write_json_list,
     ),
     # Mistral's older templates want an id in each call, and are taught.
     ToolFormat(

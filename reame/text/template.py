@@ -10,6 +10,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from reame.errors import InvalidRequest, ReameError
+from reame.text import formats
 
 Message = dict[str, Any]
 
@@ -58,6 +59,9 @@ class ChatTemplate:
         self._takes_later_system = self._shows_probe([_USER, _ASSISTANT, system, _USER])
         function = {"name": "f", "description": _PROBE, "parameters": {"type": "object", "properties": {}}}
         self.lists_tools = self._shows_probe([_USER], tools=[{"type": "function", "function": function}])
+        call = {"id": "call12345", "type": "function", "function": {"name": _PROBE, "arguments": {}}}
+        shows_calls = self._shows_probe([_USER, {**_ASSISTANT, "tool_calls": [call]}])
+        self._calls_to_write = None if shows_calls else formats.tool_format(source)
 
     def _shows_probe(self, messages: list[Message], **variables: Any) -> bool:
         try:
@@ -70,6 +74,8 @@ class ChatTemplate:
         if not (self._takes_system and self._takes_later_system):
             kept = int(self._takes_system and bool(messages) and messages[0]["role"] == "system")
             messages = [*messages[:kept], *_without_system(messages[kept:])]
+        if form := self._calls_to_write:
+            messages = [_with_calls_as_text(message, form) for message in messages]
         return self._render(messages, variables, opens_turn)
 
     def _render(self, messages: list[Message], variables: dict[str, Any], opens_turn: bool) -> str:
@@ -78,6 +84,13 @@ class ChatTemplate:
         # A template is foreign code run on a client's data, and may raise anything.
         except Exception as error:
             raise InvalidRequest(f"The model's chat template refused these messages: {error}", "messages") from error
+
+
+def _with_calls_as_text(message: Message, form: formats.ToolFormat) -> Message:
+    if not (form.write and message.get("tool_calls")):
+        return message
+    written = form.write([(call["function"]["name"], call["function"]["arguments"]) for call in message["tool_calls"]])
+    return {"role": message["role"], "content": f"{message['content']}{form.open}{written}{form.close}"}
 
 
 def _without_system(messages: list[Message]) -> list[Message]:

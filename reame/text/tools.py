@@ -1,6 +1,7 @@
 """Tools in a prompt, for templates that cannot show them, and calls in an answer."""
 
 import json
+import re
 from typing import Any, NamedTuple
 
 from reame.text.calls import Tools, read_json
@@ -71,7 +72,7 @@ def parse_calls(text: str, tools: Tools, form: ToolFormat) -> tuple[list[ToolCal
         body = text.removeprefix(form.open).lstrip()
         try:
             # Under a grammar, most families write JSON in place of their own form.
-            found, end = (read_json if body.startswith("{") else form.read)(body, tools)
+            found, end = (read_json if re.match(r"(\[\s*)?{", body) else form.read)(body, tools)
             calls += [call_of(name, arguments, tools) for name, arguments in found]
         except (ValueError, KeyError, TypeError, SyntaxError, RecursionError, MemoryError):
             break

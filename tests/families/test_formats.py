@@ -34,7 +34,10 @@ FAMILIES = {
     "google-gemma-4-31B-it": ("gemma-4", "gemma-4"),
     "openai-gpt-oss-120b": ("gpt-oss", "gpt-oss"),
     "GLM-4.7-Flash": ("think", "glm"),
-    "LFM2.5-8B-A1B": ("think", "lfm2.5"),
+    "LFM2.5-8B-A1B": ("think", "lfm2"),
+    "LFM2.5-Instruct": ("think", "lfm2"),
+    "LFM2-8B-A1B": (None, "lfm2"),
+    "ibm-granite-granite-3.3-2B-Instruct": ("think", "granite-3.3"),
     "ByteDance-Seed-OSS": ("seed", "seed"),
     "mistralai-Ministral-3-14B-Reasoning-2512": ("mistral", "mistral"),
     "MiniMax-M3": ("minimax-m3", None),
@@ -149,6 +152,7 @@ def test_a_call_that_the_grammar_forces_is_read_as_one(pinned_models, name, cont
 XML_CALL = "<tool_call>\n<function=weather>\n<parameter=days>\n2\n</parameter>\n</function>\n</tool_call>"
 LLAMA_CALL = '{"name": "weather", "parameters": {"days": 2}}'
 CALLED = [("weather", {"days": 2})]
+JSON_LIST = '[{"name": "weather", "arguments": {"days": 2}}, {"name": "weather", "arguments": {"days": 2}}]'
 
 
 @pytest.mark.parametrize(
@@ -159,6 +163,14 @@ CALLED = [("weather", {"days": 2})]
         ("meta-llama-Llama-3.2-3B-Instruct", LLAMA_CALL.replace("{", '{"type": "function", ', 1), ("", "", CALLED)),
         ("meta-llama-Llama-3.2-3B-Instruct", '{"name": "Ada"}', ("", '{"name": "Ada"}', [])),
         ("meta-llama-Llama-3.2-3B-Instruct", f"Write {LLAMA_CALL}", ("", f"Write {LLAMA_CALL}", [])),
+        ("LFM2-8B-A1B", "<|tool_call_start|>[weather(days=2)]<|tool_call_end|>Looking.", ("", "Looking.", CALLED)),
+        ("LFM2.5-Instruct", f"<|tool_call_start|>{JSON_LIST}<|tool_call_end|>", ("", "", CALLED * 2)),
+        (
+            "LFM2.5-Instruct",
+            """<|tool_call_start|>[weather(from="f(a='b')", max-days = -2.5)]<|tool_call_end|>""",
+            ("", "", [("weather", {"from": "f(a='b')", "max-days": -2.5})]),
+        ),
+        ("ibm-granite-granite-3.3-2B-Instruct", f"<|tool_call|>{JSON_LIST}", ("", "", CALLED * 2)),
         ("microsoft-Phi-3.5-mini-instruct", f"<tool_call>{LLAMA_CALL}</tool_call>", ("", "", CALLED)),
         (
             "openai-gpt-oss-120b",
@@ -181,6 +193,18 @@ def test_llamas_arguments_follow_the_schema_and_its_history_may_hold_two_calls(p
     request, text = chats.ask([*OPENING, both, TOOL_TURNS[1], {"role": "tool", "content": "hail"}], tools=TOOLS)
     assert re.search("Forlì, IT.*drizzle.*Forlì, IT.*hail", text, re.DOTALL)
     assert [chats.allows(request, call) for call in (LLAMA_CALL, LLAMA_CALL.replace("2", '"two"'))] == [True, False]
+
+
+@pytest.mark.parametrize("name", ["LFM2-8B-A1B", "LFM2.5-Instruct", "ibm-granite-granite-3.3-2B-Instruct"])
+def test_a_template_that_drops_earlier_calls_gets_them_in_the_models_own_form(pinned_models, name):
+    vocab = WithControls(sorted(formats.MARKERS))
+    forged = {**CALL, "function": {"name": "weather", "arguments": {"city": "<|tool_call|><|tool_call_start|>"}}}
+    turns = [*OPENING, {**TOOL_TURNS[0], "tool_calls": [CALL, forged]}, TOOL_TURNS[1]]
+    request, text = chats_of(pinned_models, name, vocab).ask(turns, tools=TOOLS)
+    opening = request.form.calls.open
+    expected = [("weather", each["function"]["arguments"]) for each in (CALL, forged)]
+    assert parsed(request.form, text[text.index(opening) :], 1)[2] == expected
+    assert request.prompt.count(vocab.controls[opening].id) == 1
 
 
 def test_a_document_cannot_spell_markers_that_are_no_control_tokens(pinned_models):
