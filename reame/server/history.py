@@ -13,8 +13,9 @@ FAILING_STREAK = 3
 class Results:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
-        self.streak = 0  # How many of the latest requests did not succeed.
-        self.latest_status = 0
+        self.streak = 0  # How many requests the server has failed since it last answered one.
+        self.latest_status = 0  # Of those.
+        self.full = False  # It has turned a request away, and answered none since.
         self._lock = threading.Lock()
 
     def add(self, status: int) -> None:
@@ -22,8 +23,12 @@ class Results:
         result = {429: "overloaded", 499: "cancelled"}.get(status, by_class)
         with self._lock:
             self.counts[result] += 1
-            if result != "cancelled":
-                self.streak, self.latest_status = 0 if result == "answered" else self.streak + 1, status
+            if result == "answered":
+                self.streak, self.full = 0, False
+            elif result == "failed":
+                self.streak, self.latest_status = self.streak + 1, status
+            elif result == "overloaded":
+                self.full = True
 
     @property
     def failing(self) -> bool:

@@ -13,7 +13,7 @@ from reame.server.gate import Gate
 from reame.server.history import Results, Timeline
 
 BUCKETS = (0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600)
-TIMED_ROUTES = ("/v1/classify", "/v1/embeddings")  # Beside those that generate text.
+ALWAYS_LISTED = ("model", "classifier")  # Among those who answer rows.
 
 
 class Metrics:
@@ -28,7 +28,10 @@ class Metrics:
             "reame_first_token_seconds", "Time to the first token.", buckets=BUCKETS, registry=registry
         )
         self._total = Histogram(
-            "reame_request_seconds", "Time to the whole answer.", buckets=BUCKETS, registry=registry
+            "reame_request_seconds",
+            "Time to the whole answer, of every POST that got one.",
+            buckets=BUCKETS,
+            registry=registry,
         )
         registry.register(self)
 
@@ -36,18 +39,24 @@ class Metrics:
         self._requests.labels(route, status).inc()
         if outcomes:
             self._first.observe(min(outcome.first_token_seconds for outcome in outcomes))
-            self._total.observe(seconds)
         # Requests for work are POSTs. A browser's or a monitor's GETs would drown them.
         if method == "POST":
             self.results.add(status)
-            if status == 200 and (outcomes or route in TIMED_ROUTES):
+            if status < 400:
+                self._total.observe(seconds)
                 self.timeline.add(seconds)
 
     def render(self) -> bytes:
         return generate_latest(self._registry)
 
     def rows_answered(self) -> dict[str, int]:
-        return {who: self._service.rows_answered[who] for who in ("model", "classifier")}
+        return dict.fromkeys(ALWAYS_LISTED, 0) | dict(self._service.rows_answered)
+
+    def requests_inside(self) -> tuple[int, int]:
+        """Running and waiting. A request counts once, whatever its rows, and even if it never reaches the model."""
+        inside = self._gate.inside
+        waiting = min(inside, self._service.engine.snapshot().waiting_requests)
+        return inside - waiting, waiting
 
     def collect(self) -> Iterator[Metric]:
         runtime, engine = self._service.runtime, self._service.engine
@@ -68,6 +77,7 @@ class Metrics:
                 stores.worker.queued_bytes if stores.worker else 0,
             ),
             ("sessions", "Sessions in memory.", len(self._service.session_service)),
+            ("stored_responses", "Stored responses in memory.", len(self._service.session_service.responses)),
         ):
             yield GaugeMetricFamily(f"reame_{name}", meaning, value)
         for name, meaning, total in (
@@ -83,7 +93,7 @@ class Metrics:
             yield CounterMetricFamily(f"reame_{name}", meaning, total)
         if stores.remote:
             yield from fleet_metrics.collect(stores.remote)
-        yield _labelled("reame_rows_answered", "Rows of label jobs.", self.rows_answered(), "answered_by")
+        yield _labelled("reame_rows_answered", "Rows of jobs.", self.rows_answered(), "answered_by")
         reused = {"memory": stats.tokens_from_memory, "disk": stats.tokens_from_disk}
         yield _labelled("reame_prompt_tokens_reused", "Prompt tokens that were not computed again.", reused)
         yield _labelled("reame_draft_tokens_accepted", "Proposed tokens that were right.", stats.drafts_accepted)

@@ -5,13 +5,13 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import threading
 from contextlib import closing
 from types import SimpleNamespace
 
 import falcon.testing
 import pytest
+from selenium import webdriver
 
 from reame.errors import BackendError
 from reame.server.app import create_app
@@ -28,18 +28,26 @@ QUIET_BROWSER = (
 )
 
 
+@pytest.fixture(scope="module")
+def browser():
+    chromium, driver = shutil.which("chromium") or shutil.which("chromium-browser"), shutil.which("chromedriver")
+    if not (chromium and driver):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium or chromedriver is not on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    for flag in [*QUIET_BROWSER, *(["--no-sandbox"] if os.geteuid() == 0 else [])]:
+        options.add_argument(flag)
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
+        yield browser
+
+
 @pytest.fixture
-def browse(tmp_path):
+def browse(browser):
     """Gives the page's DOM and the browser's log."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
 
     def browse(url):
-        flags = [*QUIET_BROWSER, *as_root, f"--user-data-dir={tmp_path}", "--enable-logging=stderr", "--dump-dom"]
-        done = subprocess.run([chromium, *flags, url], capture_output=True, text=True, timeout=120, check=True)
-        return done.stdout, done.stderr
+        browser.get(url)
+        return browser.page_source, str(browser.get_log("browser"))
 
     return browse
 
@@ -96,12 +104,13 @@ def test_a_new_server_s_page_asks_for_the_key_and_needs_nothing_from_outside(sit
     assert (refusal.status, refusal.headers["WWW-Authenticate"]) == (401, 'Basic realm="Reame"')
     assert "No request has been answered yet" in page.text
     assert page.headers["Content-Security-Policy"].startswith("default-src 'none'")
-    assert not re.search(r"""<script|url\(|@import|(src|href)=(?!"data:)""", page.text)
+    assert not re.search(r"""url\(|@import|(src|href)=(?!"data:)""", page.text)
 
 
 def test_a_cancelled_key_prompt_says_to_give_the_key_as_the_password(site):
     refusal = site[0].get("/")
-    assert refusal.headers["Content-Type"].startswith("text/plain")
+    assert refusal.headers["Content-Type"].startswith("text/html")
+    assert "width=device-width" in refusal.text
     assert "give the key as the password" in refusal.text
 
 
@@ -160,3 +169,46 @@ def test_on_a_narrow_screen_nothing_overflows_and_no_text_is_tiny(site, browse, 
     width, font, gap, scaled_labels = map(float, re.search("<title>([\\d.,]+)</title>", dom)[1].split(","))
     assert (width, scaled_labels) == (320, 0)
     assert font >= 14 and gap >= 8
+
+
+def test_a_client_s_own_mistakes_are_no_failure(site):
+    client = site[0]
+    for _ in range(4):
+        assert client.request("POST", CHAT, {}, BEARER).status == 400
+        assert client.post(CHAT).status == 401
+    assert [shown(client, name) for name in ("state", "refused")] == ["Ready.", "8"]
+
+
+def test_it_and_the_metrics_count_and_time_every_kind_of_request(site):
+    client = site[0]
+    for path, body in (
+        (CHAT, chat_body()),
+        ("/v1/classify", {"input": ["one", "two"], "labels": ["one", "two"]}),
+        ("/tokenize", {"prompt": "one"}),
+    ):
+        assert client.request("POST", path, body, BEARER).status == 200
+    assert "reame_request_seconds_count 3.0" in client.get("/metrics", **BEARER).text
+    assert (shown(client, "answered"), "Requests 1 to 3<" in client.get("/", **BEARER).text) == ("3", True)
+
+
+def test_a_list_of_rows_is_one_request(site):
+    client, _, backend = site
+    began, go_on = threading.Event(), threading.Event()
+    backend.before_run = lambda batch: began.set() or go_on.wait(120)
+    body = {"input": [f"text {number}" for number in range(20)], "labels": ["one", "two"]}
+    with closing(client.send("POST", "/v1/classify", body, BEARER)):
+        try:
+            assert began.wait(60)
+            assert sum(int(shown(client, name)) for name in ("running", "queued")) == 1
+        finally:
+            go_on.set()
+
+
+def test_the_figures_are_renewed_and_the_selection_stays(site, browser):
+    client = site[0]
+    browser.get(client.url.replace("//", f"//anyone:{KEY}@"))
+    browser.find_element("id", "example").click()
+    client.request("POST", CHAT, chat_body(), BEARER)
+    browser.execute_async_script("renew().then(arguments[0])")
+    assert browser.find_element("id", "answered").text == "1"
+    assert browser.execute_script("return String(getSelection())").startswith("curl ")
