@@ -13,17 +13,26 @@ from reame.service.events import Caller, Json
 from reame.service.service import Service
 
 MAX_INPUTS = 2048  # OpenAI's limit too. It bounds the reply's size.
+OPENAI_MODELS = "text-embedding-"
 
 
 class Body(Struct):
     input: str | list[str | int | list[int]]
     encoding_format: Literal["float", "base64"] = "float"
     dimensions: int | None = None
+    model: Any = ""
 
 
 def create(service: Service, fields: Any, caller: Caller) -> Json:
     body, embedder = bodies.parse(fields, Body), service.embedder
     inputs = _inputs(body)
+    if str(body.model).startswith(OPENAI_MODELS) and not all(isinstance(given, str) for given in inputs):
+        raise InvalidRequest(
+            f"These token ids are from OpenAI's tokenizer, and mean other words to {embedder.name}. Send the texts "
+            "themselves. In LangChain, give OpenAIEmbeddings check_embedding_ctx_length=False.",
+            "input",
+            "foreign_token_ids",
+        )
     if body.dimensions is not None and body.dimensions != embedder.dimensions:
         message = f"{embedder.name} gives vectors of {embedder.dimensions} dimensions, not {body.dimensions}."
         raise InvalidRequest(message, "dimensions")

@@ -162,3 +162,44 @@ def test_mangled_requests_never_give_a_5xx(start, path):
         assert reply.status < 500, (body, reply.text)
         statuses.add(reply.status)
     assert {200, 400} <= statuses
+
+
+RULES = "You sort letters for a parcel depot. " * 8
+
+
+def text_blocks(*texts):
+    return [{"type": "text", "text": text} for text in texts]
+
+
+@pytest.mark.parametrize(
+    "fields_with",
+    [
+        lambda header: {"system": text_blocks(header, RULES)},
+        lambda header: {"system": text_blocks(header + RULES)},
+        lambda header: {"system": f"{header}\n\n{RULES}"},
+        lambda header: {"system": header, "messages": [{"role": "system", "content": RULES}, *HI]},
+    ],
+)
+def test_a_billing_header_is_dropped_and_the_rest_is_cached(start, fields_with):
+    prompts, mind = recording("ok")
+    client = start(mind)
+    for stamp in ("1a2b3", "9f8e7"):
+        header = f"x-anthropic-billing-header: cc_version=2.1.0.{stamp}; cc_entrypoint=cli; cch={stamp};"
+        usage = ask(client, **fields_with(header))["usage"]
+    assert turns(prompts[-1]) == [("system", RULES), ("user", "hi")]
+    assert usage["cache_read_input_tokens"] > len(RULES)
+    quoted = ask(client, [{"role": "user", "content": header}])
+    assert quoted["content"] and header in prompts[-1]
+
+
+@pytest.mark.parametrize("extra", [{}, {"tools": TOOLS, "tool_choice": {"type": "any"}}, {"best_of": 3}])
+def test_no_tokens_at_all_warms_the_cache(start, extra):
+    client = start(replying("ok"))
+    warmed = ask(client, system=RULES, max_tokens=0, **extra)
+    assert (warmed["content"], warmed["stop_reason"], warmed["usage"]["output_tokens"]) == ([], "max_tokens", 0)
+    later = ask(client, [{"role": "user", "content": "another"}], system=RULES, max_tokens=1, **extra)
+    assert later["usage"]["cache_read_input_tokens"] > len(RULES)
+    kinds = [event["type"] for event in ask(client, max_tokens=0, stream=True, **extra)]
+    assert kinds == ["message_start", "message_delta", "message_stop"]
+    refused = client.post(PATH, messages=HI, max_tokens=0, labels=["a", "b"])
+    assert (refused.status, "does not go with `labels`" in refused.text) == (400, True)

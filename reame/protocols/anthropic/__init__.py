@@ -16,7 +16,7 @@ __all__ = ["chat_of", "count_tokens", "create", "describe_error"]
 def create(service: Service, fields: Any, caller: Caller) -> Envelope:
     with translation.renaming(CHAT_NAMES):
         chat = chat_of(fields)
-        return MessageEnvelope(service.runtime.name, service.chat(chat, caller), chat.stream)
+        return MessageEnvelope(service.runtime.name, service.chat(chat, caller), chat)
 
 
 def count_tokens(service: Service, fields: Any, caller: Caller) -> Json:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from reame.protocols import failures
 from reame.protocols.wire import Envelope, frame, new_id
+from reame.service import bodies
 from reame.service.events import Json, Reasoning, Text, ToolCall, Usage, WholeChoice
 from reame.service.reply import Reply
 
@@ -27,8 +28,9 @@ def describe_error(error: Exception) -> tuple[int, Json]:
 
 
 class MessageEnvelope(Envelope):
-    def __init__(self, model: str, reply: Reply, streaming: bool) -> None:
-        super().__init__(reply, streaming)
+    def __init__(self, model: str, reply: Reply, chat: bodies.Chat) -> None:
+        super().__init__(reply, chat.stream)
+        self._only_warms = chat.max_tokens == 0
         self._head = {"id": new_id("msg_"), "type": "message", "role": "assistant", "model": model}
         self._index = -1
         self._open = ""  # The type of the block that is being streamed.
@@ -36,7 +38,7 @@ class MessageEnvelope(Envelope):
     def whole(self) -> Json:
         [choice], usage, extras = self.reply.result()
         blocks = [_block("thinking", choice.reasoning)] if choice.reasoning else []
-        blocks += [_block("text", choice.text)] if choice.text or not choice.calls else []
+        blocks += [_block("text", choice.text)] if choice.text or self._is_blank(choice) else []
         blocks += [_tool_use(call, json.loads(call.arguments)) for call in choice.calls]
         return {**self._head, "content": blocks, **_ending(choice), "usage": _usage(usage), "reame": extras}
 
@@ -56,9 +58,9 @@ class MessageEnvelope(Envelope):
                 yield from self._start(_tool_use(event, {}))
                 yield self._delta({"type": "input_json_delta", "partial_json": event.arguments})
         [choice] = self.reply.choices
-        if not (choice.text or choice.calls):
+        if self._is_blank(choice):
             yield from self._start(_block("text", ""))
-        yield _frame("content_block_stop", index=self._index)
+        yield from self._stop()
         yield _frame("message_delta", delta=_ending(choice), usage=_usage(self.reply.usage), reame=self.reply.extras)
         yield _frame("message_stop")
 
@@ -66,9 +68,16 @@ class MessageEnvelope(Envelope):
         status, body = describe_error(error)
         return status, frame(body, "error")
 
-    def _start(self, block: Json) -> Iterator[bytes]:
+    def _is_blank(self, choice: WholeChoice) -> bool:
+        """An answer with nothing in it still gets a text block, since clients read the first one."""
+        return not (choice.text or choice.calls or self._only_warms)
+
+    def _stop(self) -> Iterator[bytes]:
         if self._open:
             yield _frame("content_block_stop", index=self._index)
+
+    def _start(self, block: Json) -> Iterator[bytes]:
+        yield from self._stop()
         self._index, self._open = self._index + 1, block["type"]
         yield _frame("content_block_start", index=self._index, content_block=block)
 

@@ -1,8 +1,9 @@
 """Read a request of the Messages API as a chat request."""
 
+import re
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from reame.errors import InvalidRequest
 from reame.protocols import translation
@@ -12,6 +13,9 @@ from reame.text.template import Message
 
 CHAT_NAMES = {"stop": "stop_sequences", "response_format": "output_config.format", "reasoning_effort": "thinking"}
 _LACKING = ("mcp_servers", "container")
+_NEED_AN_ANSWER = ("session_id", "labels", "quote", "confidence")
+# Claude Code begins its system prompt with this. It changes with every request, so nothing after it would be reused.
+_BILLING_HEADER = re.compile(r"^x-anthropic-billing-header:(?:(?: *\w+=[^;\s]*;?)+|.*)\s*", re.MULTILINE)
 
 
 class Block(Struct):
@@ -80,6 +84,7 @@ def chat_of(fields: Any) -> bodies.Chat:
     messages = [{"role": "system", "content": _text(body.system, "system")}] if body.system else []
     for index, turn in enumerate(body.messages):
         _add(messages, turn, f"messages[{index}]")
+    messages = _without_billing(messages)
     output, last = body.output_config or OutputConfig(), messages[-1] if messages else {}
     asked = {
         "messages": messages,
@@ -91,7 +96,22 @@ def chat_of(fields: Any) -> bodies.Chat:
     }
     if shape := output.format or body.output_format:
         asked["response_format"] = {"type": "json_schema", "json_schema": {"schema": shape.schema}}
-    return bodies.parse(others | {name: value for name, value in asked.items() if value is not None}, bodies.Chat)
+    if only_warms := others.get("max_tokens") == 0:
+        if name := next(filter(others.get, _NEED_AN_ANSWER), None):
+            raise InvalidRequest(f"With max_tokens 0 there is no answer, so it does not go with `{name}`.", name)
+        del others["max_tokens"]  # A chat's own limit is 1 or more.
+    chat = bodies.parse(others | {name: value for name, value in asked.items() if value is not None}, bodies.Chat)
+    return structs.replace(chat, max_tokens=0) if only_warms else chat
+
+
+def _without_billing(messages: list[Message]) -> list[Message]:
+    kept = []
+    for message in messages:
+        if message["role"] != "system":
+            kept.append(message)
+        elif (text := _BILLING_HEADER.sub("", message["content"])) or not message["content"]:
+            kept.append({**message, "content": text})
+    return kept
 
 
 def _thinking(thinking: Thinking | None, effort: str | None, others: Json) -> Json:
