@@ -1,4 +1,4 @@
-"""Saved histories in Redis. They never expire, and a save may only add to the one before it."""
+"""Saved histories in Redis. A session's never expires, and a save may only add to the one before it."""
 
 import json
 from enum import Enum
@@ -17,7 +17,7 @@ ATTEMPTS = 4
 _COMPARE_AND_SET = """
 local now = redis.call('MGET', KEYS[1])[1] or ''
 if now:sub(1, 64) ~= ARGV[1] then return 0 end
-redis.call('SET', KEYS[1], ARGV[2])
+redis.call('SET', KEYS[1], unpack(ARGV, 2))
 return 1
 """
 
@@ -57,8 +57,9 @@ class Record(NamedTuple):
 class Histories:
     """Every method raises Unreachable if Redis cannot say."""
 
-    def __init__(self, remote: Remote) -> None:
+    def __init__(self, remote: Remote, expire_seconds: int | None = None) -> None:
         self._remote = remote
+        self._expiry = ("EX", expire_seconds) if expire_seconds else ()
 
     def load(self, name: str) -> Record | None:
         return self._decode(name, self._read(name))
@@ -111,7 +112,7 @@ class Histories:
         sealed = frame.seal(name.encode(), VERSION, payload)
         return bool(
             self._remote.link.call(
-                lambda client: client.eval(_COMPARE_AND_SET, 1, key, old[:64], sealed),
+                lambda client: client.eval(_COMPARE_AND_SET, 1, key, old[:64], sealed, *self._expiry),
                 len(sealed) / SLOWEST_BYTES_PER_SECOND,
             )
         )

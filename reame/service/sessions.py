@@ -5,13 +5,24 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from reame import host
+from reame.cache.responses import Responses
 from reame.cache.saved_sessions import SavedSessions, session_name
-from reame.cache.sessions import MAX_SESSION_BYTES, Listed, Session, Sessions, SessionStore, check_size, not_found
+from reame.cache.sessions import (
+    MAX_SESSION_BYTES,
+    MAX_TOTAL_BYTES,
+    Listed,
+    Session,
+    Sessions,
+    SessionStore,
+    check_size,
+    not_found,
+)
 from reame.config import Config
 from reame.engine.engine import Engine
 from reame.engine.request import Request
 from reame.engine.runtime import cache_folder
 from reame.errors import ReameError
+from reame.fleet.responses import SharedResponses
 from reame.fleet.sessions import SharedSessions
 from reame.service import bodies
 from reame.service.events import Caller
@@ -37,6 +48,8 @@ class SessionService:
         self.store: SessionStore = (
             SharedSessions(local, saved, remote, folder, config.arca.autosave) if remote else local
         )
+        bounds = config.server.session_idle_seconds, min(room, MAX_TOTAL_BYTES) // 2
+        self.responses = SharedResponses(*bounds, remote) if remote and config.arca.autosave else Responses(*bounds)
 
     def __len__(self) -> int:
         return len(self.store)

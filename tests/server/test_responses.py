@@ -4,6 +4,9 @@ import openai
 import pytest
 from pydantic import BaseModel
 
+from reame.cache import sessions
+from reame.cache.responses import Responses
+from reame.protocols.responses.tools import Toolbox
 from tests.fakes import last_user_message, replying
 from tests.harness import wait_until
 from tests.server.test_structured import CALL, PARCEL, THINKING, recording, thinker
@@ -96,7 +99,7 @@ def test_nothing_is_kept_of_a_response_that_is_not_stored_or_fails(start):
     assert [event["type"] for event in client.post(PATH, **body).events[-2:]] == ["error", "response.failed"]
     with pytest.raises(openai.APIError, match="is not met"):
         list(sdk(client).responses.create(model="any", **body))
-    wait_until(lambda: "reame_sessions 0.0" in client.get("/metrics").text)
+    wait_until(lambda: "reame_stored_responses 0.0" in client.get("/metrics").text)
     assert client.post(PATH, input="hi", previous_response_id=unstored.id).status == 404
 
 
@@ -130,9 +133,97 @@ def test_our_own_fields_work(start):
         ({"max_output_tokens": 0}, "max_output_tokens", "max_output_tokens: Expected"),
         ({"text": {"format": {"type": "json_schema", "schema": {"$ref": "#/a"}}}}, "text.format", "points to nothing"),
         ({"background": True}, "background", "does not support"),
+        ({"tools": [{"type": "namespace", "name": "a", "tools": [{"type": "custom"}]}]}, "tools[0].tools[0]", "custom"),
+        ({"truncation": "middle"}, "truncation", "middle"),
         ({"n": 2}, "n", "one answer"),
     ],
 )
 def test_a_refusal_names_the_clients_own_field(start, fields, param, words):
     reply = start().post(PATH, **{"input": "hi", **fields})
     assert (reply.status, reply.json["error"]["param"], words in reply.text) == (400, param, True), reply.text
+
+
+def group(name, *tools):
+    return {"type": "namespace", "name": name, "description": f"The {name}'s records", "tools": list(tools)}
+
+
+def test_a_namespaces_functions_are_offered_and_a_call_names_it(start):
+    prompts, mind = recording(CALL)
+    client, tools = start(mind), [group("depot", TOOL), {**TOOL, "name": "weigh"}]
+    *events, last = ask(client, tools=tools, stream=True)
+    [call] = last.response.output
+    assert (call.namespace, call.name) == ("depot", "ship")
+    assert {event.item.namespace for event in events if "output_item" in event.type} == {"depot"}
+    assert "The depot's records" in prompts[-1]
+
+
+def test_functions_of_one_name_in_two_namespaces_stay_apart(start):
+    prompts, mind = recording(CALL.replace("ship", "port.ship"))
+    client, tools = start(mind), [group("depot", TOOL), group("port", TOOL), TOOL]
+    [call] = ask(client, tools=tools).output
+    assert (call.namespace, call.name) == ("port", "ship")
+    result = {"type": "function_call_output", "call_id": call.call_id, "output": "sent"}
+    ask(client, [{"role": "user", "content": "hi"}, call, result], tools=tools)
+    assert '"port.ship"' in turns(prompts[-1])[2][1]
+    choose, forced = Toolbox(tools).choice, {"function": {"name": "depot.ship"}}
+    assert choose({"type": "function", "namespace": "depot", "name": "ship"}) == forced
+    assert choose({"type": "namespace", "name": "depot"})["allowed_tools"] == {"mode": "required", "tools": [forced]}
+
+
+def test_truncation_drops_the_oldest_turns_and_only_when_asked(start):
+    prompts, mind = recording("ok")
+    client = start(mind, cells=512)
+    said = [{"role": role, "content": f"{at} {'x' * 60}"} for at in range(9) for role in ("user", "assistant")]
+    items = [{"role": "developer", "content": "Rules."}, *said[:-1]]
+    assert client.post(PATH, input=items).json["error"]["code"] == "context_length_exceeded"
+    reply = ask(client, items, truncation="auto")
+    assert turns(prompts[-1]) == [("system", "Rules."), *((one["role"], one["content"]) for one in said[-4:-1])]
+    assert (reply.truncation, reply.status) == ("auto", "completed")
+    following = ask(client, "Next.", truncation="auto", previous_response_id=reply.id)
+    assert following.usage.input_tokens_details.cached_tokens >= reply.usage.input_tokens
+    assert client.post(PATH, input="x" * 600, truncation="auto").json["error"]["code"] == "context_length_exceeded"
+
+
+def test_truncation_keeps_an_agents_task_and_each_result_with_its_call(start):
+    prompts, mind = recording("ok")
+    items = [{"role": "user", "content": "The task."}]
+    for at in range(9):
+        items.append({"type": "function_call", "call_id": f"c{at}", "name": f"step{at}", "arguments": "{}"})
+        items.append({"type": "function_call_output", "call_id": f"c{at}", "output": f"result{at}"})
+    ask(start(mind, cells=512), items, truncation="auto")
+    kept = [(f"step{at}" in prompts[-1], f"result{at}" in prompts[-1]) for at in range(9)]
+    assert "The task." in prompts[-1]
+    assert kept == [(False, False)] * 7 + [(True, True)] * 2
+
+
+def test_responses_are_no_sessions_and_push_none_out(start, monkeypatch):
+    monkeypatch.setattr(sessions, "MAX_SESSIONS", 2)
+    client = start(replying("ok"))
+    session = client.post("/v1/sessions").json["id"]
+    first, *_ = [ask(client, f"text {at}") for at in range(4)]
+    assert [each["id"] for each in client.get("/v1/sessions").json["data"]] == [session]
+    for _ in range(4):
+        client.post("/v1/sessions")
+    assert ask(client, previous_response_id=first.id).status == "completed"
+
+
+def test_the_least_recently_used_response_goes_first():
+    responses, chat = Responses(60, 5000), [{"role": "user", "content": "x" * 1000}]
+    for name in "abc":
+        responses.put(name, chat)
+    assert responses.get("a") == chat
+    responses.put("d", chat)
+    assert [responses.get(name) for name in "abcd"] == [chat, None, chat, chat]
+
+
+def test_a_response_that_an_earlier_release_saved_as_a_session_goes_on(start):
+    prompts, mind = recording("ok")
+    history = [{"role": "user", "content": "one"}, {"role": "assistant", "content": "old"}]
+    earlier = start(mind)
+    session = earlier.post("/v1/sessions", messages=history).json["id"]
+    earlier.post(f"/v1/sessions/{session}/save")
+    client, response = start(mind), session.replace("sess_", "resp_")
+    ask(client, "two", previous_response_id=response)
+    assert turns(prompts[-1]) == [("user", "one"), ("assistant", "old"), ("user", "two")]
+    sdk(client).responses.delete(response)
+    assert client.post(PATH, input="hi", previous_response_id=response).status == 404

@@ -1,9 +1,10 @@
-"""A response and its items have ids made from its session's, so that each can be found again."""
+"""A response and its items have ids made from one key, so that each can be found again."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from reame.cache.saved_sessions import session_name
 from reame.errors import NotFound
 from reame.service.events import Caller, Json
 from reame.service.service import Service
@@ -22,16 +23,24 @@ def item_id(kind: str, key: str, number: int) -> str:
 class Stored:
     def __init__(self, service: Service, caller: Caller) -> None:
         self._sessions = service.session_service
+        self._responses = service.session_service.responses
         self._caller = caller
         self._answers: dict[str, Message] = {}
 
     def history(self, response_id: str) -> list[Message]:
         with _finding(response_id, "previous_response_id", "previous_response_not_found"):
-            return self._sessions.get(_session_of(response_id), self._caller).messages
+            return self._messages(_key_of(response_id))
 
     def delete(self, response_id: str) -> None:
         with _finding(response_id, "id", "response_not_found"):
-            self._sessions.delete(_session_of(response_id), self._caller)
+            key = _key_of(response_id)
+            if not self._responses.delete(session_name(self._caller.scope, response_id)):
+                self._sessions.delete(SESSION + key, self._caller)
+
+    def _messages(self, key: str) -> list[Message]:
+        messages = self._responses.get(session_name(self._caller.scope, RESPONSE + key))
+        # Earlier releases kept a response as a session, which may have been saved.
+        return self._sessions.get(SESSION + key, self._caller).messages if messages is None else messages
 
     def item(self, name: str) -> Json:
         """An earlier output item, as an input item."""
@@ -40,20 +49,20 @@ class Stored:
                 raise LookupError
             kind, key, number = found[1], found[2], int(found[3])
             if key not in self._answers:
-                self._answers[key] = self._sessions.get(SESSION + key, self._caller).messages[-1]
+                self._answers[key] = self._messages(key)[-1]
             answer = self._answers[key]
             if kind == CALL:
                 call = answer["tool_calls"][number]
                 return {"type": "function_call", "call_id": call["id"], **call["function"]}
-            # A session holds an answer's text in one piece, which its first item stands for.
+            # A history holds an answer's text in one piece, which its first item stands for.
             text = "" if number else answer["content" if kind == MESSAGE else "reasoning_content"]
             return {"type": "message" if kind == MESSAGE else "reasoning", "role": "assistant", "content": text}
 
 
-def _session_of(response_id: str) -> str:
-    if not response_id.startswith(RESPONSE):
+def _key_of(response_id: str) -> str:
+    if not response_id.startswith(RESPONSE) or "/" in response_id:
         raise LookupError
-    return SESSION + response_id.removeprefix(RESPONSE)
+    return response_id.removeprefix(RESPONSE)
 
 
 @contextmanager
@@ -61,5 +70,5 @@ def _finding(name: str, param: str, code: str) -> Iterator[None]:
     try:
         yield
     except (NotFound, LookupError):
-        message = f"{name[:100]!r} was not found. A response is kept like an unsaved session, unless `store` is false."
+        message = f"{name[:100]!r} was not found. A stored response expires, and one with `store` false is never kept."
         raise NotFound(message, param, code) from None

@@ -11,19 +11,29 @@ from reame.protocols import failures
 from reame.protocols.chat_completions import logprob_entries
 from reame.protocols.responses import ids
 from reame.protocols.responses.request import Body
+from reame.protocols.responses.tools import Toolbox
 from reame.protocols.wire import Envelope, frame
 from reame.service import bodies
 from reame.service.events import Finish, Json, Reasoning, Text, TokenLogprob, ToolCall, Usage
 from reame.service.reply import PATIENCE_SECONDS, Reply
 
-_ECHOED = ("instructions", "previous_response_id", "store", "max_output_tokens", "tool_choice", "metadata")
+_ECHOED = (
+    "instructions",
+    "previous_response_id",
+    "store",
+    "max_output_tokens",
+    "tool_choice",
+    "metadata",
+    "truncation",
+)
+_FUNCTION: Json = {"type": "function", "parameters": None, "strict": None}
 Events = Iterator[tuple[str, Json]]  # Each one's type, after "response.", and its fields.
 
 
 class ResponseEnvelope(Envelope):
-    def __init__(self, model: str, body: Body, chat: bodies.Chat, reply: Reply, key: str) -> None:
+    def __init__(self, model: str, body: Body, chat: bodies.Chat, reply: Reply, key: str, tools: Toolbox) -> None:
         super().__init__(reply, chat.stream)
-        self._items = _Items(key)
+        self._items = _Items(key, tools)
         self._numbers = itertools.count()
         text_format = body.text.format if body.text and body.text.format else None
         described = {name: value for name, value in msgspec.to_builtins(text_format or {}).items() if value is not None}
@@ -38,13 +48,12 @@ class ResponseEnvelope(Envelope):
             "output": self._items.done,
             "usage": None,
             **{name: getattr(body, name) for name in _ECHOED},
-            "tools": [{"type": "function", "parameters": None, "strict": None, **tool} for tool in body.tools],
+            "tools": [tool if tool.get("type") == "namespace" else _FUNCTION | tool for tool in body.tools],
             "text": {"format": {"type": "text", **({"name": "answer"} if "schema" in described else {}), **described}},
             "reasoning": {"effort": body.reasoning and body.reasoning.effort, "summary": None},
             "parallel_tool_calls": chat.parallel_tool_calls,
             "temperature": 1.0 if chat.temperature is None else chat.temperature,
             "top_p": chat.top_p,
-            "truncation": "disabled",
         }
 
     def whole(self) -> Json:
@@ -91,9 +100,10 @@ class ResponseEnvelope(Envelope):
 
 
 class _Items:
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, tools: Toolbox) -> None:
         self.done: list[Json] = []
         self._key = key
+        self._tools = tools
         self._counts: Counter[str] = Counter()
         self._kind = self._id = self._text = ""  # Of the item that is being written.
         self._logprobs: list[Json] = []
@@ -111,11 +121,12 @@ class _Items:
 
     def call(self, call: ToolCall) -> Events:
         yield from self._close("completed")
-        item = {"type": "function_call", "id": self._next_id(ids.CALL), "call_id": call.id, "name": call.name}
+        item = {"type": "function_call", "id": self._next_id(ids.CALL), "call_id": call.id}
+        item |= self._tools.naming(call.name)
         place = {"item_id": item["id"], "output_index": len(self.done)}
         yield self._item_event("added", {**item, "arguments": "", "status": "in_progress"})
         yield "function_call_arguments.delta", {**place, "delta": call.arguments}
-        yield "function_call_arguments.done", {**place, "name": call.name, "arguments": call.arguments}
+        yield "function_call_arguments.done", {**place, "name": item["name"], "arguments": call.arguments}
         yield from self._keep({**item, "arguments": call.arguments, "status": "completed"})
 
     def finish(self, status: str) -> Events:

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from reame.errors import InvalidRequest
 from reame.protocols.responses.ids import Stored
+from reame.protocols.responses.tools import Toolbox
 from reame.service import bodies
 from reame.service.events import Json
 from reame.text.template import Message
@@ -30,6 +31,7 @@ class Item(Struct):
     summary: Content = None
     call_id: str | None = None
     name: str | None = None
+    namespace: str | None = None
     arguments: str | None = None
     output: Content = None
 
@@ -61,9 +63,10 @@ class Body(Struct):
     tool_choice: str | dict[str, Any] = "auto"
     include: list[str] = []
     metadata: dict[str, Any] = {}
+    truncation: Literal["auto", "disabled"] = "disabled"
 
 
-def chat_fields(body: Body, others: Json, stored: Stored) -> Json:
+def chat_fields(body: Body, others: Json, stored: Stored, tools: Toolbox) -> Json:
     if name := next(filter(others.get, _LACKING), None):
         raise InvalidRequest(f"Reame does not support `{name}`.", name, "unsupported_parameter")
     if body.previous_response_id and "session_id" in others:
@@ -71,15 +74,15 @@ def chat_fields(body: Body, others: Json, stored: Stored) -> Json:
     messages = [{"role": "system", "content": body.instructions}] if body.instructions else []
     messages += stored.history(body.previous_response_id) if body.previous_response_id else []
     messages += _messages(
-        [{"role": "user", "content": body.input}] if isinstance(body.input, str) else body.input, stored
+        [{"role": "user", "content": body.input}] if isinstance(body.input, str) else body.input, stored, tools
     )
     fields = {
         "messages": messages,
         "max_tokens": body.max_output_tokens,
         "reasoning_effort": body.reasoning and body.reasoning.effort,
         "response_format": _response_format(body.text.format) if body.text and body.text.format else None,
-        "tools": [_function(tool, f"tools[{index}]") for index, tool in enumerate(body.tools)],
-        "tool_choice": _tool_choice(body.tool_choice),
+        "tools": tools.functions,
+        "tool_choice": tools.choice(body.tool_choice),
         "logprobs": "message.output_text.logprobs" in body.include or bool(others.get("top_logprobs")),
     }
     return others | {name: value for name, value in fields.items() if value is not None}
@@ -93,26 +96,7 @@ def _response_format(asked: Format) -> Json:
     return {"type": asked.type, "json_schema": {"schema": asked.schema, "description": asked.description}}
 
 
-def _function(tool: Any, param: str) -> Json:
-    if (kind := tool.get("type", "function") if isinstance(tool, dict) else None) != "function":
-        message = f"Reame runs no tools of its own and calls only functions, so a tool of type {kind!r} cannot be used."
-        raise InvalidRequest(message, param, "unsupported_tool")
-    bodies.convert(tool, bodies.Function, param)
-    return {"function": tool}
-
-
-def _tool_choice(choice: str | Json) -> str | Json:
-    if isinstance(choice, str):
-        return choice
-    if choice.get("type") != "allowed_tools":
-        return _function(choice, "tool_choice")
-    if not isinstance(listed := choice.get("tools"), list):
-        raise InvalidRequest("tool_choice of type allowed_tools needs a list of `tools`.", "tool_choice")
-    allowed = {"mode": choice.get("mode", "auto"), "tools": [_function(tool, "tool_choice") for tool in listed]}
-    return {"type": "allowed_tools", "allowed_tools": allowed}
-
-
-def _messages(items: list[Json], stored: Stored) -> list[Message]:
+def _messages(items: list[Json], stored: Stored, tools: Toolbox) -> list[Message]:
     messages: list[Message] = []
     for index, given in enumerate(items):
         param = f"input[{index}]"
@@ -128,6 +112,7 @@ def _messages(items: list[Json], stored: Stored) -> list[Message]:
         item = bodies.convert(given, Item, param)
         if item.type == "item_reference" or (item.id and not (item.type or item.role)):
             item = bodies.convert(stored.item(item.id or ""), Item, param)
+        item.name = item.name and tools.shown_name(item.namespace, item.name)
         _add(messages, item, param)
     return messages
 
