@@ -4,7 +4,7 @@ set -euo pipefail
 # Each is PROGRAM:PACKAGE, since macOS's bash 3.2 has no associative arrays.
 needed=(
   g++:build-essential git:git curl:curl redis-server:redis-server openssl:openssl shellcheck:shellcheck
-  chromium:chromium chromedriver:chromium-driver soffice:libreoffice-calc-nogui tesseract:tesseract-ocr
+  chromium:chromium chromedriver:chromium-driver soffice:libreoffice-calc-nogui
   aarch64-linux-gnu-g++:g++-aarch64-linux-gnu qemu-aarch64:qemu-user
 )
 missing=()

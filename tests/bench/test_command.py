@@ -5,7 +5,7 @@ import tempfile
 
 import pytest
 
-from reame.bench import steps, stopwatch
+from reame.bench import check, steps, stopwatch
 from reame.cli import main
 from reame.errors import ReameError
 from reame.ffi import peaks
@@ -93,6 +93,7 @@ def test_a_refused_request_is_named_and_fails_the_run(bench, tiny, tmp_path, cap
         ("good.jsonl --without speed", "not 'speed'"),
         ("--without drafting", "needs a file"),
         ("--limit 2", "needs a file"),
+        ("good.jsonl --check", "times nothing"),
         ("--rows 257", "at most 256 rows"),
     ],
 )
@@ -103,3 +104,27 @@ def test_bad_input_is_refused_before_the_model_is_needed(bench, tmp_path, monkey
     write_requests(tmp_path / "hot.jsonl", "hi", temperature=9)
     code, out, error = bench("no-such.gguf", *words.split())
     assert (code, out) == (2, "") and cause in error
+
+
+def test_the_check_passes_a_real_model(bench, model_path):
+    code, out, report = bench(model_path, "--check", "--json")
+    assert (code, json.loads(out)["check"]["verdict"]) == (0, "works"), report
+    assert "This model works on this CPU." in report
+
+
+def test_the_check_fails_random_weights_and_comes_before_the_usual_steps(bench, tiny, monkeypatch):
+    monkeypatch.setattr(steps, "CONTEXTS", (8,))
+    monkeypatch.setattr(check, "TASKS", check.TASKS[:4])
+    code, out, _ = bench(tiny, "--check")
+    assert (code, "a capital: expected Rome" in out, "its file or its template is faulty" in out) == (1, True, True)
+    code, out, _ = bench(tiny)
+    assert code == 0 and out.index("easy tasks") < out.index("Milliseconds")
+
+
+def test_the_check_blames_a_setting_if_the_plain_run_is_right(bench, tiny, monkeypatch):
+    def right_at_16_bits(service, task, variant):
+        return check.Answer(task.name, task.expected, "", service.config.memory.kv_cache_type == "f16")
+
+    monkeypatch.setattr(check, "_ask", right_at_16_bits)
+    code, out, _ = bench(tiny, "--check", "--set", "memory.kv_cache_type=q4_0")
+    assert (code, "0 of 12 easy" in out, "12 of 12 did. So a setting damages" in out) == (1, True, True)
