@@ -12,6 +12,7 @@ from reame.documents.formats.reading_order import Piece, text_of_pieces
 LONG_SIDE = 2000  # In pixels. The library shrinks a larger picture to this.
 SURE = 0.8  # An upright page's lines average well over this score.
 LEGIBLE = 0.5
+LONG_LINE = 5  # In heights. A shorter box is too roughly drawn to show the page's slant.
 
 
 @functools.cache
@@ -52,7 +53,9 @@ def text_of(picture: Any) -> str:
 def _pieces(found: Any) -> list[Piece]:
     """With the page's slant taken out, so that a row's two ends stay on one line."""
     corners = found.boxes[..., 0] + 1j * found.boxes[..., 1]
-    slant = np.angle((corners[:, 1] - corners[:, 0]).sum())
+    tops, sides = corners[:, 1] - corners[:, 0], corners[:, 3] - corners[:, 0]
+    long = tops[abs(tops) > LONG_LINE * abs(sides)]
+    slant = np.median(np.angle(long)) if len(long) else 0.0
     return [
         Piece(text.strip(), box.real.min(), box.imag.min(), box.real.max(), box.imag.max())
         for text, score, box in zip(found.txts, found.scores, corners * np.exp(-1j * slant), strict=True)

@@ -1,5 +1,6 @@
 """Read a PDF with PDFium, which is built without JavaScript. A page with no usable text goes to OCR."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -17,9 +18,9 @@ from reame.errors import InvalidRequest
 
 # A scan may carry this much real text, such as a page number or the scanner's stamp.
 STAMP_CHARACTERS = 100
+UPRIGHT = 0.4  # In radians. Slanted letters count as turned a little.
 
-# PDFium puts \x02 for a hyphen that ends a line, and no line break after it.
-_WORD = re.compile(r"[^\s\x02]+\x02?")
+_LAST_HYPHEN = "\x02"  # PDFium's mark for one that ends a line. It puts no line break after it.
 _UNMAPPED = re.compile("[\x00\x01\x03-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 
@@ -67,40 +68,36 @@ def _needs_ocr(page: Any, text: str) -> bool:
 
 
 def _text(characters: Any) -> str:
-    handle = characters.raw
-    drawn = "".join(chr(min(raw.FPDFText_GetUnicode(handle, at), 0x10FFFF)) for at in range(characters.count_chars()))
-    words = list(_WORD.finditer(drawn))
-    turned = [word for word in words if 0.1 < raw.FPDFText_GetCharAngle(handle, word.start()) < 6.18]
-    if 2 * len(turned) > len(words):
-        text = drawn.replace("\r\n", "\n").replace("\x02", "\x02\n")
+    handle, count = characters.raw, characters.count_chars()
+    drawn = [chr(min(raw.FPDFText_GetUnicode(handle, at), 0x10FFFF)) for at in range(count)]
+    inked = [at for at in range(count) if not drawn[at].isspace()]
+    turned = {at for at in inked if UPRIGHT < raw.FPDFText_GetCharAngle(handle, at) < math.tau - UPRIGHT}
+    if 2 * len(turned) > len(inked):
+        text = "".join(drawn).replace("\r\n", "\n").replace(_LAST_HYPHEN, "-\n")
     else:
-        aside = set(turned)  # A watermark, or a note up the margin.
-        upright = text_of_pieces(_pieces(characters, [word for word in words if word not in aside]))
-        text = upright + "\n" + " ".join(word[0] for word in turned)
-    text = _LIGATURE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text).replace("\x02", "-")
+        # A watermark, or a note up the margin.
+        aside = "".join(" " * (at - 1 not in turned) + drawn[at] for at in sorted(turned)).strip()
+        text = text_of_pieces(_pieces(handle, drawn, [at for at in inked if at not in turned])) + "\n" + aside
+    text = _LIGATURE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text).replace(_LAST_HYPHEN, "-")
     # PDFium gives a character beyond 16 bits as two halves.
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip()
 
 
-def _pieces(characters: Any, words: list[re.Match[str]]) -> Iterator[Piece]:
-    piece = None
-    for word in words:
-        ends = [characters.get_charbox(at, loose=True) for at in (word.start(), word.end() - 1)]
-        lefts, bottoms, rights, tops = zip(*ends, strict=True)
-        new = Piece(word[0], min(lefts), -max(tops), max(rights), -min(bottoms), word.start())
-        if piece and _continues(piece, new):
-            left, right = min(piece.left, new.left), max(piece.right, new.right)
-            piece = piece._replace(text=f"{piece.text} {new.text}", left=left, right=right)
+def _pieces(handle: Any, drawn: list[str], places: list[int]) -> Iterator[Piece]:
+    """By each character's place, since PDFium may put no space between a cell and the one below it."""
+    box, text, first = raw.FS_RECTF(), "", 0
+    left = top = right = bottom = 0.0
+    for at in places:
+        raw.FPDFText_GetLooseCharBox(handle, at, box)
+        height = max(top - bottom, box.top - box.bottom)
+        # On either side, since some scripts run to the left.
+        gap = max(box.left - right, left - box.right)
+        if text and abs(box.top + box.bottom - top - bottom) <= height and gap <= CELL_GAP * height:
+            text += " " * drawn[at - 1].isspace() + drawn[at]
+            left, right = min(left, box.left), max(right, box.right)
             continue
-        if piece:
-            yield piece
-        piece = new
-    if piece:
-        yield piece
-
-
-def _continues(piece: Piece, word: Piece) -> bool:
-    """On either side, since some scripts run to the left."""
-    height = max(piece.height, word.height)
-    gap = max(word.left - piece.right, piece.left - word.right)
-    return abs(word.middle - piece.middle) < height / 2 and gap <= CELL_GAP * height
+        if text:
+            yield Piece(text, left, -top, right, -bottom, first)
+        text, first, left, top, right, bottom = drawn[at], at, box.left, box.top, box.right, box.bottom
+    if text:
+        yield Piece(text, left, -top, right, -bottom, first)

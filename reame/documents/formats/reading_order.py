@@ -10,7 +10,7 @@ T = TypeVar("T")
 CELL_GAP = 0.8
 BLOCK_GAP = 2.5
 PROSE_CHARACTERS = 24
-PROSE_LINES = 4
+PROSE_LINES = 3
 
 
 class Piece(NamedTuple):
@@ -72,15 +72,25 @@ def _columns(lines: list[Line]) -> tuple[int, list[list[Piece]]] | None:
     beside = first if len(first) > 1 else sorted(first + [p for line in lines[1:2] for p in line], key=lambda p: p.left)
     for before, after in pairwise(beside):
         band, divide = _beside_gap(lines, before.right, after.left)
-        pieces = [piece for line in band for piece in line]
-        left, right = [p for p in pieces if p.left < divide], [p for p in pieces if p.left >= divide]
-        if len(left) < 2 or len(right) < 2:
-            continue
-        sides = sorted([left, right], key=lambda side: side[0].drawn)
-        drawn_apart = max(piece.drawn for piece in sides[0]) < min(piece.drawn for piece in sides[1])
-        if (_is_prose(left) and _is_prose(right)) or (drawn_apart and not _is_table(band, left, right)):
-            return len(band), sides
+        for block in _drawn_apart(band, divide), band:
+            left, right = ([p for line in block for p in line if (p.left < divide) is side] for side in (True, False))
+            if len(_lines(left)) < 2 or len(_lines(right)) < 2:
+                continue
+            if (_is_prose(left) and _is_prose(right)) or (block is not band and not _is_table(block, left, right)):
+                return len(block), sorted([left, right], key=lambda side: side[0].drawn)
     return None
+
+
+def _drawn_apart(band: list[Line], divide: float) -> list[Line]:
+    """The first lines, for as long as all of one side was drawn before any of the other."""
+    left: list[int] = []
+    right: list[int] = []
+    for count, line in enumerate(band):
+        for piece in line:
+            (left if piece.left < divide else right).append(piece.drawn)
+        if left and right and max(left) >= min(right) and max(right) >= min(left):
+            return band[:count]
+    return band[:]
 
 
 def _beside_gap(lines: list[Line], start: float, stop: float) -> tuple[list[Line], float]:
@@ -100,9 +110,9 @@ def _beside_gap(lines: list[Line], start: float, stop: float) -> tuple[list[Line
 
 def _is_prose(side: list[Piece]) -> bool:
     """Long lines that carry on a sentence, as a table's cells do not."""
-    return len(side) >= PROSE_LINES and _mostly(
-        side, lambda p: len(p.text) >= PROSE_CHARACTERS and p.text[0].isalpha() and not p.text[0].isupper()
-    )
+    texts = [piece.text for piece in side]
+    carrying = [text for text in texts if len(text) >= PROSE_CHARACTERS and text[0].isalpha() and not text[0].isupper()]
+    return len(carrying) >= PROSE_LINES and 3 * sum(map(len, carrying)) > sum(map(len, texts))
 
 
 def _is_table(band: list[Line], left: list[Piece], right: list[Piece]) -> bool:
