@@ -1,21 +1,26 @@
 """Read a table of examples. Each row's text goes through the same prompt as the job's own rows."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from reame.batch.cells import added_column, cell_of, plain_name, segments_of, unguarded
-from reame.batch.readers import open_table
-from reame.batch.readers.table import Layout, Record, Table
+from reame.batch.cells import added_column, distinct_names, plain_name, segments_of, unguarded
+from reame.batch.example_table import open_examples
+from reame.batch.example_values import Cell, Column
+from reame.batch.field_columns import FieldColumns, Name
+from reame.batch.label_cells import label_set
+from reame.batch.readers.table import Layout, Record, Table, Wanted
+from reame.cache.folder import CacheFolder
 from reame.errors import InvalidRequest
 from reame.jobs import schema_fields as fields
 from reame.jobs.prompt import WHOLE_TEXT, Prompt
-from reame.jobs.spec import Example
+from reame.jobs.spec import EDITION, Example
+
+_TICKS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), True)
+_TICKS |= dict.fromkeys(("0", "0.0", "false", "no", "n", ""), False)
 
 
 def read_examples(
@@ -27,48 +32,58 @@ def read_examples(
     multi: bool = False,
     schema: fields.Schema | None = None,
     encoding: str = "utf-8",
+    locale: str | None = None,
+    cache: CacheFolder | None = None,
+    edition: int = EDITION,
 ) -> list[Example]:
     """Without a schema, the answers are labels, spelt as in `labels`. The task's own check refuses a wrong answer."""
-    template = Prompt(prompt)
+    template, labels = Prompt(prompt), list(labels)
     column = label_column or (None if schema else "label")
-    wanted = template.wanted | ({column: "--label-column"} if column else {})
-    table = open_table(path, wanted, Layout(encoding))
+    answers: list[Wanted] = [{column: "--label-column"} if column else {}]
+    if multi and labels and not (schema or label_column):
+        answers.append(dict.fromkeys(labels, "--labels"))
+    layout = Layout(encoding, edition=edition, cache=cache)
+    table = open_examples(path, template.wanted, answers, layout)
     if schema:
-        examples = list(_records(table, template, schema, column))
+        examples = _records(table, template, schema, column, locale, edition)
+    elif column and column in table.places:
+        examples = _labelled(table, template, table.places[column], labels, multi, edition)
     else:
-        examples = _labelled(table, template, table.places[column or ""], list(labels), multi)
+        examples = list(_ticked(table, template, labels))
     if not examples:
         raise InvalidRequest(f"{path} has no examples.")
     return examples
 
 
-def label_set(cell: str, known: Iterable[str] = ()) -> list[str]:
-    """The labels in a cell: a JSON list, or names parted by commas, semicolons or bars."""
-    if cell.startswith("["):
-        with suppress(msgspec.DecodeError, RecursionError):
-            return [cell_of(value).strip() for value in msgspec.json.decode(cell, type=list[Any])]
-    if any(plain_name(cell) == plain_name(label) for label in known):
-        return [cell]
-    # Python prints a list as ['a', 'b'], and pandas saves that.
-    parts = re.split(r"[,;|\n]", cell[1:-1] if cell.startswith("[") and cell.endswith("]") else cell)
-    return [label for part in parts if (label := part.strip(" '\""))]
-
-
 def _texts(table: Table, prompt: Prompt, answer_places: Iterable[int]) -> Iterator[tuple[str, Record]]:
     for record in table.records():
+        if record.error:
+            raise InvalidRequest(f"{table.where(record.line)}: {record.error}")
         if segments := segments_of(prompt, record.cells, table.places):
             yield "".join(segments), record
         elif any(record.cells[place].strip() for place in answer_places):
             raise InvalidRequest(f"{table.where(record.line)}: this example has an answer but no text.")
 
 
-def _labelled(table: Table, prompt: Prompt, place: int, labels: list[str], multi: bool) -> list[Example]:
+def _ticked(table: Table, prompt: Prompt, labels: list[str]) -> Iterator[Example]:
+    """A column for each label."""
+    for text, record in _texts(table, prompt, [table.places[label] for label in labels]):
+        cells, where = {label: record.cells[table.places[label]] for label in labels}, table.where(record.line)
+        for label, cell in cells.items():
+            if plain_name(cell) not in _TICKS:
+                raise InvalidRequest(f"{where}: the column {label!r} holds {cell!r}, and should hold 1 or 0.")
+        yield Example(text, [label for label, cell in cells.items() if _TICKS[plain_name(cell)]], where)
+
+
+def _labelled(table: Table, prompt: Prompt, place: int, labels: list[str], multi: bool, edition: int) -> list[Example]:
     found = []
     for text, record in _texts(table, prompt, [place]):
         cell, where = unguarded(record.cells[place].strip()), table.where(record.line)
         if not (cell or multi):
             raise InvalidRequest(f"{where}: this example has no label. Give it one, or delete the row.")
-        found.append(Example(text, label_set(cell, labels) if multi else [cell], where))
+        found.append(Example(text, label_set(cell, labels, edition) if multi else [cell], where))
+        if multi and edition > 1 and "..." in found[-1].answer and "..." not in labels:
+            raise InvalidRequest(f"{where}: this list was shortened with ... when it was printed. Save it whole.")
     # "Spam" and "spam" are one label, spelt as the job spells it, or else as most examples do.
     counts = Counter(label for example in found for label in example.answer)
     preferred = labels or [label for label, _ in counts.most_common()]
@@ -78,23 +93,32 @@ def _labelled(table: Table, prompt: Prompt, place: int, labels: list[str], multi
     return [each._replace(answer=answer if multi else answer[0]) for each, answer in zip(found, answers, strict=True)]
 
 
-def _records(table: Table, prompt: Prompt, schema: fields.Schema, column: str | None) -> Iterator[Example]:
+def _records(
+    table: Table, prompt: Prompt, schema: fields.Schema, column: str | None, locale: str | None, edition: int
+) -> list[Example]:
     """A column for each field, or one column with the whole answer."""
-    taken = [table.places[name] for name in prompt.columns]
-    types = {name: fields.FieldType(field, schema) for name, field in fields.properties(schema).items()}
-    places = {name: at for name in types if (at := added_column(table.columns, name, taken)) is not None}
-    if column or not places:
-        yield from _whole_answers(
-            table, prompt, schema, table.places[column] if column else _answer_place(table, schema)
-        )
-        return
-    needed = fields.required(schema)
-    if absent := [name for name in needed if name not in places]:
-        raise InvalidRequest(f"{table.path} has no column {absent[0]!r}, which is a required field of the schema.")
-    for text, record in _texts(table, prompt, places.values()):
-        cells = {name: unguarded(record.cells[at].strip()) for name, at in places.items()}
-        answer = {name: types[name].value_of(cell) for name, cell in cells.items() if cell or name in needed}
-        yield Example(text, answer, table.where(record.line))
+    columns = FieldColumns(table, schema, [table.places[name] for name in prompt.columns], dotted=edition > 1)
+    if column or not columns.found:
+        place = table.places[column] if column else _answer_place(table, schema)
+        return list(_whole_answers(table, prompt, schema, place))
+    columns.check_required()
+    rows = list(_texts(table, prompt, [place for _, place in columns.found.values()]))
+    stored = [msgspec.json.decode(table.as_json(record)) for _, record in rows]
+    keys = distinct_names(table.columns)
+    filled: list[dict[Name, Any]] = [{} for _ in rows]
+    for name, (field, place) in columns.found.items():
+        cells = [
+            Cell(unguarded(record.cells[place].strip()), typed.get(keys[place]), text, table.where(record.line))
+            for (text, record), typed in zip(rows, stored, strict=True)
+        ]
+        reader, kind = Column(field, schema, cells, locale), fields.FieldType(field, schema)
+        for row, cell in enumerate(cells):
+            if cell.shown:
+                filled[row][name] = reader.value(row) if edition > 1 else kind.value_of(cell.shown)
+    return [
+        Example(text, columns.answer(values), table.where(record.line))
+        for (text, record), values in zip(rows, filled, strict=True)
+    ]
 
 
 def _answer_place(table: Table, schema: fields.Schema) -> int:

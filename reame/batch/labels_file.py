@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reame.batch.cells import plain_name
 from reame.batch.readers import JSONL, OTHER_BINARY, PARQUET, WORKBOOKS
-from reame.documents.lines import read_lines
+from reame.documents.lines import read_lines, warn_if_utf8
 from reame.errors import InvalidRequest
 
 _FILE_NAME = re.compile(r"[^,]*\.(txt|csv|tsv|md|ya?ml|jsonl?|xlsx)|(\.{0,2}|~)/[^,]*", re.IGNORECASE)
@@ -28,6 +28,7 @@ def read_labels(given: str, encoding: str = "utf-8") -> dict[str, str]:
         return _distinct((("--labels", label, "") for label in _listed(given)), "--labels")
     if path.suffix.lower() in (*JSONL, *PARQUET, *WORKBOOKS, *OTHER_BINARY):
         raise InvalidRequest(f"{path}: a labels file is plain text, with one label a line.")
+    warn_if_utf8(path, encoding)
     lines = [line.strip() for line in read_lines(path, encoding)]
     if sum(map(bool, lines)) == 1:
         lines = _listed("".join(lines))

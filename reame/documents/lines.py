@@ -1,21 +1,38 @@
 """Read text a line at a time, so that a fault can be named with its line."""
 
+import codecs
 import io
+import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from reame.errors import InvalidRequest
 
+log = logging.getLogger(__name__)
+
 # What the `surrogateescape` error handler makes of a byte that it cannot decode.
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
-_ADVICE = "Save it as UTF-8, or name its encoding with --encoding, such as cp1252 or utf-16."
+_OPTIONS = "--encoding (for examples and labels, --examples-encoding)"
+_ADVICE = f"Save it as UTF-8, or name its encoding, such as cp1252 or utf-16, with {_OPTIONS}."
 
 
 def check_decoded(line: str, where: str, encoding: str) -> None:
     if not line.isascii() and (bad := _BAD_BYTE.search(line)):
         raise InvalidRequest(f"{where}: the byte 0x{ord(bad[0]) & 0xFF:02X} is not {encoding} text. {_ADVICE}")
+
+
+def warn_if_utf8(path: Path, encoding: str) -> None:
+    """Other encodings read UTF-8 without a fault, and garble it."""
+    if codecs.lookup(encoding).name.startswith("utf"):
+        return
+    with suppress(UnicodeError, OSError), path.open(encoding="utf-8") as file:
+        if sum(not line.isascii() for line in file):
+            log.warning(
+                "%s is read as %s, but is valid UTF-8. If it is UTF-8, say so with %s.", path, encoding, _OPTIONS
+            )
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:

@@ -15,6 +15,7 @@ from reame.cache.folder import CacheFolder
 from reame.documents import limits, worker
 from reame.documents.formats import kinds
 from reame.documents.formats.source import Source
+from reame.documents.lines import warn_if_utf8
 from reame.errors import InvalidRequest
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,11 @@ def read(path: str | os.PathLike[str], encoding: str = "utf-8", cache: CacheFold
     """`encoding` is that of text files, and of web pages that state none."""
     source = Source(_content(Path(path)), os.fsencode(path).decode(errors="replace"), encoding)
     kind = kinds.kind_of(source)
-    pages = source.plain_text().split("\f") if kind == kinds.TEXT else _parsed(source, kind, cache)
+    if kind == kinds.TEXT:
+        pages = source.plain_text().split("\f")
+        warn_if_utf8(Path(path), encoding)
+    else:
+        pages = _parsed(source, kind, cache)
     return Document([_LINE_BREAK.sub("\n", page).strip() for page in pages])
 
 

@@ -215,3 +215,19 @@ def test_the_first_edition_reads_as_it_did(tmp_path):
     (folder := tmp_path / "pages").mkdir()
     saved(folder, "a.html", "<p>a</p>\r\n\fb\n")
     assert cells(folder, edition=1) == [["a.html", "<p>a</p>\r\n\fb"]]
+
+
+def test_a_file_that_cannot_be_read_fails_alone_until_it_is_mended(job):
+    (folder := job.folder / "pages").mkdir()
+    saved(folder, "a.html", "<p>One")
+    saved(folder, "b.pdf", "%PDF-1.4")
+    job.between(folder, "out.csv", "--prompt", "{text}")
+    assert (job.run(), job.asked, "b.pdf is damaged" in job.rows[1]["error"]) == (1, ["One"], True)
+    (folder / "b.pdf").unlink()
+    saved(folder, "b.html", "<p>Two")
+    assert (job.run(), job.asked) == (0, ["Two"])
+
+
+def test_one_document_is_a_table_of_one_row(job):
+    job.between(saved(job.folder, "a.html", "<p>One"), "out.csv", "--prompt", "{text}")
+    assert (job.run(), job.rows) == (0, [{"path": "a.html", "answer": "One", "error": ""}])

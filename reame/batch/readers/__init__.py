@@ -13,6 +13,7 @@ from reame.batch.readers.parquet_parts import parts_in
 from reame.batch.readers.table import Layout, Table, Wanted
 from reame.batch.readers.workbook import WorkbookTable
 from reame.documents.folder import files_in
+from reame.documents.lines import warn_if_utf8
 from reame.documents.read import is_document
 from reame.errors import InvalidRequest
 
@@ -53,6 +54,8 @@ def open_table(
     if suffix in WORKBOOKS:
         refuse_layout(layout, path, allowed=("--header-line", "--sheet"))
         return WorkbookTable(path, wanted, layout)
+    if suffix not in PARQUET:
+        warn_if_utf8(path, layout.encoding)
     if suffix in (*JSONL, *PARQUET):
         refuse_layout(layout, path)
         return (JsonlTable if suffix in JSONL else ParquetTable)(path, wanted, layout)

@@ -39,6 +39,12 @@ class Record(NamedTuple):
         return sum(bool(cell.strip()) for cell in self.cells)
 
 
+class UnknownColumn(InvalidRequest):
+    def __init__(self, message: str, column: str) -> None:
+        super().__init__(message)
+        self.column = column
+
+
 class Table(ABC):
     path: Path
     columns: list[str]
@@ -73,16 +79,17 @@ def locate(wanted: Wanted, columns: Sequence[str], where: object) -> dict[str, i
     return {name: _place(name, columns, where) for name in wanted}
 
 
-def unknown_column(name: str, option: str, columns: Sequence[str], where: object) -> InvalidRequest:
+def unknown_column(name: str, option: str, columns: Sequence[str], where: object) -> UnknownColumn:
     names = [column.strip()[:60] for column in columns if column.strip()]
     close = difflib.get_close_matches(name, names, n=1)
     if option == "--prompt":
         hint = f" Did you mean {{{close[0]}}}?" if close else f" To keep the braces as text, write {{{{{name}}}}}."
     else:
         hint = f" Did you mean {close[0]!r}?" if close else ""
-    return InvalidRequest(
+    return UnknownColumn(
         f"{where}: there is no column {name!r}, which {option} names. "
-        f"The columns are {', '.join(map(repr, names))}.{hint}"
+        f"The columns are {', '.join(map(repr, names))}.{hint}",
+        name,
     )
 
 
