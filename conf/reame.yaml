@@ -46,6 +46,10 @@ server:
   # session_idle_seconds: 86400
   # saved_sessions_mb: 1024 # For each API key.
 
+jobs:
+  # dir:                    # A folder of job files, each served under its name. See docs/jobs.md.
+  # examples_mb: 16         # For each API key: the examples that it may add to those jobs.
+
 arca:
   # remote:                 # redis://host:port shares the cache with other nodes. See docs/fleet.md.
   # namespace: default

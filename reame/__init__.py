@@ -9,10 +9,22 @@ from typing import TYPE_CHECKING, Any
 from reame.errors import InvalidRequest, ReameError
 
 if TYPE_CHECKING:
-    from reame.api import Labelled, Model, Record, load
+    from reame.api import Answer, Document, Job, Labelled, Model, Record, load, read
 
 __version__ = "0.2.0"
-__all__ = ["InvalidRequest", "Labelled", "Model", "ReameError", "Record", "__version__", "load"]
+__all__ = [
+    "Answer",
+    "Document",
+    "InvalidRequest",
+    "Job",
+    "Labelled",
+    "Model",
+    "ReameError",
+    "Record",
+    "__version__",
+    "load",
+    "read",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -5,8 +5,8 @@ import os
 import sys
 import weakref
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, overload
 
@@ -15,15 +15,25 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from reame import config as configuration
-from reame.batch.job_file import load_spec
-from reame.errors import InvalidRequest, Unavailable
+from reame.batch.spec_files import load_spec
+from reame.documents.read import Document, read
+from reame.engine.runtime import cache_folder
+from reame.errors import InvalidRequest, ReameError, Unavailable
 from reame.jobs.answers import Answer, Answerer, Tokens
+from reame.jobs.chat import labelling
+from reame.jobs.fitted import FittedJob
 from reame.jobs.fitting import fit
+from reame.jobs.parsing import KEYS, unknown_key
+from reame.jobs.prompt import Segments
+from reame.jobs.report import lines_of
 from reame.jobs.runner import in_order
 from reame.jobs.service import JobService, open_service
 from reame.jobs.spec import OPTIONS, JobSpec
 from reame.service.events import Caller
 
+__all__ = ["Answer", "Document", "Job", "Labelled", "Model", "Record", "load", "read"]
+
+OnError = Literal["raise", "keep"]
 PathLike = str | os.PathLike[str]
 EMBEDDED_AT_ONCE = 512
 PROGRESS_DELAY_SECONDS = 1
@@ -64,6 +74,63 @@ def load(
     return Model(configuration.load(Path(config) if config else None, overrides), progress)
 
 
+class Job:
+    """Made by `Model.job`: a job that is fitted once, and answers any number of rows."""
+
+    def __init__(self, model: "Model", spec: JobSpec, record_class: Any = None) -> None:
+        self._model = model
+        self._class = record_class
+        self._fitted: FittedJob = fit(model._open(), spec.but(keeps_to_schema=bool(record_class)), Caller())
+        for line in lines_of(self.report):
+            model._say(line)
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """What was measured, as plain data."""
+        return self._fitted.report
+
+    def run(self, rows: Iterable[Any], errors: OnError = "raise") -> list[Answer]:
+        """An answer for each text, or each row with the prompt's columns. "keep" gives a failed row its `.error`."""
+        if errors not in ("raise", "keep"):
+            raise InvalidRequest(f'errors is "raise" or "keep", not {errors!r}.', "errors")
+        self._model._open()
+        listed = (
+            _records(rows)
+            if hasattr(rows, "columns")
+            else [rows]
+            if isinstance(rows, str | Mapping | Document)
+            else rows
+        )
+        filled: list[Segments] = []
+        refused: dict[int, Answer] = {}
+        for index, row in enumerate(listed):
+            try:
+                text = row.text if isinstance(row, Document) else row
+                filled.append(self._fitted.prompt.filled(text, f"texts[{index}]", "texts"))
+            except InvalidRequest as error:
+                if errors == "raise":
+                    raise
+                refused[index] = Answer.failed(error)
+        with self._model._bar(len(filled)) as bar, closing(self._fitted.run(filled, Caller(), say=self._say)) as groups:
+            checked = ([(row, self._as_instance(each)) for row, each in group] for group in groups)
+            answers = iter(in_order(checked, "texts", bar.update, Answer.failed if errors == "keep" else None))
+        return [refused.get(index) or next(answers) for index in range(len(filled) + len(refused))]
+
+    def _say(self, note: str) -> None:
+        self.report["last_run"] = note
+        self._model._say(note)
+
+    def _as_instance(self, result: Answer | ReameError) -> Answer | ReameError:
+        if not (self._class and isinstance(result, Answer)):
+            return result
+        try:
+            return replace(result, value=self._class.model_validate_json(result.text), written=result.text)
+        except ValueError as error:
+            return InvalidRequest(
+                f"{self._class.__name__} rejects the answer {result.text:.200}: {error}", code="answer_invalid"
+            )
+
+
 class Model:
     """Made by `reame.load`. Close it, or use it in a `with` block, to free its memory."""
 
@@ -82,13 +149,20 @@ class Model:
     def close(self) -> None:
         self._close()
 
+    def job(self, file: PathLike | None = None, **options: Any) -> Job:
+        """From a job file, from the same keys as arguments, or from both. `schema` may be a Pydantic class."""
+        for name in options.keys() - KEYS:
+            raise TypeError(unknown_key(name))
+        return Job(self, *self._spec(options, file))
+
     @overload
     def ask(self, prompt: str, *, instructions: str | None = ..., **options: Any) -> str: ...
     @overload
     def ask(self, prompt: Iterable[str], *, instructions: str | None = ..., **options: Any) -> list[str]: ...
     def ask(self, prompt: str | Iterable[str], *, instructions: str | None = None, **options: Any) -> str | list[str]:
         """The answer to a prompt, or a list of answers to several."""
-        answers = [each.text for each in self._run(_spec(options, instructions=instructions), prompt)]
+        named = {"instructions": instructions} | {key: options.pop(key, None) for key in ("docs", "passages")}
+        answers = [each.text for each in Job(self, *self._spec(_sampling(options) | named)).run(_texts(prompt))]
         return answers[0] if isinstance(prompt, str) else answers
 
     def classify(
@@ -105,12 +179,10 @@ class Model:
     ) -> list[Labelled]:
         """Each text's `.label`, `.confidence` and `.answered_by`, in the texts' order."""
         named = {"instructions": instructions, "shortcut": shortcut, "multi": multi, "answer_with": answer_with}
-        spec = _spec(options, labels=labels, examples=examples, **named)
-        if spec.kind != "labels":
-            raise InvalidRequest("Give at least two labels, or examples of at least two.", "labels")
+        spec, _ = self._spec(_sampling(options) | named | {"labels": labels, "examples": examples})
         return [
             Labelled(each.label, each.confidence or 0.0, each.answered_by or "model", each.consensus, each.tokens)
-            for each in self._run(spec, texts)
+            for each in Job(self, labelling(spec)).run(_texts(texts))
         ]
 
     def extract(
@@ -127,19 +199,18 @@ class Model:
         **options: Any,
     ) -> list[Any]:
         """Each text's record: a dict for a JSON Schema, and an instance for a Pydantic class."""
-        is_class = hasattr(schema, "model_json_schema")
-        if not (is_class or isinstance(schema, Mapping)):
+        if not (hasattr(schema, "model_json_schema") or isinstance(schema, Mapping)):
             raise InvalidRequest("schema must be a JSON Schema as a dict, or a Pydantic class.", "schema")
-        plain = schema.model_json_schema() if is_class else dict(schema)
-        named = {"instructions": instructions, "confidence": confidence, "split": split, "nearest": nearest}
-        spec = _spec(
-            options, schema=plain, examples=examples, quote=quote if isinstance(quote, str) else [*quote], **named
-        )
-        found = self._run(spec.but(keeps_to_schema=is_class), texts)
-        values = [(schema.model_validate_json if is_class else json.loads)(each.text) for each in found]
-        if confidence:
-            return [Record(value, each.field_confidence or {}) for value, each in zip(values, found, strict=True)]
-        return values
+        named: dict[str, Any] = {
+            "instructions": instructions,
+            "confidence": confidence,
+            "split": split,
+            "nearest": nearest,
+        }
+        named |= {key: options.pop(key, None) for key in ("passages", "locale", "answer_with")}
+        named |= {"schema": schema, "examples": examples, "quote": quote if isinstance(quote, str) else [*quote]}
+        found = Job(self, *self._spec(_sampling(options) | named)).run(_texts(texts))
+        return [Record(each.value, each.field_confidence or {}) if confidence else each.value for each in found]
 
     def embed(self, texts: Iterable[str]) -> NDArray[np.float32]:
         """A row of length 1 for each text."""
@@ -160,12 +231,15 @@ class Model:
             raise Unavailable("This model is closed. Load it again.")
         return self._service
 
-    def _run(self, spec: JobSpec, texts: Iterable[str]) -> list[Answer]:
-        rows, job = [["", text, ""] for text in _texts(texts)], fit(self._open(), spec, Caller())
-        for note in job.report["notes"]:
-            self._say(note)
-        with self._bar(len(rows)) as bar:
-            return in_order(job.run(rows, Caller(), say=self._say), "texts", bar.update)
+    def _spec(self, options: dict[str, Any], file: PathLike | None = None) -> tuple[JobSpec, Any]:
+        """With the Pydantic class that its schema came from, if any."""
+        record_class = options["schema"] if hasattr(options.get("schema"), "model_json_schema") else None
+        if record_class:
+            options["schema"] = record_class.model_json_schema()
+        if hasattr(options.get("examples"), "columns"):
+            options["examples"] = _records(options["examples"])
+        job_file = None if file is None else Path(file)
+        return load_spec(options, job_file, cache_folder(self._open().config)), record_class
 
     def _bar(self, total: int) -> "tqdm[Any]":
         return tqdm(
@@ -188,9 +262,12 @@ def _texts(given: Iterable[object]) -> list[str]:
     return texts
 
 
-def _spec(options: dict[str, Any], **named: Any) -> JobSpec:
+def _records(frame: Any) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = json.loads(frame.to_json(orient="records", date_format="iso"))
+    return rows
+
+
+def _sampling(options: dict[str, Any]) -> dict[str, Any]:
     for name in options.keys() - (known := [key for key in OPTIONS if OPTIONS[key].in_chat]):
         raise TypeError(f"unexpected keyword argument {name!r}; the options are {', '.join(known)}")
-    if hasattr(named.get("examples"), "columns"):
-        named["examples"] = json.loads(named["examples"].to_json(orient="records", date_format="iso"))
-    return load_spec(options | named)
+    return options

@@ -82,6 +82,11 @@ class ArcaConfig(Struct):
     autosave: bool = False
 
 
+class JobsConfig(Struct):
+    dir: str | None = None
+    examples_mb: Count = 16
+
+
 class Config(Struct):
     model: ModelConfig = field(default_factory=ModelConfig)
     memory: MemoryConfig = field(default_factory=MemoryConfig)
@@ -90,6 +95,7 @@ class Config(Struct):
     server: ServerConfig = field(default_factory=ServerConfig)
     arca: ArcaConfig = field(default_factory=ArcaConfig)
     embeddings: EmbeddingsConfig = field(default_factory=EmbeddingsConfig)
+    jobs: JobsConfig = field(default_factory=JobsConfig)
 
 
 VERSION = 1
@@ -99,7 +105,7 @@ KEYS = {
     for key in msgspec.structs.fields(section.type)
 }
 _MODELS = ("model.path", "speculative.draft_model_path", "embeddings.model")
-_PATHS = (*_MODELS, "model.chat_template", "cache.directory", "cache.warm")
+_PATHS = (*_MODELS, "model.chat_template", "cache.directory", "cache.warm", "jobs.dir")
 # A name from the catalog, or a repository on Hugging Face.
 _MODEL_NAME = re.compile(r"[\w.-]{1,64}(?<!\.gguf)|(https?://)?(hf|huggingface)\.co/.*", re.IGNORECASE)
 _SECRETS = ("arca.remote", "server.api_key", "server.api_keys")

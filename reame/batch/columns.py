@@ -27,6 +27,7 @@ class Columns:
                 self.counted += [len(held)] * fields.FieldType(field, spec.schema).is_label
                 held.append((name, "value", name if described else None))
                 held += [(f"{name}_confidence", "field_confidence", name)] * spec.confidence
+                held += [(f"{name}_source", "sources", name)] * spec.sources
             self.field_count = len(held) if described else 0
             own = ["answer"] * bool(described and not fields.has_only_properties(spec.schema))
         elif spec.kind == "labels":
@@ -35,6 +36,11 @@ class Columns:
             own = ["answer"]
         # A bare count, since a spreadsheet reads 2/3 as a date.
         own += ["consensus"] * (spec.best_of is not None)
+        self.yielding = 0  # So many of the columns, from the last, give their names up to a schema's fields.
+        if spec.schema is not None and spec.edition > 1:
+            self.yielding, own = 2, [*own, "confidence", "answered_by"]
+        if spec.docs:
+            self.yielding, own = self.yielding + 1, [*own, "sources"]
         self.counted += [len(held) + at for at, name in enumerate(own) if name in ("label", "answered_by")]
         self._held = held + [(name, "value" if name in ("label", "answer") else name, None) for name in own]
         self.names = [name for name, _, _ in self._held]
@@ -47,6 +53,8 @@ class Columns:
         def value(holds: str, field: str | None) -> Any:
             if holds == "value":
                 return whole if field is None else record.get(field)
+            if holds == "sources" and field is not None and not isinstance(answer.sources, dict):
+                return None
             if holds == "consensus":
                 return int(not answer.cut_off) if answer.consensus is None else answer.consensus
             found = getattr(answer, holds) if field is None else (getattr(answer, holds) or {}).get(field)

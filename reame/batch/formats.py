@@ -1,10 +1,11 @@
 """What a job needs from its input: a table with a prompt, or a file of requests."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from reame.batch.journal import State
 from reame.jobs.answers import Tokens
+from reame.jobs.prompt import Segments
 from reame.jobs.service import JobService
 
 
@@ -24,6 +25,20 @@ class Finished(NamedTuple):
 
 
 Groups = Generator[list[tuple[int, Finished]], None, None]
+
+
+class Mapped(Sequence[Segments]):
+    """The questions as a job's rows. Each is read when it is asked for."""
+
+    def __init__(self, questions: Sequence[str], read: Callable[[str], Segments]) -> None:
+        self._questions = questions
+        self._read = read
+
+    def __len__(self) -> int:
+        return len(self._questions)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._read(self._questions[position])
 
 
 class Format(Protocol):

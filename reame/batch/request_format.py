@@ -1,20 +1,26 @@
 """A file of requests in, and OpenAI's batch output out."""
 
+import copy
 import json
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from reame.batch.cells import to_json
-from reame.batch.formats import Finished, Groups, Row
+from reame.batch.formats import Finished, Groups, Mapped, Row
 from reame.batch.journal import State
 from reame.batch.request_file import CHAT, COMPLETIONS, EMBEDDINGS, MESSAGES, RESPONSES, read_requests
-from reame.errors import Cancelled, InvalidRequest, Unavailable
-from reame.jobs.answers import Tokens
+from reame.cache import keys
+from reame.errors import Cancelled, InvalidRequest, ReameError, Unavailable
+from reame.jobs.answers import Answer, Tokens
+from reame.jobs.chat import described_job, ready_reply
 from reame.jobs.records.job import cut_off
-from reame.jobs.runner import Steps, sorted_windows
+from reame.jobs.runner import Steps, finish, sorted_windows
 from reame.jobs.service import JobService
 from reame.protocols import anthropic, chat_completions, completions, embeddings, failures, responses, translation
 from reame.protocols.wire import Envelope
@@ -22,6 +28,8 @@ from reame.service import bodies, structured
 from reame.service.events import Caller, Json
 from reame.service.messages import plain
 from reame.service.prompter import prompts_of
+from reame.service.reply import Reply
+from reame.text.template import Message
 
 _HANDLERS: dict[str, Callable[[JobService, Any, Caller], Json | Envelope]] = {
     CHAT: chat_completions.create,
@@ -72,9 +80,21 @@ class RequestFormat:
         return body
 
     def answer(self, service: JobService, questions: Sequence[str], wanted: Iterable[int]) -> Groups:
-        rows = (row for window in sorted_windows(questions, wanted, len) for row in window)
-        groups = service.runner.run((row, _answer(service, question)) for question, row in rows)
-        return ([(row, each) for row, each in group if isinstance(each, Finished)] for group in groups)
+        sets: dict[bytes, list[int]] = {}
+
+        def alone() -> Iterator[int]:
+            """Rows that share a shortcut wait for each other, since its promise is about all of them."""
+            for row in wanted:
+                if name := _shortcut_of(service, questions[row]):
+                    sets.setdefault(name, []).append(row)
+                else:
+                    yield row
+
+        rows = (row for window in sorted_windows(questions, alone(), len) for row in window)
+        with closing(service.runner.run((row, _answer(service, question)) for question, row in rows)) as groups:
+            yield from ([(row, each) for row, each in group if isinstance(each, Finished)] for group in groups)
+        for together in sets.values():
+            yield from _answer_set(service, questions, together)
 
     def labels_in(self, result: str) -> Iterator[tuple[str, str]]:
         if '"answered_by"' in result:
@@ -105,6 +125,63 @@ def _check(url: str, fields: Json) -> None:
         translation.read(fields, responses.Body)
     else:
         bodies.parse(fields, embeddings.Body)
+
+
+def _replying(service: JobService, answer: Callable[[bodies.Chat, list[Message], Caller], Reply]) -> JobService:
+    """The service, with another answer to every chat. So each protocol still reads and writes its own form."""
+    stand_in = copy.copy(service)
+    stand_in.answer = answer  # type: ignore[method-assign, assignment]
+    return stand_in
+
+
+def _chat_in(service: JobService, question: str) -> tuple[bodies.Chat, list[Message]] | None:
+    seen = []
+
+    def note(body: bodies.Chat, messages: list[Message], caller: Caller) -> Reply:
+        seen.append((body, messages))
+        raise InvalidRequest("It is only looked at.")
+
+    finish(_answer(_replying(service, note), question))
+    return seen[0] if seen else None
+
+
+def _shortcut_of(service: JobService, question: str) -> bytes | None:
+    """Equal for the rows of one label job with a shortcut."""
+    if '"shortcut"' not in question:
+        return None
+    url, fields, _ = json.loads(question)
+    if not (url in (CHAT, RESPONSES, MESSAGES) and fields.get("shortcut") and (chat := _chat_in(service, question))):
+        return None
+    body, messages = chat
+    if body.n > 1 or body.logprobs or messages[-1]["role"] != "user":
+        return None  # It fails by itself.
+    return keys.digest(repr(msgspec.structs.replace(body, messages=[])), messages[:-1])
+
+
+def _answer_set(service: JobService, questions: Sequence[str], rows: list[int]) -> Groups:
+    def chat_of(question: str) -> tuple[bodies.Chat, list[Message]]:
+        chat = _chat_in(service, question)
+        assert chat
+        return chat
+
+    def finished(row: int, answer: Answer | ReameError) -> Finished:
+        def reply(*asked: object) -> Reply:
+            if isinstance(answer, ReameError):
+                raise answer
+            return ready_reply(answer, job.spec)
+
+        return finish(_answer(_replying(service, reply), questions[row]))
+
+    try:
+        job = described_job(service, *chat_of(questions[rows[0]]), Caller())
+        texts = Mapped(questions, lambda question: ["", chat_of(question)[1][-1]["content"], ""])
+        groups = job.run(texts, Caller(), rows)
+        first = next(groups, [])
+    except InvalidRequest as error:
+        yield [(row, finished(row, error)) for row in rows]
+        return
+    with closing(groups):
+        yield from ([(row, finished(row, answer)) for row, answer in group] for group in chain([first], groups))
 
 
 def _answer(service: JobService, question: str) -> Steps[Finished]:

@@ -3,20 +3,23 @@
 import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import chain
 from typing import Any
 
 from reame.batch.cells import PREFIX, cell_of, plain_name, segments_of, to_json, with_newlines
 from reame.batch.columns import Columns
-from reame.batch.formats import Finished, Groups, Row
+from reame.batch.formats import Finished, Groups, Mapped, Row
 from reame.batch.journal import State
 from reame.batch.readers.table import Record, Table
 from reame.batch.writers import Writer
-from reame.errors import ReameError
+from reame.errors import InvalidRequest, ReameError
 from reame.jobs.answers import Answer
 from reame.jobs.fitted import FittedJob
 from reame.jobs.fitting import fit
 from reame.jobs.host import JobHost
-from reame.jobs.prompt import Prompt, Segments
+from reame.jobs.prompt import Prompt
+from reame.jobs.report import lines_of
 from reame.jobs.spec import JobSpec, with_flags
 from reame.service.events import Caller
 
@@ -25,13 +28,13 @@ log = logging.getLogger(__name__)
 
 def fit_and_report(service: JobHost, spec: JobSpec) -> FittedJob:
     job = fit(service, spec, Caller())
-    for note in job.report["notes"]:
-        log.info("%s", with_flags(note))
+    for line in lines_of(job.report):
+        log.info("%s", with_flags(line))
     return job
 
 
 def added_columns(columns: Columns, existing: Iterable[str]) -> list[str]:
-    """The job's columns and `error`, under names that are free. Our own names are given out before a schema's."""
+    """The job's columns and `error`, under names that are free. Most of our own names go before a schema's."""
     taken = set(map(plain_name, existing))
 
     def free(wish: str) -> str:
@@ -43,8 +46,9 @@ def added_columns(columns: Columns, existing: Iterable[str]) -> list[str]:
             log.info("there is a column %r already, so the new one is %r", wish, name)
         return name
 
-    own = [*map(free, [*columns.names[columns.field_count :], "error"])]
-    return [*map(free, columns.names[: columns.field_count]), *own]
+    names, first_yielding = columns.names, len(columns.names) - columns.yielding
+    *own, error = map(free, [*names[columns.field_count : first_yielding], "error"])
+    return [*map(free, names[: columns.field_count]), *own, *map(free, names[first_yielding:]), error]
 
 
 def finished(columns: Columns, answer: Answer | ReameError) -> Finished:
@@ -54,17 +58,6 @@ def finished(columns: Columns, answer: Answer | ReameError) -> Finished:
         return Finished(State.FAILED, to_json([None] * len(columns.names) + [error]), error=error)
     state = State.CUT_OFF if answer.cut_off else State.ANSWERED
     return Finished(state, to_json([*columns.values(answer), None]), answer.tokens)
-
-
-class _Decoded(Sequence[Segments]):
-    def __init__(self, questions: Sequence[str]) -> None:
-        self._questions = questions
-
-    def __len__(self) -> int:
-        return len(self._questions)
-
-    def __getitem__(self, position: Any) -> Any:
-        return json.loads(self._questions[position])
 
 
 class TableFormat:
@@ -83,7 +76,9 @@ class TableFormat:
         unasked = 0
         for record in self._table.records():
             text = self._writer.copy(record)
-            if segments := segments_of(self._prompt, record.cells, self._table.places):
+            if record.error:
+                yield Row(record.line, self._content(record), json.dumps(record.error), text)
+            elif segments := segments_of(self._prompt, record.cells, self._table.places):
                 yield Row(record.line, self._content(record), json.dumps(segments, ensure_ascii=False), text)
             else:
                 unasked += bool(record.filled)
@@ -99,8 +94,24 @@ class TableFormat:
         return sorted((name, cell) for name, cell in zip(self._table.columns, cells, strict=True) if cell)
 
     def answer(self, service: JobHost, questions: Sequence[str], wanted: Iterable[int]) -> Groups:
-        groups = fit_and_report(service, self._spec).run(_Decoded(questions), Caller(), wanted)
-        return ([(row, finished(self._columns, answer)) for row, answer in group] for group in groups)
+        job, rows = fit_and_report(service, self._spec), Mapped(questions, json.loads)
+        unread: list[tuple[int, Answer | ReameError]] = []
+
+        def readable() -> Iterator[int]:
+            for row in wanted:
+                # A row whose file could not be read has its error in place of a question.
+                if questions[row].startswith("["):
+                    yield row
+                else:
+                    unread.append((row, InvalidRequest(json.loads(questions[row]))))
+
+        def groups() -> Groups:
+            with closing(job.run(rows, Caller(), readable(), lambda note: log.info("%s", with_flags(note)))) as found:
+                for answered in chain(found, [[]]):
+                    group, unread[:] = [*answered, *unread], []
+                    yield [(row, finished(self._columns, answer)) for row, answer in group]
+
+        return groups()
 
     def labels_in(self, result: str) -> Iterator[tuple[str, str]]:
         return labels_in(self._columns, result)

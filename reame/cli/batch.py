@@ -4,6 +4,7 @@ import argparse
 import logging
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from reame.batch.journal import SUFFIX, path_for
 from reame.batch.output import LineWriter, check_path
 from reame.batch.plan import Plan
 from reame.batch.readers import OTHER_BINARY, PARQUET, WORKBOOKS, open_table, refuse_layout
+from reame.batch.readers.table import Layout
 from reame.batch.request_file import holds_requests
 from reame.batch.request_format import RequestFormat
 from reame.batch.settings import settings_of
@@ -25,12 +27,13 @@ from reame.batch.writers import format_named_by, make_writer
 from reame.batch.writers.parquet import ParquetWriter
 from reame.cli import exit_codes, job_options, options
 from reame.documents.read import is_document
+from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest
 from reame.ffi import build
 from reame.jobs.checks import checked
 from reame.jobs.prompt import Prompt
 from reame.jobs.service import open_service
-from reame.jobs.spec import JobSpec
+from reame.jobs.spec import EDITION, JobSpec
 from reame.models.store import resolve
 
 log = logging.getLogger(__name__)
@@ -51,14 +54,16 @@ def run(args: argparse.Namespace) -> int:
             "A file's answers go to a file, so that the job can resume. Give -o OUTPUT, and no --json."
         )
     check_path(args.output, args.input, args.overwrite)
-    kind = (not args.overwrite and resume.format_begun_in(args.output)) or format_named_by(args.output)
+    begun = None if args.overwrite else resume.begun_with(args.output)
+    kind, edition = begun or (format_named_by(args.output), EDITION)
     has_requests = _is_request_file(args)
-    spec = job_options.spec_of(args, has_requests)
-    form, writer = (_requests if has_requests else _table)(args, spec, kind)
+    spec = job_options.spec_of(args, config, has_requests).but(edition=edition)
+    layout = replace(options.layout(args), edition=edition, cache=cache_folder(config))
+    form, writer = (_requests if has_requests else _table)(args, spec, kind, layout)
 
     def settings() -> dict[str, Any]:
         model = resolve(config.model.path or args.model, on_download=build.start)
-        return settings_of(spec, config, model) | {resume.OUTPUT_FORMAT: kind}
+        return settings_of(spec, config, model) | {resume.OUTPUT_FORMAT: kind, resume.EDITION: edition}
 
     plan = Plan(
         args.input,
@@ -97,8 +102,8 @@ def _is_request_file(args: argparse.Namespace) -> bool:
     return True
 
 
-def _requests(args: argparse.Namespace, spec: JobSpec, kind: str) -> Parts:
-    refuse_layout(options.layout(args), args.input)
+def _requests(args: argparse.Namespace, spec: JobSpec, kind: str, layout: Layout) -> Parts:
+    refuse_layout(layout, args.input)
     if args.output.suffix.lower() in (".csv", *PARQUET):
         log.warning("%s will hold JSONL, as OpenAI's batch output does", args.output)
     defaults = job_options.request_defaults(spec)
@@ -107,7 +112,7 @@ def _requests(args: argparse.Namespace, spec: JobSpec, kind: str) -> Parts:
     return form, form
 
 
-def _table(args: argparse.Namespace, spec: JobSpec, kind: str) -> Parts:
+def _table(args: argparse.Namespace, spec: JobSpec, kind: str, layout: Layout) -> Parts:
     if not job_options.says_what_to_ask(args):
         raise InvalidRequest('A table needs a prompt that names its columns, as in --prompt "Summarise: {text}".')
     spec, output = checked(spec), args.output.resolve()
@@ -115,7 +120,7 @@ def _table(args: argparse.Namespace, spec: JobSpec, kind: str) -> Parts:
     def is_output(path: Path) -> bool:
         return SUFFIX in path.suffix or path_for(path).exists() or path.resolve() == output
 
-    table = open_table(args.input, Prompt(spec.prompt).wanted, options.layout(args), is_output)
+    table = open_table(args.input, Prompt(spec.prompt).wanted, layout, is_output)
     writer = make_writer(kind, args.output, table, added_columns(Columns(spec), table.columns))
     return TableFormat(table, spec, writer), writer
 

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 def run(args: argparse.Namespace, config: Config) -> int:
     refuse_layout(options.layout(args), "stdin")
-    spec = checked(job_options.spec_of(args))
+    spec = checked(job_options.spec_of(args, config))
     # Not through stdin's buffer, whose lock Python needs at exit, when the reader may still be waiting for a line.
     unbuffered = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
     lines = io.TextIOWrapper(unbuffered, args.encoding, "surrogateescape", newline="\n")

@@ -15,7 +15,8 @@ HELP = "Ctrl-C stops a reply. /clear starts afresh. /exit or Ctrl-D leaves."
 
 
 def run(args: argparse.Namespace) -> int:
-    config, spec = options.load_config(args), job_options.spec_of(args)
+    config = options.load_config(args)
+    spec = job_options.spec_of(args, config)
     fields = spec.chat_fields() | ({"temperature": 0.7} if spec.temperature is None else {})
     history = spec.system_messages
     with open_service(config, users=1) as service:

@@ -60,6 +60,7 @@ FLAGGED = (*(key for key, option in OPTIONS.items() if option.help), "reasoning"
 def add_job_flags(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:
     """A flag that is not given is None."""
     groups = {name: parser.add_argument_group(name) for name in dict.fromkeys(each.group for each in OPTIONS.values())}
+    groups["the job"].add_argument("--job", type=Path, metavar="FILE", help="these options as YAML; flags overrule it")
     for key, option in OPTIONS.items():
         if not option.help or key in without:
             continue

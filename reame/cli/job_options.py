@@ -3,8 +3,10 @@
 import argparse
 from typing import Any
 
-from reame.batch.job_file import load_spec
+from reame.batch.spec_files import load_spec, with_job_file
 from reame.cli.job_flags import FLAGGED
+from reame.config import Config
+from reame.engine.runtime import cache_folder
 from reame.errors import OptionError
 from reame.jobs.checks import check_sampling
 from reame.jobs.spec import OPTIONS, JobSpec
@@ -20,15 +22,15 @@ def given(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def is_job(args: argparse.Namespace) -> bool:
-    return bool(given(args).keys() - PLAIN)
+    return bool(args.job or given(args).keys() - PLAIN)
 
 
-def spec_of(args: argparse.Namespace, for_requests: bool = False) -> JobSpec:
+def spec_of(args: argparse.Namespace, config: Config, for_requests: bool = False) -> JobSpec:
     """Checked only as far as a chat needs."""
-    values = given(args)
+    values = with_job_file(given(args), args.job)
     for key in sorted(values.keys() - {*PLAIN, *_IN_REQUESTS}) if for_requests else ():
         raise OptionError(f"`{key}` is for a table or a text, and not for a file of requests.", key)
-    spec = load_spec(values, getattr(args, "encoding", "utf-8"))
+    spec = load_spec(values, None, cache_folder(config), getattr(args, "encoding", "utf-8"))
     check_sampling(spec)
     return spec
 

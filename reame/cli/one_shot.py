@@ -24,9 +24,10 @@ PIPE_NOTICE_SECONDS = 3
 def run(args: argparse.Namespace) -> int:
     if args.text is not None and args.question is not None:
         raise InvalidRequest("Give the prompt once: as PROMPT or as --prompt.")
-    if (args.min_consensus or 0) > (args.best_of or 0):
+    config = options.load_config(args)
+    spec = job_options.spec_of(args, config)
+    if (spec.min_consensus or 0) > (spec.best_of or 0):
         raise InvalidRequest("--min-consensus K needs --best-of of K or more.")
-    config, spec = options.load_config(args), job_options.spec_of(args)
     # The document goes first, so that the next question on it finds it in the cache.
     question = decode(os.fsencode(args.text or args.question or ""), "The prompt")
     document = _piped_input().rstrip()

@@ -8,7 +8,7 @@ from reame.cli.job_options import PLAIN
 from reame.errors import InvalidRequest
 from reame.jobs.spec import OPTIONS, flag_of
 
-_ONE_ANSWER = ("text", "question", "json", "min_consensus", *(key for key in FLAGGED if key not in PLAIN))
+_ONE_ANSWER = ("text", "question", "json", "job", "min_consensus", *(key for key in FLAGGED if key not in PLAIN))
 _SPELLINGS = {"text": "A prompt", "question": "--prompt"} | {key: flag_of(key) for key in OPTIONS}
 
 

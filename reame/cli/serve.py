@@ -4,13 +4,19 @@ import argparse
 import logging
 import signal
 import threading
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from reame.batch.spec_files import load_spec
 from reame.cli import exit_codes, options, warm
+from reame.config import Config
+from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest, ReameError
+from reame.jobs.folder import JobFolder
 from reame.jobs.service import JobService, open_service
+from reame.jobs.spec import JobSpec
 from reame.server.http import HttpServer, bind
 
 log = logging.getLogger(__name__)
@@ -19,7 +25,10 @@ log = logging.getLogger(__name__)
 def run(args: argparse.Namespace) -> int:
     config = options.load_config(args)
     to_warm = {path: warm.body_of(path, []) for path in map(Path, config.cache.warm)}
+    jobs = _job_folder(config)
+    jobs.check()
     with closing(bind(config.server)) as listener, open_service(config) as service:
+        service.named.folder = jobs
         stop, hurry = threading.Event(), threading.Event()
         asked: list[int] = []
 
@@ -33,11 +42,24 @@ def run(args: argparse.Namespace) -> int:
         server = HttpServer(service, config.server, listener)
         log.info("listening on %s", server.url)
         threading.Thread(target=_warm, args=(service, to_warm), name="reame-warm", daemon=True).start()
+        threading.Thread(target=_fit_jobs, args=(service,), name="reame-jobs", daemon=True).start()
         while server.thread.is_alive() and not service.engine.stopped.is_set() and not stop.wait(0.25):
             pass
         log.info("stopping")
         server.stop(hurry)
     return exit_codes.OK if asked and not service.engine.failure else exit_codes.FAILED
+
+
+def _job_folder(config: Config) -> JobFolder:
+    def load(path: Path, on_read: Callable[[Path], None]) -> JobSpec:
+        return load_spec({}, path, cache_folder(config), on_read=on_read)
+
+    return JobFolder(Path(config.jobs.dir) if config.jobs.dir else None, load)
+
+
+def _fit_jobs(service: JobService) -> None:
+    with suppress(ReameError):  # The server is stopping.
+        service.named.fit_ahead(service.config.server.keys_by_scope or [""])
 
 
 def _warm(service: JobService, bodies: dict[Path, dict[str, Any]]) -> None:

@@ -3,6 +3,7 @@
 import queue
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -50,6 +51,14 @@ class Job:
         self._notify = notify
         if self._done:
             notify()
+
+    def wait(self, seconds: float) -> bool:
+        """Whether it has ended, or nobody wants it any more."""
+        ended: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self.when_done(lambda: ended.put(None))
+        with suppress(queue.Empty):
+            ended.get(timeout=seconds)
+        return self._done or self.unwanted
 
     @property
     def unwanted(self) -> bool:

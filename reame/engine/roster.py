@@ -17,6 +17,17 @@ MUCH_SHORTER = 4
 MAX_OVERTAKEN = 32
 
 
+class _Shares:
+    """How many slots each account holds, and each owner. Accounts take turns, and within one its owners do."""
+
+    def __init__(self, running: list[Sequence]) -> None:
+        self._accounts = Counter(sequence.job.request.account for sequence in running)
+        self._owners = Counter(sequence.job.owner for sequence in running)
+
+    def of(self, sequence: Sequence) -> tuple[int, int]:
+        return self._accounts[sequence.job.request.account], self._owners[sequence.job.owner]
+
+
 class Roster:
     """Nothing is reserved for an answer's length. Most clients state none, and the worst case would serialise them."""
 
@@ -36,8 +47,8 @@ class Roster:
         line = self.waiting if self.waiting or background else self.warming
         if not line:
             return None
-        shares = Counter(sequence.job.owner for sequence in self.running)
-        first = min(line, key=lambda sequence: shares[sequence.job.owner])
+        shares = _Shares(self.running)
+        first = min(line, key=shares.of)
         sequence = self._choose(line, first, shares) if len(self.running) < self.parallel else None
         if not sequence:
             victim = background or self._makes_way_for(first, shares)
@@ -53,20 +64,21 @@ class Roster:
         self.running.append(sequence)
         return sequence
 
-    def _choose(self, line: deque[Sequence], first: Sequence, shares: Counter[object]) -> Sequence | None:
+    def _choose(self, line: deque[Sequence], first: Sequence, shares: _Shares) -> Sequence | None:
         """The first in line, unless a much shorter prompt waits behind it, or it does not fit and another does."""
-        shortest = min(line, key=lambda sequence: (shares[sequence.job.owner], len(sequence.tokens)))
+        shortest = min(line, key=lambda sequence: (shares.of(sequence), len(sequence.tokens)))
         candidates = [first]
         if first.overtaken < MAX_OVERTAKEN and shortest is not first:
             candidates.insert(len(shortest.tokens) * MUCH_SHORTER > len(first.tokens), shortest)
         return next(filter(self._fits, candidates), None)
 
-    def _makes_way_for(self, first: Sequence, shares: Counter[object]) -> Sequence | None:
-        """With every slot taken, the youngest sequence of a request that would still hold more after giving one up."""
+    def _makes_way_for(self, first: Sequence, shares: _Shares) -> Sequence | None:
+        """With every slot taken, the youngest sequence of one who would still hold more after giving one up."""
         if len(self.running) < self.parallel or first.job.request.background:
             return None
-        victim = max(reversed(self.running), key=lambda sequence: shares[sequence.job.owner])
-        return victim if shares[victim.job.owner] >= shares[first.job.owner] + 2 and self._fits(first) else None
+        victim = max(reversed(self.running), key=shares.of)
+        level = int(victim.job.request.account == first.job.request.account)
+        return victim if shares.of(victim)[level] >= shares.of(first)[level] + 2 and self._fits(first) else None
 
     def _fits(self, sequence: Sequence) -> bool:
         if not self.running:

@@ -36,6 +36,20 @@ class Answer:
     written: str | None = field(default=None, repr=False, compare=False)  # A record as JSON, in the model's own digits.
     tokens: Tokens = field(default=Tokens(), repr=False, compare=False)
 
+    @classmethod
+    def failed(cls, error: Exception) -> "Answer":
+        return cls(answered_by=None, error=str(error))
+
+    def details(self, by_field: bool, with_sources: bool) -> dict[str, Any]:
+        """What a front says of it beside its value."""
+        details = {"confidence": self.confidence, "answered_by": self.answered_by}
+        optional: dict[str, Any] = {
+            "field_confidence": self.field_confidence if by_field else None,
+            "consensus": self.consensus,
+        }
+        optional |= {"sources": self.sources if with_sources else None, "error": self.error}
+        return details | {name: value for name, value in optional.items() if value is not None}
+
     @property
     def label(self) -> Any:
         return self.value

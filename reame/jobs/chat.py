@@ -1,36 +1,109 @@
-"""A chat request with `labels`: the system messages are the instructions, and the last message is the text."""
+"""A chat request that is a row of a job: the last message is the text, and the job is named by `model` or described."""
 
+from collections.abc import Generator, Iterator
+from typing import Any
+
+from reame.engine.job import Job
 from reame.errors import InvalidRequest
-from reame.jobs.checks import checked
-from reame.jobs.fitted import Conversation
+from reame.jobs.answers import Answer
+from reame.jobs.fitted import Conversation, FittedJob
+from reame.jobs.fitting import fit
 from reame.jobs.host import JobHost
-from reame.jobs.labels.job import LabelJob
-from reame.jobs.parsing import spec_of
-from reame.service import bodies
-from reame.service.events import Caller
-from reame.service.reply import Reply
+from reame.jobs.parsing import request_spec
+from reame.jobs.prompt import Segments
+from reame.jobs.records.quoting import converts
+from reame.jobs.spec import JobSpec
+from reame.service import bodies, structured
+from reame.service.events import Caller, Event, Usage
+from reame.service.reply import ReadyReply, Reply
 from reame.text.template import Message
 
+# Any of these makes a chat with a schema a record job. `examples` alone makes a label job.
+_JOB_FIELDS = ("examples", "nearest", "answer_with", "passages", "split", "sources")
+_BODY_FIELDS = ("labels", "multi", "shortcut", "best_of", "cache_prompt", "cache_salt")
 
-def asks_for_labels(body: bodies.Chat) -> bool:
-    if body.labels is None and (body.multi or body.shortcut is not None):
+
+def asks_for_job(body: bodies.Chat) -> bool:
+    if body.labels is not None or body.others.get("examples"):
+        return True
+    if body.multi or body.shortcut is not None:
         raise InvalidRequest(f"`{'multi' if body.multi else 'shortcut'}` needs `labels`.", "labels")
-    return body.labels is not None
+    if body.others.get("nearest"):
+        raise InvalidRequest("`nearest` needs `examples` to choose from.", "nearest")
+    if not (body.quote or any(map(body.others.get, _JOB_FIELDS))):
+        return False
+    schema = structured.schema_of(body) if body.response_format else None
+    return schema is not None and (any(map(body.others.get, _JOB_FIELDS)) or converts(schema, body.quote))
 
 
-def _job(service: JobHost, body: bodies.Chat, messages: list[Message], caller: Caller) -> LabelJob:
-    if messages[-1]["role"] != "user":
-        raise InvalidRequest("With `labels`, the last message is the user's text to label.", "messages")
-    instructions = "\n\n".join(message["content"] for message in messages if message["role"] == "system")
-    given = {key: getattr(body, key) for key in ("labels", "multi", "shortcut", "best_of")}
-    spec = checked(spec_of(given | {"instructions": instructions}))
+def described_job(service: JobHost, body: bodies.Chat, messages: list[Message], caller: Caller) -> FittedJob:
+    """System messages are the instructions, and earlier turns serve as further examples."""
+    _check_last(messages)
+    given = {key: getattr(body, key) for key in _BODY_FIELDS}
+    given |= {key: body.others.get(key) for key in (*_JOB_FIELDS, "locale")}
+    given["instructions"] = "\n\n".join(message["content"] for message in messages if message["role"] == "system")
+    if body.labels is None and body.response_format and (schema := structured.schema_of(body)) is not None:
+        given |= {"schema": schema, "quote": body.quote, "confidence": body.confidence}
     earlier = [each for each in messages[:-1] if each["role"] != "system"]
-    return LabelJob(service, spec, caller, Conversation(body, earlier))
+    spec = request_spec(given)
+    return fit(service, spec if "schema" in given else labelling(spec), caller, Conversation(body, earlier))
 
 
-def prompt(service: JobHost, body: bodies.Chat, messages: list[Message], caller: Caller) -> list[int]:
-    return _job(service, body, messages, caller).model.request(messages[-1]["content"]).prompt
+def labelling(spec: JobSpec) -> JobSpec:
+    if spec.kind != "labels":
+        raise InvalidRequest("Give at least two labels, or examples of at least two, and no schema.", "labels")
+    return spec
 
 
-def answer(service: JobHost, body: bodies.Chat, messages: list[Message], caller: Caller) -> Reply:
-    return _job(service, body, messages, caller).reply(messages[-1]["content"], caller)
+def row_for(job: FittedJob, body: bodies.Chat, messages: list[Message]) -> Segments:
+    """For a named job. If its prompt has several columns, the message is a JSON object of them."""
+    _check_last(messages)
+    own = [name for name in ("labels", "multi", "shortcut", "quote", "guided_json") if getattr(body, name)]
+    own += [name for name in ("guided_regex", "guided_choice") if getattr(body, name)]
+    own += ["response_format"] * (job.spec.kind != "records" and structured.schema_of(body) is not None)
+    for name in [*own, *filter(body.others.get, _JOB_FIELDS)]:
+        raise InvalidRequest(f"`{name}` does not go with a named job, whose file says how it answers.", name)
+    row: Any = messages[-1]["content"]
+    if len(set(job.prompt.columns)) > 1 and row.lstrip().startswith("{"):
+        row = bodies.decode(row.encode(errors="replace"))
+    return job.prompt.filled(row, "The last message", "messages")
+
+
+def _check_last(messages: list[Message]) -> None:
+    if not messages or messages[-1]["role"] != "user":
+        raise InvalidRequest("In a job, the last message is the user's text to answer.", "messages")
+
+
+def ready_reply(answer: Answer, spec: JobSpec) -> ReadyReply:
+    extras = answer.details(spec.confidence, spec.sources or bool(spec.docs))
+    return ReadyReply([answer.text], Usage(*answer.tokens), extras, "length" if answer.cut_off else "stop")
+
+
+class RowReply(Reply):
+    """One row's answer. A stream sends it whole."""
+
+    def __init__(self, job: FittedJob, row: Segments, body: bodies.Chat, caller: Caller) -> None:
+        tools = body.tools and body.tool_choice != "none"
+        for name, is_set in (("n", body.n > 1), ("logprobs", body.logprobs), ("tools", tools)):
+            if is_set:
+                raise InvalidRequest(f"`{name}` does not go with a job that is named, or has examples.", name)
+        super().__init__(1)
+        self._job = job
+        self._by_field = body.confidence and job.spec.kind == "records"
+        self._answer: Answer | None = None
+        [self._steps] = job.begin([row], caller)
+        self.cleanup.callback(self._steps.close)
+
+    def waits(self) -> Generator[Job, None, None]:
+        self._answer = self._answer or (yield from self._steps)
+
+    def _produce(self, patience: float) -> Iterator[Event | None]:
+        for job in self.waits():
+            while not job.wait(patience):
+                yield None
+        assert self._answer
+        ready = ready_reply(self._answer, self._job.spec)
+        self.extras = ready.extras
+        if self._by_field:  # As in any chat that asks for it.
+            self.extras |= {"confidence": self._answer.field_confidence, "row_confidence": self._answer.confidence}
+        yield from ready.events()

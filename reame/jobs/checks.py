@@ -12,6 +12,7 @@ _NEEDS = {
     ("records",): "`schema`",
     ("labels", "records"): "`labels`, `examples` or `schema`",
 }
+_LEARNERS = {"labels": "classifier", "records": "extractor"}
 
 
 def checked(spec: JobSpec) -> JobSpec:
@@ -26,6 +27,12 @@ def checked(spec: JobSpec) -> JobSpec:
     for key in "label_column", "examples_encoding", "nearest":
         if key in spec.given and not spec.examples:
             raise OptionError(f"`{key}` needs `examples`, and there are none.", key)
+    if spec.answer_with and spec.answer_with not in ("model", learner := _LEARNERS[spec.kind]):
+        raise OptionError(f"In this job, `answer_with` is model or {learner}.", "answer_with")
+    if spec.split and (spec.passages or spec.docs):
+        raise OptionError(
+            f"`split` reads everything, so it does not go with `{'docs' if spec.docs else 'passages'}`.", "split"
+        )
     if spec.answer_with not in (None, "model") and not spec.examples:
         raise OptionError(f"`answer_with` {spec.answer_with} needs `examples` to learn from.", "answer_with")
     for example in spec.examples:

@@ -1,17 +1,19 @@
 """A fitted job: a spec, and what was learnt and measured for it. Every front runs every kind through this."""
 
+import copy
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from reame.jobs.answers import Answer
 from reame.jobs.host import JobHost
 from reame.jobs.prompt import Prompt, Segments
-from reame.jobs.runner import Finished, Steps, finish, sorted_windows
-from reame.jobs.spec import JobSpec
+from reame.jobs.runner import Finished, Steps, finish, ready, sorted_windows
+from reame.jobs.spec import JobSpec, plain_text
 from reame.service import bodies
 from reame.service.events import Caller
 from reame.text.template import Message
@@ -44,6 +46,11 @@ class FittedJob(ABC):
         self.service = service
         self.spec = spec
         self.prompt = Prompt(spec.prompt)
+        answers: dict[str, list[Any]] = {}
+        for example in spec.examples if spec.edition > 1 and not spec.docs else ():
+            answers.setdefault(plain_text(example.text), []).append(example.answer)
+        # Examples that contradict each other settle nothing.
+        self._known = {text: each[0] for text, each in answers.items() if each.count(each[0]) == len(each)}
         # Plain data. Its `notes` are sentences, which name an option in backticks.
         self.report: dict[str, Any] = {"kind": spec.kind, "examples": len(spec.examples), "notes": []}
 
@@ -62,15 +69,37 @@ class FittedJob(ABC):
 
         return self.service.runner.run(begun())
 
+    def _as_given(self, row: Segments, value: Any) -> Answer:
+        """The answer of a text that is itself an example."""
+        return Answer(value, 1.0, "person")
+
+    def _given(self, row: Segments) -> Answer | None:
+        text = plain_text("".join(row)) if self._known else None
+        return self._as_given(row, copy.deepcopy(self._known[text])) if text in self._known else None
+
+    def tokens_of(self, row: Segments, caller: Caller) -> list[int] | None:
+        """The prompt that the model would get, if there is just one."""
+        return None
+
     def run(
         self, rows: Sequence[Segments], caller: Caller, wanted: Iterable[int] | None = None, say: Say = log.info
     ) -> Groups:
         """A set: the `wanted` rows' results, in any order. `say` is told what is measured on the way."""
-        indices = range(len(rows)) if wanted is None else wanted
-        with closing(self._answer_set(rows, indices, replace(caller, owner=caller.owner or object()), say)) as groups:
-            for group in filter(None, groups):
+        given: Results = []
+
+        def asked() -> Iterator[int]:
+            for index in range(len(rows)) if wanted is None else wanted:
+                if self._known and (answer := self._given(rows[index])):
+                    given.append((index, answer))
+                else:
+                    yield index
+
+        with closing(self._answer_set(rows, asked(), replace(caller, owner=caller.owner or object()), say)) as groups:
+            for answered in chain(groups, [[]]):
+                group, given[:] = [*answered, *given], []
                 self._count(each for _, each in group if isinstance(each, Answer))
-                yield group
+                if group:
+                    yield group
 
     def begin(self, rows: Sequence[Segments], caller: Caller) -> list[Steps[Answer]]:
         """A stream: the steps of the rows that have come."""
@@ -79,7 +108,10 @@ class FittedJob(ABC):
             self._count([answer := (yield from steps)])
             return answer
 
-        return list(map(counted, self._begin(rows, caller)))
+        given = list(map(self._given, rows))
+        asked = [row for row, answer in zip(rows, given, strict=True) if not answer]
+        begun = iter(self._begin(asked, caller) if asked else ())
+        return [counted(ready(answer) if answer else next(begun)) for answer in given]
 
     def one(self, row: Segments, caller: Caller) -> Answer:
         return finish(self.begin([row], caller)[0])

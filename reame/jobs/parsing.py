@@ -88,6 +88,8 @@ def examples_of(given: Any, spec: JobSpec) -> tuple[Example, ...]:
             case _:
                 wanted = "`label`" if spec.schema is None else "the fields"
                 raise OptionError(f"{source} needs `text` and {wanted}, or to be such a pair.", "examples")
+        if isinstance(answer, float) and answer != answer:  # An empty cell of a data frame.
+            answer = None
         segments = prompt.filled(row, source, "examples")
         examples.append(Example("".join(segments) if any(map(str.strip, segments[1::2])) else "", answer, source))
     return tuple(examples)

@@ -1,12 +1,15 @@
-"""The service that the fronts open: chats that ask for a job get one."""
+"""The service that the fronts open: a chat that asks for a job gets one."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from reame.config import Config
-from reame.engine.runtime import running
+from reame.engine.runtime import Runtime, running
+from reame.errors import InvalidRequest
 from reame.jobs import chat
 from reame.jobs.host import JobHost
+from reame.jobs.labels.job import LabelJob
+from reame.jobs.named import NamedJobs
 from reame.jobs.records import chat as record_chat
 from reame.service import bodies
 from reame.service.events import Caller
@@ -21,9 +24,23 @@ def open_service(config: Config, users: int = 4) -> Iterator["JobService"]:
 
 
 class JobService(JobHost):
+    def __init__(self, runtime: Runtime, config: Config) -> None:
+        super().__init__(runtime, config)
+        self.named = NamedJobs(self)
+
+    def _job_named_by(self, body: bodies.Chat) -> str | None:
+        name = body.others.get("model")
+        return name if name in self.named.folder.names() else None
+
     def answer(self, body: bodies.Chat, messages: list[Message], caller: Caller) -> Reply:
-        if chat.asks_for_labels(body):
-            return chat.answer(self, body, messages, caller)
+        if name := self._job_named_by(body):
+            job = self.named.job(name, body, caller)
+            return chat.RowReply(job, chat.row_for(job, body, messages), body, caller)
+        if chat.asks_for_job(body):
+            job, text = chat.described_job(self, body, messages, caller), messages[-1]["content"]
+            if isinstance(job, LabelJob) and not job.spec.examples:
+                return job.reply(text, caller)
+            return chat.RowReply(job, ["", text, ""], body, caller)
         if body.quote or body.confidence:
             with self.advising(body):
                 return record_chat.answer(self, record_chat.widened(body), messages, caller)
@@ -32,6 +49,17 @@ class JobService(JobHost):
     def prompt_of(
         self, body: bodies.Chat, messages: list[Message], caller: Caller, limit: int | None = None
     ) -> list[int]:
-        if chat.asks_for_labels(body):
-            return chat.prompt(self, body, messages, caller)
-        return super().prompt_of(record_chat.widened(body) if body.quote else body, messages, caller, limit)
+        if name := self._job_named_by(body):
+            job = self.named.job(name, body, caller)
+            row = job.prompt.around([messages[-1]["content"]] * len(job.prompt.columns))
+        elif chat.asks_for_job(body):
+            job, row = chat.described_job(self, body, messages, caller), ["", messages[-1]["content"], ""]
+        else:
+            return super().prompt_of(record_chat.widened(body) if body.quote else body, messages, caller, limit)
+        if (tokens := job.tokens_of(row, caller)) is None:
+            raise InvalidRequest("This job has no one prompt for a text, so none can be counted or warmed.", "messages")
+        return tokens
+
+    def close(self) -> None:
+        self.named.close()
+        super().close()

@@ -52,6 +52,8 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     prompt: Annotated[str | None, Option("what to ask of each row; {column} stands for its cell", "TEXT")] = None
     instructions: Annotated[str | None, Option("the system prompt", "TEXT", flag="system")] = None
+    docs: Annotated[str | None, Option("answer from this folder's documents", "FOLDER", names_file=True)] = None
+    passages: Annotated[Positive | None, Option("read only the K passages most likely to hold each answer", "K")] = None
 
     # Each with its description, or "". The default is those of the examples.
     labels: Annotated[dict[str, str], _of_labels("answer with one of these; a file has one a line", "A,B,C|FILE")] = {}
@@ -65,6 +67,8 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     confidence: Annotated[bool, Option("give each field's confidence", None, "records", ("labels", "records"))] = False
     quote: Annotated[tuple[str, ...], _of_records("take these fields' values from the text", "FIELDS")] = ()
     split: Annotated[bool, _of_records("read all of a text that is longer than the context, in parts")] = False
+    sources: Annotated[bool, _of_records("give each value's place in the text")] = False
+    locale: Annotated[str | None, _of_records("how the texts write dates and numbers, such as de_DE", "NAME")] = None
     nearest: Annotated[
         Annotated[int, Meta(ge=0, le=MOST_NEAREST)], _of_records("show the model the K most similar examples", "K")
     ] = 0
@@ -74,9 +78,9 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ] = ()
     label_column: Annotated[str | None, _of_examples("their column of answers (default: label)", "NAME", True)] = None
     examples_encoding: Annotated[str | None, _of_examples("default: as --encoding", "ENCODING", True)] = None
-    answer_with: Annotated[Literal["model", "classifier"] | None, _of_examples("default: whichever tests better")] = (
-        None
-    )
+    answer_with: Annotated[
+        Literal["model", "classifier", "extractor"] | None, _of_examples("default: whichever tests better")
+    ] = None
 
     max_tokens: Annotated[Positive | None, _sampling("the longest answer (default: all that fits)", "N")] = None
     temperature: Annotated[float | None, _sampling("temperature (default: 0, and 0.7 in a chat)", "T", "temp")] = None

@@ -16,10 +16,10 @@ from reame.jobs.service import JobService
 from reame.protocols import (
     anthropic,
     chat_completions,
-    classify,
     completions,
     embeddings,
     failures,
+    jobs,
     models,
     prompts,
     responses,
@@ -44,6 +44,7 @@ class Route(NamedTuple):
     # Takes the service, the decoded body (or else the query), the caller, and the path's fields by name.
     handler: Callable[..., Json | Envelope]
     describe_error: Callable[[Exception], tuple[int, Json]] = failures.describe
+    queues: bool = False  # It may wait for the model, as any POST may.
 
 
 ROUTES = (
@@ -53,7 +54,11 @@ ROUTES = (
     Route("DELETE", "/v1/responses/{id}", responses.delete),
     Route("POST", "/v1/messages", anthropic.create, anthropic.describe_error),
     Route("POST", "/v1/messages/count_tokens", anthropic.count_tokens, anthropic.describe_error),
-    Route("POST", "/v1/classify", classify.create),
+    Route("POST", "/v1/classify", jobs.classify),
+    Route("POST", "/v1/extract", jobs.extract),
+    Route("POST", "/v1/jobs/{name}", jobs.run),
+    Route("GET", "/v1/jobs/{name}", jobs.report, queues=True),
+    Route("POST", "/v1/jobs/{name}/examples", jobs.add_examples),
     Route("POST", "/v1/embeddings", embeddings.create),
     Route("GET", "/v1/models", models.listing),
     Route("GET", "/v1/models/{name:path}", models.get),
@@ -127,6 +132,8 @@ class Api:
     def respond(self, route: Route, req: Request, resp: Response, **in_path: str) -> None:
         exchange: Exchange = req.context.exchange
         caller = Caller(req.context.scope, req.env.get("waitress.client_disconnected", bool))
+        if route.queues:
+            exchange.cleanup.enter_context(self._gate.admitting(0))
         fields = self._admit(req) if route.method == "POST" else req.params
         answer = route.handler(self._service, fields, caller, **in_path)
         if not isinstance(answer, Envelope):

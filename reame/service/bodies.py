@@ -158,6 +158,7 @@ class Chat(Generation, kw_only=True):
     shortcut: float | None = None
     confidence: bool = False
     quote: list[str] = []
+    others: dict[str, Any] = {}  # The request's remaining fields, such as `model`, which only a job may read.
 
 
 class Completion(Generation, kw_only=True):
@@ -228,6 +229,8 @@ def parse(body: Any, kind: type[T]) -> T:
             raise InvalidRequest(f"Reame does not support `{name}`.", name, "unsupported_parameter")
     # llama-server's clients write -1 for no limit.
     fields |= {name: None for name in ("max_tokens", "max_completion_tokens") if fields.get(name) == -1}
+    if issubclass(kind, Chat):
+        fields["others"] = {name: value for name, value in fields.items() if name not in kind.__struct_fields__}
     parsed = convert(fields, kind)
     if isinstance(parsed, Chat | Tokenize | NewSession):
         for index, message in enumerate(fields.get("messages", [])):

@@ -80,8 +80,9 @@ class Reply(ABC):
 class ReadyReply(Reply):
     """An answer that needed no job, such as a classifier's."""
 
-    def __init__(self, texts: Sequence[str], usage: Usage, extras: Json) -> None:
+    def __init__(self, texts: Sequence[str], usage: Usage, extras: Json, reason: FinishReason = "stop") -> None:
         super().__init__(len(texts))
+        self._reason = reason
         self._texts = texts
         self.usage = usage
         self.extras = {"stored_answer": False, **extras}
@@ -89,7 +90,7 @@ class ReadyReply(Reply):
     def _produce(self, patience: float) -> Iterator[Event]:
         for choice, text in enumerate(self._texts):
             yield Text(choice, text)
-            yield Finish(choice, "stop", extras=self.extras if choice == len(self._texts) - 1 else None)
+            yield Finish(choice, self._reason, extras=self.extras if choice == len(self._texts) - 1 else None)
         yield self.usage
 
 

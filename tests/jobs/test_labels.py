@@ -7,7 +7,7 @@ import pytest
 
 from reame.errors import InvalidRequest
 from reame.learning import agreement
-from reame.protocols import classify, prompts
+from reame.protocols import jobs, prompts
 from reame.service import bodies
 from reame.service.events import Caller
 from tests.fakes import ASSISTANT, CHATML, VOCAB, VOCAB_SIZE, last_user_message, replying
@@ -32,7 +32,7 @@ def knows_pets(prompt):
 
 
 def answers(service, texts, caller=None, **fields):
-    return classify.create(service, {"input": texts, **fields}, caller or Caller())
+    return jobs.classify(service, {"input": texts, **fields}, caller or Caller())
 
 
 def test_the_confidence_is_the_share_among_the_labels_and_decoding_stops_when_decided(open_fake):

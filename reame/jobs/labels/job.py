@@ -45,6 +45,9 @@ class LabelJob(FittedJob):
         pairs = zip(texts, self.model.embed(texts, caller), strict=True)
         return (self._streamed(text, vector, self.spec.shortcut, caller) for text, vector in pairs)
 
+    def tokens_of(self, row: Segments, caller: Caller) -> list[int]:
+        return self.model.request("".join(row)).prompt
+
     def reply(self, text: str, caller: Caller) -> Reply:
         """For a chat request with no examples, which may ask for several choices or their logprobs."""
         model, row = self.model, None

@@ -17,8 +17,6 @@ def checked(spec: JobSpec) -> JobSpec:
     names, voted = fields.properties(schema).keys(), spec.vote_on
     if voted and fields.has_only_properties(schema) and not {voted, voted.partition(".")[0]} & names:
         raise OptionError(f"`vote_on` {voted}: the schema's fields are {', '.join(names)}.", "vote_on")
-    if spec.answer_with:
-        raise OptionError("`answer_with` does not go with `schema`: an answer is a label or a record.", "answer_with")
     return spec.but(examples=tuple(_checked_examples(spec.examples, schema))) if spec.examples else spec
 
 
