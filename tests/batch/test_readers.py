@@ -50,6 +50,10 @@ def test_a_quoted_file_of_tabs_stays_quoted(tmp_path):
     assert cells(tmp_path / "in.tsv") == [["1", text] for text in texts]
 
 
+def test_quotes_that_open_and_close_in_two_cells_of_a_line_join_nothing(tmp_path):
+    assert cells(saved(tmp_path, "in.tsv", 'text\tsize\n"Sold\t4"\n')) == [['"Sold', '4"']]
+
+
 def test_a_stray_quote_among_commas_is_pointed_out(tmp_path, caplog):
     cells(saved(tmp_path, "in.csv", 'text,n\n"Sold,1\nFine,2\nA 4",3\n'))
     assert "line 2: a double quote joins" in caplog.text

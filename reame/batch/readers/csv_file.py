@@ -11,7 +11,7 @@ from typing import Literal
 
 from reame.batch.cells import distinct_names, to_json
 from reame.batch.readers.header import find_header, top_rows
-from reame.batch.readers.literal_quotes import RARE_DELIMITERS, first_literal_quote, swallows_rows
+from reame.batch.readers.literal_quotes import RARE_DELIMITERS, first_literal_quote, quoted, swallows_rows
 from reame.batch.readers.table import Layout, Record, Table, Wanted, locate
 from reame.documents.lines import read_lines
 from reame.errors import InvalidRequest
@@ -24,11 +24,6 @@ MAX_CELL_CHARACTERS = 16 << 20
 
 class Malformed(InvalidRequest):
     pass
-
-
-def _quoted(cell: str) -> str:
-    """An output is quoted throughout, since its added cells may hold anything."""
-    return '"' + cell.replace('"', '""') + '"' if '"' in cell else cell
 
 
 class CsvTable(Table):
@@ -53,15 +48,15 @@ class CsvTable(Table):
 
     def _check_quotes(self) -> None:
         width, start = len(self.columns), self.header.line
-        if self.delimiter in RARE_DELIMITERS:
-            if line := first_literal_quote(self._read(self.delimiter, start), self.delimiter, width):
-                self._quoted = False
-                log.warning("%s: double quotes are read as text, and each line as one row", self.where(line))
+        rare = self.delimiter in RARE_DELIMITERS
+        if rare and (line := first_literal_quote(self._read(self.delimiter, start), self.delimiter, width)):
+            self._quoted = False
+            log.warning("%s: double quotes are read as text, and each line as one row", self.where(line))
             return
         with suppress(Malformed):
             for record in self._read(self.delimiter, start):
                 # Two lines with a comma in each are too common in honest text.
-                if record.text.count(self.delimiter) > 2 and swallows_rows(record, self.delimiter, width):
+                if (rare or record.text.count(self.delimiter) > 2) and swallows_rows(record, self.delimiter, width):
                     advice = 'If they are rows, put the cell in double quotes, and double ("") the one within it'
                     log.warning(
                         "%s: a double quote joins the next lines into one cell. %s", self.where(record.line), advice
@@ -119,7 +114,8 @@ class CsvTable(Table):
         try:
             quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE
             for cells in csv.reader(lines(line - 1), delimiter=delimiter, strict=strict, quoting=quoting):
-                yield Record(line, cells, "".join(taken) if self._quoted else delimiter.join(map(_quoted, cells)))
+                # An output is quoted throughout, since its added cells may hold anything.
+                yield Record(line, cells, "".join(taken) if self._quoted else delimiter.join(map(quoted, cells)))
                 line += len(taken)
                 taken.clear()
         except csv.Error as error:

@@ -1,5 +1,7 @@
 """Read a folder, or one document, as a table with a row for each file."""
 
+import logging
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +11,10 @@ from reame.documents.folder import Skip, files_in, is_lock_file
 from reame.documents.lines import read_lines
 from reame.documents.read import read
 from reame.errors import InvalidRequest
+
+log = logging.getLogger(__name__)
+
+PROGRESS_SECONDS = 15
 
 
 class FolderTable(Table):
@@ -27,8 +33,12 @@ class FolderTable(Table):
 
     def records(self) -> Iterator[Record]:
         files = files_in(self.path, self._is_skipped) if self.path.is_dir() else [(self.path.name, self.path)]
+        last_said = time.monotonic()
         for number, (name, path) in enumerate(files, 1):
             text, error = self._text(path)
+            if time.monotonic() - last_said > PROGRESS_SECONDS:  # Scans take seconds each.
+                log.info("%d files of %s are read, up to %s", number, self.path, name)
+                last_said = time.monotonic()
             yield Record(number, [name, text], to_json({"path": name}), error)
 
     def _is_skipped(self, path: Path) -> bool:

@@ -52,7 +52,7 @@ def _rows(value: dict[str, Any], wanted: Wanted, named_json: bool) -> list[Any] 
         index = dict.fromkeys(key for part in parts for key in part)
         if not is_column:
             return parts
-        if all(map(str.isdigit, index)) or (named_json and all(len(part) == len(index) for part in parts)):
+        if all(map(str.isdigit, index)) or (named_json and set(index).intersection(*parts)):
             return [{name: part.get(key) for name, part in value.items()} for key in index]
     if not (is_column and wanted):
         # Under a key such as "data" or "results".

@@ -16,14 +16,27 @@ def swallows_rows(record: Record, delimiter: str, width: int) -> bool:
     return width > 1 and whole >= max(2, len(lines) / 2)
 
 
+def quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"' if '"' in cell else cell
+
+
+def _is_quoted(record: Record, delimiter: str) -> bool:
+    """Whether a cell needs its quotes, or all have them."""
+    needed = (
+        delimiter in cell or "\n" in cell or ('"' in cell and quoted(cell) in record.text) for cell in record.cells
+    )
+    return any(needed) or record.text.rstrip("\r\n") == delimiter.join(f'"{cell}"' for cell in record.cells)
+
+
 def first_literal_quote(records: Iterator[Record], delimiter: str, width: int) -> int | None:
     """The line from which quoting would merge rows or fail, unless a cell shows that the file is quoted."""
     found, line = None, 1
     try:
         for record in records:
-            if swallows_rows(record, delimiter, width):
+            joins_cells = len(record.cells) < width == record.text.count(delimiter) + 1
+            if joins_cells or swallows_rows(record, delimiter, width):
                 found = found or record.line
-            elif any("\n" in cell or delimiter in cell for cell in record.cells):
+            elif '"' in record.text and _is_quoted(record, delimiter):
                 return None
             line = record.line + max(1, record.text.count("\n"))
     except InvalidRequest:
