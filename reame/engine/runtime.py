@@ -39,6 +39,7 @@ class Runtime:
     kernels: str
     template: ChatTemplate | None
     trained_context: int | None = None
+    model: Model | None = None  # For contexts that share its weights.
 
 
 def cache_folder(config: Config) -> CacheFolder:
@@ -105,7 +106,7 @@ def running(config: Config, users: int = 4) -> Iterator[Runtime]:
             "%s: %d threads, context %d (%s), kernels %s, drafting %s",
             *(model.path.stem, threads, sizes.cells, sizes.kv_type, model.kernels, drafting),
         )
-        yield Runtime(engine, model.path.stem, model.kernels, template, model.trained_context)
+        yield Runtime(engine, model.path.stem, model.kernels, template, model.trained_context, model)
 
 
 def _template(config: Config, model: Model) -> ChatTemplate | None:
