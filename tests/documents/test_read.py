@@ -147,6 +147,11 @@ def test_a_web_page_is_what_a_browser_shows(pages, tmp_path):
     assert pages("a.html", page.encode("cp1252")) == ["Café & 5 €\nFrom\nQuill\nTo\nFen\nLamp\t9.50\n\nAfter"]
 
 
+def test_the_given_encoding_serves_where_the_stated_one_is_wrong(pages):
+    assert pages("a.html", "<meta charset=utf-8>é".encode("cp1252"), encoding="cp1252") == ["é"]
+    assert pages("a.eml", "Content-Type: text/plain; charset=unknown-8bit\n\né") == ["é"]
+
+
 def test_a_mail_has_its_headers_body_and_attachments(pages, caplog):
     message = mail("Grüße", bill_pdf=pdf(column(50, "One"), column(50, "Two")), junk_zip=b"PK\x03\x04\0")
     message.add_attachment(mail("Forwarded"))

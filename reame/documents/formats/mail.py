@@ -74,10 +74,8 @@ def _attachments(part: Any, with_pictures: bool, related: bool = False) -> Itera
 
 
 def _file(part: Any, name: str, source: Source) -> Source:
-    charset = part.get_content_charset("us-ascii")
-    # Mail programs often state these two for text that needs more.
-    encoding = {"us-ascii": source.encoding, "iso-8859-1": "cp1252", "gb2312": "gb18030"}.get(charset, charset)
-    return Source(part.get_payload(decode=True) or b"", name, encoding, source.omissions)
+    data = part.get_payload(decode=True) or b""
+    return Source(data, name, source.encoding, source.omissions, part.get_content_charset(""))
 
 
 def _attachment(part: Any, name: str, source: Source) -> list[str]:
@@ -88,6 +86,6 @@ def _attachment(part: Any, name: str, source: Source) -> list[str]:
         return kinds.pages_of(_file(part, name, source))
     except MissingLibrary:
         raise
-    except (InvalidRequest, LookupError, ValueError) as error:
+    except (InvalidRequest, ValueError) as error:
         source.omissions.append(str(error))
         return ["(It could not be read.)"]

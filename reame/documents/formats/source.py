@@ -1,7 +1,9 @@
 """What a reader is given."""
 
+import codecs
 import io
 import re
+from contextlib import suppress
 
 import msgspec
 
@@ -10,6 +12,8 @@ from reame.errors import InvalidRequest
 
 # Control characters that no text has. Tabs, line and page breaks, and a log's colours and bells are not among them.
 _BINARY = re.compile("[\x00-\x06\x10-\x19]")
+# Browsers and mail programs take these names for wider encodings.
+_WIDER = {"iso8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
 
 
 class MissingLibrary(InvalidRequest):
@@ -21,8 +25,13 @@ class Source(msgspec.Struct):
     name: str  # For messages, and for its suffix.
     encoding: str
     omissions: list[str] = []  # Why each attachment that was left out could not be read.
+    stated: str = ""  # The encoding that the file, or the mail around it, says that it has.
 
     def plain_text(self) -> str:
+        """`encoding` serves where none is stated, or a wrong one."""
+        with suppress(LookupError, ValueError, InvalidRequest):
+            name = codecs.lookup(self.stated).name
+            return Source(self.data, self.name, _WIDER.get(name, name)).plain_text()
         text = "".join(decode_lines(io.BytesIO(self.data), self.name, self.encoding))
         if "\0" in text or len(_BINARY.findall(text)) * 100 > len(text):
             raise InvalidRequest(

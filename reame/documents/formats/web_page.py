@@ -2,7 +2,6 @@
 
 import codecs
 import re
-from contextlib import suppress
 
 import lxml.html
 from inscriptis.css_profiles import CSS_PROFILES
@@ -20,18 +19,13 @@ _CONFIG = ParserConfig(css=CSS_PROFILES["strict"], table_cell_separator="\t")
 
 
 def pages_of(source: Source) -> list[str]:
-    return [text_of(replace(source, encoding=_declared(source.data) or source.encoding).plain_text(), source.name)]
+    return [text_of(replace(source, stated=source.stated or _stated(source.data)).plain_text(), source.name)]
 
 
-def _declared(data: bytes) -> str | None:
+def _stated(data: bytes) -> str:
     if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-8" if data.startswith(codecs.BOM_UTF8) else "utf-16"
-    if found := _CHARSET.search(data):
-        with suppress(LookupError):
-            name = codecs.lookup(found[1].decode()).name
-            # As browsers take these names.
-            return {"iso8859-1": "cp1252", "ascii": "cp1252", "utf-16": "utf-8", "gb2312": "gb18030"}.get(name, name)
-    return None
+    return found[1].decode() if (found := _CHARSET.search(data)) else ""
 
 
 def text_of(html: str, name: str) -> str:
