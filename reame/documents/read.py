@@ -50,7 +50,7 @@ def read(path: str | os.PathLike[str], encoding: str = "utf-8", cache: CacheFold
         pages = source.plain_text().split("\f")
         warn_if_utf8(Path(path), encoding)
     else:
-        pages = _parsed(source, kind, cache)
+        pages = _parsed(source, kind, cache if cache and cache.budget("texts") else None)
     return Document([_LINE_BREAK.sub("\n", page).strip() for page in pages])
 
 
