@@ -1,0 +1,30 @@
+"""A job's name as `model` runs that job, through the Messages and Responses APIs too."""
+
+import pytest
+
+from tests.fakes import replying
+
+HI = [{"role": "user", "content": "hi"}]
+
+
+@pytest.fixture
+def client(start, tmp_path):
+    (tmp_path / "jobs").mkdir()
+    (tmp_path / "jobs/mood.yaml").write_text("labels: [good, bad]\n")
+    return start(replying("good, I think"), f"jobs.dir={tmp_path / 'jobs'}")
+
+
+def test_messages_and_responses_run_it(client):
+    message = client.post("/v1/messages", model="mood", messages=HI, max_tokens=20).json
+    response = client.post("/v1/responses", model="mood", input="hi").json
+    assert [message["content"][0]["text"], response["output"][0]["content"][0]["text"]] == ["good", "good"]
+    assert [message["reame"]["answered_by"], response["reame"]["answered_by"]] == ["model", "model"]
+    refused = client.post("/v1/messages", model="mood", messages=HI, max_tokens=0)
+    assert (refused.status, "does not go with a job" in refused.text) == (400, True)
+
+
+def test_the_page_and_the_metrics_count_its_requests_and_rows(client):
+    assert client.post("/v1/jobs/mood", input=["one", "two", "three"]).status == 200
+    page, metrics = client.get("/").text, client.get("/metrics").text
+    assert 'id="answered">1' in page and "reame_request_seconds_count 1.0" in metrics
+    assert "By the model<td>3<" in page and 'reame_rows_answered_total{answered_by="model"} 3.0' in metrics
