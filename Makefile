@@ -4,9 +4,11 @@ VENV ?= .venv
 MODEL ?= smollm2-360m
 PROMPT ?= In one sentence, what is the capital of France?
 MACHINE ?= $(shell uname -m)
+OLDEST_PYTHON ?= python3.10
+NEWEST_PYTHON ?= python3.14
 BIN := $(VENV)/bin
 
-.PHONY: run install wheel test test-clients test-install
+.PHONY: run install wheel test test-clients test-install test-versions
 
 run: install
 	$(BIN)/reame run $(MODEL) "$(PROMPT)" </dev/null
@@ -37,6 +39,13 @@ test-clients: .venv-clients/installed tests/clients/node/node_modules
 test-install: $(VENV)/installed-for-tests $(VENV)/installed-for-wheels
 	tests/install_tools.sh
 	$(BIN)/pytest tests/install
+
+# The quick tests on the oldest Python with the lowest versions that setup.cfg allows, and on the newest with the highest.
+test-versions: install
+	tests/install_tools.sh
+	$(BIN)/pip install --quiet uv
+	UV=$(BIN)/uv tests/try_versions.sh $(OLDEST_PYTHON) lowest-direct
+	UV=$(BIN)/uv tests/try_versions.sh $(NEWEST_PYTHON) highest
 
 $(VENV)/installed: setup.cfg
 	$(PYTHON) -m venv $(VENV)
