@@ -2,16 +2,21 @@
 
 import pytest
 
+from reame.batch.spec_files import load_spec
+from reame.jobs.folder import JobFolder
 from tests.fakes import replying
+from tests.harness import serving
 
 HI = [{"role": "user", "content": "hi"}]
 
 
 @pytest.fixture
-def client(start, tmp_path):
-    (tmp_path / "jobs").mkdir()
-    (tmp_path / "jobs/mood.yaml").write_text("labels: [good, bad]\n")
-    return start(replying("good, I think"), f"jobs.dir={tmp_path / 'jobs'}")
+def client(open_fake, tmp_path):
+    (tmp_path / "mood.yaml").write_text("labels: [good, bad]\n")
+    service = open_fake(replying("good, I think"))
+    service.named.folder = JobFolder(tmp_path, lambda path, on_read: load_spec({}, path, on_read=on_read))
+    with serving(service, service.config) as client:
+        yield client
 
 
 def test_messages_and_responses_run_it(client):
