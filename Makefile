@@ -7,6 +7,7 @@ MACHINE ?= $(shell uname -m)
 OLDEST_PYTHON ?= python3.10
 NEWEST_PYTHON ?= python3.14
 BIN := $(VENV)/bin
+PYTEST := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pytest -p tests.markers
 
 .PHONY: run install wheel test test-clients test-install test-versions
 
@@ -29,7 +30,8 @@ test: $(VENV)/installed-for-tests
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	PYTHON=$(BIN)/python ./build_llama.sh
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest
+	$(PYTEST) -m "not model" --numprocesses 2 --dist loadfile
+	$(PYTEST) -m model
 
 # Real clients bring many packages, so they get an environment of their own.
 test-clients: .venv-clients/installed tests/clients/node/node_modules

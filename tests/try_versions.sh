@@ -9,4 +9,4 @@ venv=$(mktemp -d)
 trap 'rm -rf "$venv"' EXIT
 "${UV:-uv}" venv --quiet --python "$python" "$venv"
 "${UV:-uv}" pip install --quiet --python "$venv" --resolution "$resolution" --editable '.[documents,fleet,tables,test]'
-PATH=$venv/bin:$PATH pytest -p tests.quick "$@"
+PATH=$venv/bin:$PATH python -m pytest -p tests.markers -m "not model and not program" "$@"
