@@ -1,0 +1,75 @@
+"""Enums and booleans: each choice is a candidate, scored by the text's words, its embedding and the choice's name."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from reame.learning.extraction.fields import Field, Option, Span, key_of
+from reame.learning.extraction.page import Page, mix, slots
+from reame.learning.extraction.ranker import Keys, Lesson, Problem, Scores, Weights
+
+PENALTY = 0.3
+# Words times choices, for one text. Past it, only the text's first words count.
+MAX_FEATURES = 3000
+NAMED_PRIOR = 2.0
+
+
+class ChoiceReader(Struct, frozen=True, tag=True):
+    weights: Weights
+    choices: list[Any]
+
+    def options(self, page: Page) -> list[Option]:
+        spans = _named(page, self.choices)
+        keys, priors = _features(page, self.choices, spans)
+        scores = self.weights.of(keys).sum(axis=1) + priors
+        if self.weights.dense and page.vector is not None:
+            scores += self.weights.of_vectors(page.vector)[0]
+        return list(map(Option, self.choices, scores.tolist(), spans))
+
+
+def _named(page: Page, choices: list[Any]) -> list[Span | None]:
+    """Where the text has each choice's own name."""
+    places = [page.phrases.places(choice) if isinstance(choice, str) else [] for choice in choices]
+    return [spans[0] if spans else None for spans in places]
+
+
+def _features(page: Page, choices: list[Any], spans: list[Span | None]) -> tuple[Keys, Scores]:
+    each, named = np.arange(len(choices)), np.array([span is not None for span in spans])
+    words = np.array(page.letters[1][: MAX_FEATURES // (2 * len(choices))], np.uint32)
+    grams = np.unique(np.concatenate([words, mix(words[:-1], words[1:])]))
+    general = [
+        slots("choice", each),
+        slots("named", named),
+        slots("choice named", each, named),
+        slots("any named", each, named.any()),
+    ]
+    keys = np.hstack([slots("gram", each[:, None], grams), np.stack(general * 2, axis=1)])
+    return keys, np.float32(NAMED_PRIOR) * named
+
+
+class ChoiceTeacher:
+    def __init__(self, field: Field, pages: Sequence[Page], values: Sequence[Any]) -> None:
+        given = [*(field.choices or values), *([None] if field.nullable else [])]
+        by_key = {key_of(field, choice): choice for choice in given}
+        if None in by_key:
+            by_key[None] = None
+        self._choices = list(by_key.values())
+        each, lessons = np.arange(len(by_key)), []
+        for row, (page, value) in enumerate(zip(pages, values, strict=True)):
+            keys, priors = _features(page, self._choices, _named(page, self._choices))
+            lesson = Lesson(row, len(each), page.vector)
+            lesson.priors = priors
+            lesson.add(keys, each, each)
+            if page.vector is not None:
+                lesson.add_vectors(each, 0 * each, each)
+            wanted = key_of(field, value)
+            right = np.array([key == wanted for key in by_key])
+            lesson.ask(each[right], each[~right])
+            lessons.append(lesson)
+        self._problem = Problem(lessons, PENALTY, roles=len(each))
+
+    def fit(self, examples: NDArray[np.bool_]) -> ChoiceReader:
+        return ChoiceReader(self._problem.fit(examples), self._choices)

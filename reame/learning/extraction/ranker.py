@@ -1,0 +1,151 @@
+"""The one learner: a linear score for each candidate, fitted so that a softmax picks the right ones."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from reame.learning.extraction.fields import Vectors
+
+Keys = NDArray[np.uint32]  # Hashed features, each below SLOTS.
+Indices = NDArray[np.intp]
+Scores = NDArray[np.float32]
+
+SLOTS = 1 << 19
+NOTHING = -1  # The candidate "no value", whose score is 0.
+ITERATIONS = 40
+
+
+class Weights(Struct, frozen=True, dict=True):
+    slots: bytes
+    values: bytes
+    dense: bytes
+
+    @cached_property
+    def _table(self) -> Scores:
+        table = np.zeros(SLOTS, np.float32)
+        table[np.frombuffer(self.slots, "<u4")] = np.frombuffer(self.values, "<f4")
+        return table
+
+    def of(self, keys: Keys) -> Scores:
+        weights: Scores = self._table.take(keys)
+        return weights
+
+    def of_vectors(self, vectors: Vectors) -> Scores:
+        """A score for each vector in each of its roles."""
+        return vectors @ np.frombuffer(self.dense, "<f4").reshape(vectors.shape[1], -1)
+
+
+class Lesson:
+    """One example's candidates. Each adds up some parts, so that features which they share are stored once."""
+
+    def __init__(self, example: int, candidates: int, vectors: Vectors | None = None) -> None:
+        self.example, self.vectors = example, vectors
+        self.priors = np.zeros(candidates, np.float32)
+        self.keys: list[Keys] = []
+        self.widths: list[Indices] = []
+        self.uses: list[Indices] = []
+        self.vector_uses: list[Indices] = []
+        self.questions: list[tuple[Indices, Indices]] = []
+        self.parts = 0
+
+    def add(self, keys: Keys | Sequence[Keys], candidates: Indices, parts: Indices) -> None:
+        """`keys` has a row for each new part. Each of `candidates` gets the part at the same place in `parts`."""
+        even = isinstance(keys, np.ndarray)
+        self.keys.append(np.ravel(keys) if even else np.concatenate(keys))
+        self.widths.append(np.full(len(keys), len(keys[0])) if even else np.array([len(row) for row in keys]))
+        self.uses.append(np.stack([candidates, parts + self.parts]))
+        self.parts += len(keys)
+
+    def add_vectors(self, candidates: Indices, rows: Indices, roles: Indices | int) -> None:
+        self.vector_uses.append(np.stack(np.broadcast_arrays(candidates, rows, roles)))
+
+    def ask(self, right: Indices | list[int], wrong: Indices | list[int]) -> None:
+        """Any of `right` should beat all of `wrong`. A value may stand in several places, and any may count."""
+        if len(right) and len(wrong):
+            self.questions.append((np.asarray(right), np.asarray(wrong)))
+
+
+class Questions(NamedTuple):
+    candidates: Indices  # Each question's right ones, and then its wrong ones.
+    sizes: Indices  # How many are right and how many wrong, by turns.
+
+
+class Problem:
+    """The lessons of one field as matrices, built once and fitted for each fold."""
+
+    def __init__(self, lessons: Sequence[Lesson], penalty: float, roles: int = 0) -> None:
+        from scipy.sparse import csr_array  # type: ignore[import-untyped]
+
+        self._penalty, self._roles = penalty, roles
+        self._lessons = lessons = [lesson for lesson in lessons if lesson.questions]
+        if not lessons:
+            return
+        keys = np.concatenate([keys for lesson in lessons for keys in lesson.keys])
+        used = np.zeros(SLOTS, bool)
+        used[keys] = True
+        self._slots = np.flatnonzero(used)
+        ends = np.concatenate([[0], *(widths for lesson in lessons for widths in lesson.widths)]).cumsum()
+        columns = (used.cumsum(dtype=np.int32) - 1)[keys]
+        self._features = csr_array((np.ones(len(keys), np.float32), columns, ends.astype(np.int32)))
+        vectors = [lesson.vectors for lesson in lessons if lesson.vectors is not None]
+        self._vectors = np.concatenate(vectors) if vectors else np.zeros((0, 0), np.float32)
+
+        uses, self._firsts = [], []
+        candidate, part, vector_part = 0, 0, len(ends) - 1
+        for lesson in lessons:
+            self._firsts.append(candidate)
+            uses += [pairs + np.array([[candidate], [part]]) for pairs in lesson.uses]
+            uses += [
+                np.stack([c + candidate, rows * roles + role + vector_part]) for c, rows, role in lesson.vector_uses
+            ]
+            candidate, part = candidate + len(lesson.priors), part + lesson.parts
+            vector_part += 0 if lesson.vectors is None else len(lesson.vectors) * roles
+        pairs = np.concatenate(uses, axis=1).astype(np.int32)
+        # The last row stays empty, for NOTHING.
+        self._uses = csr_array((np.ones(pairs.shape[1], np.float32), pairs), shape=(candidate + 1, vector_part))
+        self._priors = np.concatenate([*(lesson.priors for lesson in lessons), np.zeros(1, np.float32)])
+
+    def fit(self, examples: NDArray[np.bool_]) -> Weights:
+        from scipy.optimize import minimize  # type: ignore[import-untyped]
+
+        if not any(examples[lesson.example] for lesson in self._lessons):
+            return Weights(b"", b"", b"")
+        asked = [
+            np.where(side == NOTHING, len(self._priors) - 1, side + first)
+            for lesson, first in zip(self._lessons, self._firsts, strict=True)
+            if examples[lesson.example]
+            for question in lesson.questions
+            for side in question
+        ]
+        questions = Questions(np.concatenate(asked), np.array([len(side) for side in asked]))
+        start = np.zeros(len(self._slots) + self._vectors.shape[1] * self._roles)
+        options = {"maxiter": ITERATIONS, "maxcor": 5, "ftol": 1e-3}
+        found = minimize(self._loss, start, (questions,), "L-BFGS-B", jac=True, options=options).x.astype("<f4")
+        sparse, dense = np.split(found, [len(self._slots)])
+        kept = np.abs(sparse) > 1e-4
+        return Weights(self._slots[kept].astype("<u4").tobytes(), sparse[kept].tobytes(), dense.tobytes())
+
+    def _loss(self, weights: NDArray[np.float64], questions: Questions) -> tuple[float, NDArray[np.float64]]:
+        sparse, dense = np.split(weights.astype(np.float32), [len(self._slots)])
+        by_vector = self._vectors @ dense.reshape(self._vectors.shape[1], self._roles)
+        scores = self._uses @ np.concatenate([self._features @ sparse, by_vector.ravel()]) + self._priors
+        scores, sizes = scores[questions.candidates], questions.sizes
+
+        firsts = sizes.cumsum() - sizes
+        most = np.maximum.reduceat(scores, firsts)
+        # The floor keeps the products clear of denormal numbers, which are very slow.
+        odds = np.exp(np.maximum(scores - most.repeat(sizes), -25))
+        sums = np.add.reduceat(odds, firsts)
+        right, wrong = (np.log(sums) + most).astype(np.float64).reshape(-1, 2).T
+        losses = np.logaddexp(0, wrong - right)
+        pulls = np.outer(np.maximum(-np.expm1(-losses), 1e-9), [-1, 1]).ravel() / sums
+        by_candidate = np.bincount(questions.candidates, odds * pulls.repeat(sizes), len(self._priors))
+
+        by_part, by_role = np.split(by_candidate.astype(np.float32) @ self._uses, [self._features.shape[0]])
+        by_dense = self._vectors.T @ by_role.reshape(len(self._vectors), self._roles)
+        gradient = np.concatenate([by_part @ self._features, by_dense.ravel()]) + self._penalty * weights
+        return float(losses.sum() + self._penalty / 2 * weights @ weights), gradient

@@ -1,0 +1,163 @@
+"""Dates and numbers: each way to read each one in the text is a candidate, scored by its context and its size."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from reame.documents.values_dates import date_readings
+from reame.documents.values_locale import Reading
+from reame.documents.values_numbers import number_readings
+from reame.learning.extraction.fields import Field, Option, key_of
+from reame.learning.extraction.page import Page, Template, coarse, hashed, slots
+from reame.learning.extraction.ranker import NOTHING, Indices, Keys, Lesson, Problem, Scores, Weights
+
+BEFORE = Template(
+    "before",
+    "word:-1 word:-2 word:-3 pair:-1 shape:0 spaced_shape:0 shape_pair:0 gap:0 line_number:0 line_from_end:0 "
+    "line_start:0 line_above:0 line_shape:0 term:0 term_distance:0 word:-5:-1 word:-12:-1 known_inside:0",
+)
+AFTER = Template("after", "word:1 word:2 pair:2 shape:0 spaced_shape:1 gap:1 line_below:0 word:1:8")
+# A value's other mentions speak for it too: a total often stands again beside the payment.
+ELSEWHERE = Template("elsewhere", "term:0 term_distance:0 line_above:0 line_below:0")
+
+PENALTY = 1.0
+OPTIONS = 24
+MAX_SUMMED = 100
+
+
+class Candidates(NamedTuple):
+    readings: list[Reading]
+    firsts: Indices
+    keys: Keys  # A row for each reading.
+    value_keys: list[Keys]  # A row for each distinct value.
+    value_rows: Indices
+    priors: Scores
+
+
+class ReadingReader(Struct, frozen=True, tag=True):
+    weights: Weights
+    kind: str
+    locale: str | None
+
+    def options(self, page: Page) -> list[Option]:
+        options = [Option(None, 0.0)]
+        if self.weights.slots and (found := _candidates(page, self.kind, self.locale)):
+            by_value = np.array([self.weights.of(keys).sum() for keys in found.value_keys])
+            scores = self.weights.of(found.keys).sum(axis=1) + by_value[found.value_rows] + found.priors
+            if self.weights.dense and page.vectors is not None:
+                scores += self.weights.of_vectors(page.vectors[found.firsts])[:, 0]
+            for row in np.argsort(-scores)[:OPTIONS]:
+                reading = found.readings[row]
+                options.append(Option(reading.value, float(scores[row]), (reading.start, reading.end)))
+        return options
+
+
+def _candidates(page: Page, kind: str, locale: str | None) -> Candidates | None:
+    if (kind, locale) not in page.memo:
+        readings = (date_readings if kind == "date" else number_readings)(page.text, locale)
+        page.memo[kind, locale] = _described(page, readings) if readings else None
+    found: Candidates | None = page.memo[kind, locale]
+    return found
+
+
+def _described(page: Page, readings: list[Reading]) -> Candidates:
+    firsts, lasts = page.words_of([(reading.start, reading.end) for reading in readings])
+    numbered: dict[Any, int] = {}
+    rows = np.array([numbered.setdefault(reading.value, len(numbered)) for reading in readings])
+    likely = np.array([not reading.rival for reading in readings])
+    certainty = np.array([reading.certainty for reading in readings], np.float32)
+    form = [hashed(f"{reading.form} {type(reading.value).__name__}") for reading in readings]
+    # Like is compared with like: an amount with amounts, and not with telephone numbers.
+    kinds = [(isinstance(reading.value, float), reading.form == "piece", reading.rival) for reading in readings]
+    peers: dict[tuple[bool, bool, bool], list[int]] = {}
+    for index, kind in enumerate(kinds):
+        peers.setdefault(kind, []).append(index)
+    order, from_end, rank, from_least, mentions, sums, kind_keys = np.zeros((7, len(readings)), np.intp)
+    for kind, members in peers.items():
+        values = [readings[index].value for index in members]
+        counts = Counter(values)
+        ranks = {value: place for place, value in enumerate(sorted(counts, reverse=True))}
+        roles = _arithmetic(list(counts)) if kind[0] else {}
+        order[members], from_end[members] = range(len(members)), range(len(members))[::-1]
+        rank[members] = [ranks[value] for value in values]
+        from_least[members] = len(ranks) - 1 - rank[members]
+        mentions[members] = [counts[value] for value in values]
+        sums[members] = [roles.get(value, 0) for value in values]
+        kind_keys[members] = hashed(str(kind))
+    own = [
+        slots("any", 0 * rows),
+        slots("form", form),
+        slots("form", form, likely),
+        slots("certainty", (certainty * 4).astype(np.intp)),
+        slots("size", kind_keys, [_size(reading.value) for reading in readings]),
+        slots("order", kind_keys, coarse(order)),
+        slots("from end", kind_keys, coarse(from_end)),
+        slots("rank", kind_keys, coarse(rank)),
+        slots("from least", kind_keys, coarse(from_least)),
+        slots("mentions", kind_keys, coarse(mentions)),
+        slots("repeated", kind_keys, mentions > 1),
+        slots("rank, repeated", kind_keys, coarse(rank), mentions > 1),
+        slots("sums", sums),
+        slots("sums, rank", sums, coarse(rank)),
+        slots("tenth", firsts * 10 // len(page)),
+    ]
+    keys = np.hstack([BEFORE.keys(page, firsts), AFTER.keys(page, lasts), np.stack(own, axis=1)])
+    elsewhere = ELSEWHERE.keys(page, firsts)[np.argsort(rows, kind="stable")]
+    value_keys = [np.unique(keys) for keys in np.split(elsewhere, np.bincount(rows).cumsum()[:-1])]
+    return Candidates(readings, firsts, keys, value_keys, rows, np.log(certainty.clip(0.1)))
+
+
+def _size(value: str | int | float) -> int:
+    """A date's decade, or a number's sign and digits."""
+    return int(value[:3]) if isinstance(value, str) else 0 if not value else 2 * len(str(int(value))) + (value < 0)
+
+
+def _arithmetic(amounts: list[Any]) -> dict[Any, int]:
+    """Whether each amount is the sum of two others, as a total is, and whether it is part of such a sum."""
+    amounts = [amount for amount in amounts if 0 < amount < 1e12][-MAX_SUMMED:]
+    cents = np.rint(np.array(amounts) * 100).astype(np.int64)
+    totals = cents[:, None] + cents
+    np.fill_diagonal(totals, -1)
+    adds_up = np.isin(totals, cents)
+    roles = (
+        np.isin(cents, totals) + 2 * adds_up.any(axis=1) + 4 * (adds_up & (totals == cents.max(initial=0))).any(axis=1)
+    )
+    return dict(zip(amounts, roles.tolist(), strict=True))
+
+
+def stands_in(page: Page, field: Field, value: Any, locale: str | None) -> NDArray[np.bool_]:
+    """For each candidate, whether it has this value."""
+    found, wanted = _candidates(page, field.kind, locale), key_of(field, value)
+    return np.array([reading.value == wanted for reading in (found.readings if found else ())], bool)
+
+
+class ReadingTeacher:
+    def __init__(self, field: Field, pages: Sequence[Page], values: Sequence[Any], locale: str | None) -> None:
+        self._field, self._locale = field, locale
+        self._located = np.zeros(len(pages), bool)
+        lessons = []
+        for row, (page, value) in enumerate(zip(pages, values, strict=True)):
+            if not (found := _candidates(page, field.kind, locale)):
+                continue
+            lesson, each = Lesson(row, len(found.readings), page.vectors), np.arange(len(found.readings))
+            lesson.priors = found.priors
+            lesson.add(found.keys, each, each)
+            lesson.add(found.value_keys, each, found.value_rows)
+            if page.vectors is not None:
+                lesson.add_vectors(each, found.firsts, 0)
+            right = stands_in(page, field, value, locale)
+            self._located[row] = right.any()
+            if key_of(field, value) is None:
+                lesson.ask([NOTHING], each)
+            else:
+                lesson.ask(each[right], [*each[~right], NOTHING])
+            lessons.append(lesson)
+        self._problem = Problem(lessons, PENALTY, roles=1)
+
+    def fit(self, examples: NDArray[np.bool_]) -> ReadingReader:
+        weights = self._problem.fit(examples) if (examples & self._located).any() else Weights(b"", b"", b"")
+        return ReadingReader(weights, self._field.kind, self._locale)
