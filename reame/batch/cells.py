@@ -13,7 +13,7 @@ from reame.jobs.prompt import Prompt, Segments
 PREFIX = "reame_"
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_NEGATIVE_NUMBER = re.compile(r"-[$€£¥]?[0-9]+(,[0-9]{3})*(\.[0-9]+)?([eE][-+]?[0-9]+)? ?[%$€£¥]?")
 _LINE_BREAK = re.compile(r"\r\n?")
 # Some readers end a line at these too.
 _UNICODE_BREAK = re.compile("[\x85\u2028\u2029]")

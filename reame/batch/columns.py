@@ -14,8 +14,8 @@ CONFIDENCE_DIGITS = 4
 
 
 class Columns:
-    def __init__(self, spec: JobSpec) -> None:
-        """`spec` is checked."""
+    def __init__(self, spec: JobSpec, names_answerer: bool = False) -> None:
+        """`spec` is checked. With `names_answerer`, any job says who answered each row."""
         self._spec = spec
         # Each column's name, what it holds, and of which field if it is a record's.
         held: list[tuple[str, str, str | None]] = []
@@ -31,7 +31,7 @@ class Columns:
             self.field_count = len(held) if described else 0
             own = ["answer"] * bool(described and not fields.has_only_properties(spec.schema))
         elif spec.kind == "labels":
-            own = ["label", "confidence"] + ["answered_by"] * learns(spec)
+            own = ["label", "confidence"] + ["answered_by"] * (learns(spec) or names_answerer)
         else:
             own = ["answer"]
         # A bare count, since a spreadsheet reads 2/3 as a date.
@@ -39,11 +39,13 @@ class Columns:
         self.yielding = 0  # So many of the columns, from the last, give their names up to a schema's fields.
         if spec.schema is not None and spec.edition > 1:
             self.yielding, own = 2, [*own, "confidence", "answered_by"]
+        if names_answerer and "answered_by" not in own:
+            self.yielding, own = self.yielding + 1, [*own, "answered_by"]
         if spec.docs:
             self.yielding, own = self.yielding + 1, [*own, "sources"]
         self.counted += [len(held) + at for at, name in enumerate(own) if name in ("label", "answered_by")]
-        self._held = held + [(name, "value" if name in ("label", "answer") else name, None) for name in own]
-        self.names = [name for name, _, _ in self._held]
+        self.held = held + [(name, "value" if name in ("label", "answer") else name, None) for name in own]
+        self.names = [name for name, _, _ in self.held]
 
     def values(self, answer: Answer) -> list[Any]:
         # Raw values keep the digits that the model wrote.
@@ -60,7 +62,7 @@ class Columns:
             found = getattr(answer, holds) if field is None else (getattr(answer, holds) or {}).get(field)
             return round(found, CONFIDENCE_DIGITS) if isinstance(found, float) else found
 
-        return [value(holds, field) for _, holds, field in self._held]
+        return [value(holds, field) for _, holds, field in self.held]
 
     def line(self, answer: Answer) -> str:
         """The answer alone, on one line."""

@@ -15,6 +15,8 @@ class Row(NamedTuple):
     question: str = ""
     text: str = ""  # What the output repeats of the row.
     name: str | None = None  # An id that may not repeat.
+    others: str | None = None  # Of a table's row: the cells that are not in the question, as a JSON object.
+    failure: "Finished | None" = None  # For a row that could not be read.
 
 
 class Finished(NamedTuple):
@@ -22,6 +24,8 @@ class Finished(NamedTuple):
     result: str  # What the journal keeps, and the writer is given.
     tokens: Tokens = Tokens()
     error: str | None = None
+    confidence: float | None = None
+    field_confidence: str | None = None
 
 
 Groups = Generator[list[tuple[int, Finished]], None, None]

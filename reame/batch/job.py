@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import closing
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -35,13 +36,19 @@ class BatchJob:
         self.summary = summary = Summary()
         for number, (position, key) in enumerate(worklist.asking(), 1):
             state = journal.state(key)
-            if state in _FINISHED:
-                summary.states[state] += 1
+            is_checked = key in worklist.given
+            if state in (*_FINISHED, State.STALE):
                 self._last_finished = position
+            if is_checked or state in _FINISHED:
+                summary.states[State.ANSWERED if is_checked or not state else state] += 1
             elif limit and number > limit:
                 summary.left += 1
             else:
                 self._pending[position] = True
+        self.done = summary.states.total()
+        if unread := [(position, each) for position, each in worklist.failures.items() if self._pending[position]]:
+            summary.start(time.monotonic())
+            self._keep(unread, None)
         self.wanted = int(self._pending.sum())
 
     def run(self, service: JobService, open_bar: Callable[[], "tqdm[Any]"]) -> None:
@@ -55,9 +62,13 @@ class BatchJob:
                     self._keep(group, bar)
                     bar.update(len(group))
 
-    def _keep(self, group: list[tuple[int, Finished]], bar: "tqdm[Any]") -> None:
-        entries = [Entry(*self._worklist.key_and_line(row), each.state, each.result) for row, each in group]
-        self._journal.record(entries)
+    def _keep(self, group: list[tuple[int, Finished]], bar: "tqdm[Any] | None") -> None:
+        entries = [
+            Entry(*self._worklist.key_and_line(row), each.state, each.result, each.confidence, each.field_confidence)
+            for row, each in group
+        ]
+        inputs = (self._worklist.input(entry.key) for entry in entries)
+        self._journal.record(entries, (each for each in inputs if each.others is not None))
         self._pending[[row for row, _ in group]] = False
         while self._first_pending < len(self._pending) and not self._pending[self._first_pending]:
             self._first_pending += 1
@@ -70,15 +81,18 @@ class BatchJob:
             if each.error:
                 self._show_failure(entry.line, each.error, bar)
 
-    def _show_failure(self, line: int, error: str, bar: "tqdm[Any]") -> None:
+    def _show_failure(self, line: int, error: str, bar: "tqdm[Any] | None") -> None:
         failed = self.summary.states[State.FAILED]
-        bar.set_postfix(failed=failed, refresh=False)
+        if bar is not None:
+            bar.set_postfix(failed=failed, refresh=False)
         if failed <= FAILURES_SHOWN:
-            bar.clear()
+            if bar is not None:
+                bar.clear()
             log.warning("%s %d failed: %s", self._form.unit, line, error)
 
     def finish(self) -> Summary:
         self._output.finish()
-        for result in self._journal.answers():
+        given = self._worklist.given
+        for result in chain(given.values(), (result for key, result in self._journal.answers() if key not in given)):
             self.summary.count(self._form.labels_in(result))
         return self.summary

@@ -5,29 +5,48 @@ import io
 import itertools
 import logging
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 from blake3 import blake3
 
-from reame.batch.journal import Journal, path_for
+from reame.batch.journal import Journal, damaged, path_for
 from reame.batch.worklist import Worklist
+from reame.batch.writers import Writer
 from reame.batch.writers.parquet import ParquetWriter
+from reame.batch.writers.workbook import WorkbookWriter
 from reame.errors import Conflict, InvalidRequest, StorageError
 
 log = logging.getLogger(__name__)
 
 ROWS_PER_WRITE = 256
 PARTIAL_SUFFIX = ".reame-partial"
-_MOVE_IT = "Move it away and run again: the finished rows will be written anew from the journal."
 
 
 class LineWriter(Protocol):
     heading: str
 
     def render(self, copied: str, result: str | None) -> str: ...
+
+
+_Row = tuple[str, str | None, bytes | None]  # What the writer copied of it, its result and its key.
+AnyWriter = LineWriter | ParquetWriter | WorkbookWriter
+
+
+class Edited(Conflict):
+    """The output holds something that the job did not write."""
+
+    def __init__(self, what: str, path: Path, is_table: bool) -> None:
+        name = shlex.quote(str(path))
+        keep = f"To keep your corrections, run `reame review {name} --from {name}`. " * is_table
+        super().__init__(
+            f"{what} is not as this job wrote it, so the file is left alone. {keep}"
+            f"{'Otherwise move' if is_table else 'Move'} it away and run again: the finished rows will be written "
+            "anew from the journal."
+        )
 
 
 def check_path(path: Path, source: Path, overwrite: bool) -> None:
@@ -37,18 +56,31 @@ def check_path(path: Path, source: Path, overwrite: bool) -> None:
         raise InvalidRequest(f"There is no folder {path.parent} for the output.")
     if path.exists() and source.exists() and path.samefile(source):
         raise InvalidRequest(f"{path} is the input. Choose another output.")
-    if path.exists() and path.stat().st_size and not path_for(path).exists() and not overwrite:
-        raise Conflict(
-            f"{path} exists, and no job's journal ({path_for(path).name}) is beside it. Add --overwrite, or choose "
-            "another output."
-        )
+    if not has_content(path) or has_content(path_for(path)) or overwrite:
+        return
+    if path_for(path).exists():
+        raise damaged(path_for(path), "it is empty")
+    raise Conflict(
+        f"{path} exists, and no job's journal ({path_for(path).name}) is beside it. Add --overwrite, or choose "
+        "another output."
+    )
+
+
+def has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
+
+
+def release(path: Path, journal: Journal, is_whole: bool) -> None:
+    """Let the job write over the file as it stands."""
+    with path.open("rb") as file:
+        journal.note_written([_digest(path)] if is_whole else file)
 
 
 @contextmanager
 def open_output(
-    path: Path, journal: Journal, worklist: Worklist, writer: LineWriter | ParquetWriter, overwrite: bool
+    path: Path, journal: Journal, worklist: Worklist, writer: AnyWriter, overwrite: bool
 ) -> Iterator["LineOutput | WholeOutput"]:
-    """Refuses a file that holds anything but this job's own rows, unless it may be overwritten."""
+    """Refuses a file that holds anything but this job's own rows, unless it may be overwritten. Writes nothing."""
     with closing(io.FileIO(path, "a+")) as file:
         try:
             # The journal has its own lock, but a hard link gives one output a second journal.
@@ -57,37 +89,41 @@ def open_output(
             raise Conflict(f"Another job is writing {path}. Wait for it, or choose another output.") from error
         if overwrite:
             file.truncate(0)
-        if isinstance(writer, ParquetWriter):
+        if isinstance(writer, ParquetWriter | WorkbookWriter):
             yield WholeOutput(path, journal, worklist, writer)
         else:
             yield LineOutput(path, file, journal, worklist, writer)
 
 
-def _rows(journal: Journal, worklist: Worklist, after: int, through: int) -> Iterator[tuple[str, str | None] | None]:
+def _rows(journal: Journal, worklist: Worklist, after: int, through: int) -> Iterator[_Row | None]:
     """None for a row with no result yet. Past --limit, empty rows are left out with the rest."""
     complete = True
     for _, key, text in worklist.items(after, through):
-        result = journal.result(key) if key else None
+        result = (worklist.given.get(key) or journal.result(key)) if key else None
         if key:
             complete = result is not None
-        yield (text, result) if complete else None
+        yield (text, result, key) if complete else None
 
 
 class WholeOutput:
     """Replaced in one step when the job ends, so that it can always be read."""
 
-    def __init__(self, path: Path, journal: Journal, worklist: Worklist, writer: ParquetWriter) -> None:
+    def __init__(
+        self, path: Path, journal: Journal, worklist: Worklist, writer: ParquetWriter | WorkbookWriter
+    ) -> None:
         self._path = path.resolve()
         self._journal = journal
         self._worklist = worklist
         self._writer = writer
         self._check_ownership()
-        if not path.stat().st_size:
+
+    def begin(self) -> None:
+        if not has_content(self._path):
             self.finish()
 
     def _check_ownership(self) -> None:
-        if self._path.exists() and self._path.stat().st_size and not self._journal.wrote(_digest(self._path)):
-            raise Conflict(f"{self._path} is not as this job wrote it, so it is left alone. {_MOVE_IT}")
+        if has_content(self._path) and not self._journal.wrote(_digest(self._path)):
+            raise Edited(str(self._path), self._path, is_table=True)
 
     def write_through(self, position: int) -> None:
         """The journal alone holds the rows until the end."""
@@ -96,7 +132,7 @@ class WholeOutput:
         partial = self._path.with_name(self._path.name + PARTIAL_SUFFIX)
         try:
             with partial.open("wb") as file:
-                self._writer.write(file, lambda: _rows(self._journal, self._worklist, 0, self._worklist.length))
+                self._write(file)
                 file.flush()
                 os.fsync(file)
             self._journal.note_written([_digest(partial)])
@@ -106,6 +142,18 @@ class WholeOutput:
             raise StorageError(f"Could not write {self._path}: {error.strerror or error}.") from error
         finally:
             partial.unlink(missing_ok=True)
+
+    def _write(self, file: IO[bytes]) -> None:
+        def rows() -> Iterator[_Row | None]:
+            return _rows(self._journal, self._worklist, 0, self._worklist.length)
+
+        def confidences(key: bytes | None) -> tuple[float | None, str | None]:
+            return self._journal.field_confidence(key) if key and key not in self._worklist.given else (None, None)
+
+        if isinstance(self._writer, ParquetWriter):
+            self._writer.write(file, lambda: (row and row[:2] for row in rows()))
+        else:
+            self._writer.write(file, ((text, result, *confidences(key)) for text, result, key in filter(None, rows())))
 
 
 def _digest(path: Path) -> bytes:
@@ -139,9 +187,10 @@ class LineOutput:
                 if not line.endswith(b"\n") and (number > 1 or self._first_line().startswith(line)):
                     log.warning("%s ends in a torn line, which is dropped: %r", self._path, line[:200])
                     continue
-                raise Conflict(
-                    f"{self._path}, line {number} is not as this job wrote it, so the file is left alone. {_MOVE_IT}"
-                )
+                raise Edited(f"{self._path}, line {number}", self._path, isinstance(self._writer, Writer))
+
+    def begin(self) -> None:
+        """An empty file is as good as one with no rows."""
 
     def _first_line(self) -> bytes:
         return next(filter(None, self._texts(self._worklist.length)), "").encode()
@@ -163,7 +212,7 @@ class LineOutput:
         if self._position < 0:
             yield self._writer.heading
         for row in filter(None, _rows(self._journal, self._worklist, self._position, through)):
-            yield self._writer.render(*row)
+            yield self._writer.render(*row[:2])
 
     def _write(self, data: bytes) -> None:
         self._check_undisturbed()

@@ -13,11 +13,11 @@ from tqdm import tqdm
 from reame.batch import resume
 from reame.batch.formats import Format
 from reame.batch.job import BatchJob
-from reame.batch.journal import Journal, path_for
-from reame.batch.output import LineWriter, open_output
+from reame.batch.journal import Journal, damaged, path_for
+from reame.batch.output import AnyWriter, open_output
 from reame.batch.summary import Summary
-from reame.batch.worklist import Worklist
-from reame.batch.writers.parquet import ParquetWriter
+from reame.batch.table_run import TableRun
+from reame.batch.worklist import Worklist, filled_worklist
 from reame.errors import StorageError, Unavailable
 from reame.jobs.service import JobService
 
@@ -31,19 +31,17 @@ class Plan:
     source: Path
     output: Path
     form: Format
-    writer: LineWriter | ParquetWriter
+    writer: AnyWriter
     settings: Callable[[], dict[str, Any]]  # What decides the answers. It may download the model.
     open_service: Callable[[], AbstractContextManager[JobService]]
     open_bar: Callable[[int, int], "tqdm[Any]"]  # Of the rows that are done, and of all.
     limit: int | None = None
     overwrite: bool = False
+    table: TableRun | None = None
+    inherits: bool = False  # It is set up as the job that was begun, and otherwise than a new one.
 
     def run(self) -> Summary:
-        with closing(Worklist()) as worklist:
-            try:
-                worklist.fill(self.form.rows(), self.source)
-            except sqlite3.Error as error:
-                raise StorageError(f"Could not keep a copy of the input: {error}. TMPDIR chooses where.") from error
+        with filled_worklist(self.form.rows(), self.source) as worklist:
             settings, journal = self.settings() | self.form.facts, path_for(self.output)
             hint = RESUME_HINT.replace("command", "command without --overwrite") if self.overwrite else RESUME_HINT
             try:
@@ -54,21 +52,35 @@ class Plan:
             except sqlite3.OperationalError as error:
                 raise StorageError(f"Could not write {journal}: {error}. {hint}") from error
             except sqlite3.DatabaseError as error:
-                raise StorageError(f"{journal} is damaged: {error}. Choose another output.") from error
+                raise damaged(journal, error) from error
             except (StorageError, Unavailable) as error:
                 raise StorageError(f"{error} {hint}") from error
 
     def _run(self, worklist: Worklist, settings: dict[str, Any]) -> Summary:
         with closing(Journal(path_for(self.output))) as journal:
-            if self.overwrite:
-                journal.begin(settings, forget=True)
-            else:
-                resume.reconcile(journal, settings, worklist, self.source, self.output)
+            forget = self.overwrite or resume.starts_over(journal, settings, worklist, self.source, self.output)
+            if forget and self.inherits:
+                raise resume.StartsOver
             with open_output(self.output, journal, worklist, self.writer, self.overwrite) as output:
+                # Nothing refuses the job from here on, and nothing has changed its journal until here.
+                self._begin(journal, settings, worklist, forget)
+                output.begin()
                 job = BatchJob(self.form, worklist, journal, output, self.limit)
-                if done := job.summary.states.total():
+                if done := job.done:
                     log.info("%d of %d rows were finished earlier", done, done + job.wanted + job.summary.left)
                 if job.wanted:
                     with self.open_service() as service:
                         job.run(service, lambda: self.open_bar(done, done + job.wanted))
-                return job.finish()
+                summary = job.finish()
+                if self.table and self.table.relearn:
+                    self.table.corrections.report_changes(worklist, journal, self.table.columns)
+                return summary
+
+    def _begin(self, journal: Journal, settings: dict[str, Any], worklist: Worklist, forget: bool) -> None:
+        journal.upgrade()
+        if resume.raises_limit(journal, settings):
+            journal.reopen_cut_off()
+        if self.table:
+            self.table.begin(journal, settings, worklist, forget)
+        else:
+            journal.begin(settings, None, forget=forget)

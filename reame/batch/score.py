@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from reame.batch.cells import plain_name
-from reame.batch.examples import label_set
+from reame.batch.label_cells import label_set
 from reame.batch.readers.table import Layout
 from reame.batch.spellings import CURRENCY, Habits, leading_zeros, readings
 from reame.batch.truth import Pair, PairedTable, Truth

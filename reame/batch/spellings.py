@@ -78,8 +78,9 @@ def _dates(cell: str) -> dict[str, Value]:
 class Habits:
     """How one file writes 1,234 and 05/06/2024, as its other cells show."""
 
-    def __init__(self) -> None:
-        self._votes = Counter(point=1.5)  # Reame writes points, and one cell alone does not overrule that.
+    def __init__(self, favours_points: bool = True) -> None:
+        self._votes = Counter(point=int(favours_points))
+        self._favours_points = favours_points
 
     def note(self, cell: str, original: str | None = None) -> None:
         """Learn from a cell that only one convention can read, or can read as the `original` that it was made from."""
@@ -91,6 +92,9 @@ class Habits:
     def _conventions(self, cell: str) -> list[str]:
         found = readings(cell).by_convention
         either = {*found, *(_RIVALS[each] for each in found)}
+        # Reame writes points, and one cell alone does not overrule that.
+        if self._favours_points and self._votes["comma"] <= self._votes["point"]:
+            either.discard("comma")
         return [each for each in either if self._votes[each] >= self._votes[_RIVALS[each]]]
 
     def values(self, cell: str) -> set[Value]:

@@ -3,11 +3,9 @@
 import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
-from itertools import chain
 from typing import Any
 
-from reame.batch.cells import PREFIX, cell_of, plain_name, segments_of, to_json, with_newlines
+from reame.batch.cells import PREFIX, cell_of, distinct_names, plain_name, segments_of, to_json, with_newlines
 from reame.batch.columns import Columns
 from reame.batch.formats import Finished, Groups, Mapped, Row
 from reame.batch.journal import State
@@ -55,31 +53,40 @@ def finished(columns: Columns, answer: Answer | ReameError) -> Finished:
     """The result is a JSON list with a value for each added column."""
     if isinstance(answer, ReameError):
         error = with_flags(answer)
-        return Finished(State.FAILED, to_json([None] * len(columns.names) + [error]), error=error)
+        return Finished(State.FAILED, to_json([None] * len(columns.names) + [error]), error=error, confidence=0)
     state = State.CUT_OFF if answer.cut_off else State.ANSWERED
-    return Finished(state, to_json([*columns.values(answer), None]), answer.tokens)
+    by_field = answer.field_confidence and {name: round(each, 4) for name, each in answer.field_confidence.items()}
+    result = to_json([*columns.values(answer), None])
+    return Finished(state, result, answer.tokens, None, answer.confidence, to_json(by_field) if by_field else None)
 
 
 class TableFormat:
-    def __init__(self, table: Table, spec: JobSpec, writer: Writer) -> None:
+    def __init__(self, table: Table, spec: JobSpec, columns: Columns, writer: Writer) -> None:
         """`spec` is checked."""
         self._table = table
         self._spec = spec
         self._prompt = prompt = Prompt(spec.prompt)
-        self._columns = Columns(spec)
+        self._columns = columns
         self._writer = writer
         self.unit = table.unit
-        columns = table.columns if table.has_header else None
-        self.facts: dict[str, Any] = {"--prompt": prompt.source, "the input's columns": columns}
+        names = table.columns if table.has_header else None
+        self.facts: dict[str, Any] = {"--prompt": prompt.source, "the input's columns": names}
+        # A folder's rows are known by their paths, whatever the prompt has of them.
+        asked = () if table.unit == "file" else table.places.values()
+        self._others = {
+            at: name for at, name in enumerate(distinct_names(table.copied(table.columns))) if at not in asked
+        }
 
     def rows(self) -> Iterator[Row]:
         unasked = 0
         for record in self._table.records():
             text = self._writer.copy(record)
-            if record.error:
-                yield Row(record.line, self._content(record), json.dumps(record.error), text)
-            elif segments := segments_of(self._prompt, record.cells, self._table.places):
-                yield Row(record.line, self._content(record), json.dumps(segments, ensure_ascii=False), text)
+            segments = segments_of(self._prompt, record.cells, self._table.places)
+            if segments or record.error:
+                question = json.dumps(segments or [], ensure_ascii=False)
+                others = to_json({name: record.cells[at] for at, name in self._others.items() if record.cells[at]})
+                failure = finished(self._columns, InvalidRequest(record.error)) if record.error else None
+                yield Row(record.line, self._content(record), question, text, None, others, failure)
             else:
                 unasked += bool(record.filled)
                 yield Row(record.line, None, text=text)
@@ -95,23 +102,8 @@ class TableFormat:
 
     def answer(self, service: JobHost, questions: Sequence[str], wanted: Iterable[int]) -> Groups:
         job, rows = fit_and_report(service, self._spec), Mapped(questions, json.loads)
-        unread: list[tuple[int, Answer | ReameError]] = []
-
-        def readable() -> Iterator[int]:
-            for row in wanted:
-                # A row whose file could not be read has its error in place of a question.
-                if questions[row].startswith("["):
-                    yield row
-                else:
-                    unread.append((row, InvalidRequest(json.loads(questions[row]))))
-
-        def groups() -> Groups:
-            with closing(job.run(rows, Caller(), readable(), lambda note: log.info("%s", with_flags(note)))) as found:
-                for answered in chain(found, [[]]):
-                    group, unread[:] = [*answered, *unread], []
-                    yield [(row, finished(self._columns, answer)) for row, answer in group]
-
-        return groups()
+        groups = job.run(rows, Caller(), wanted, lambda note: log.info("%s", with_flags(note)))
+        return ([(row, finished(self._columns, answer)) for row, answer in group] for group in groups)
 
     def labels_in(self, result: str) -> Iterator[tuple[str, str]]:
         return labels_in(self._columns, result)

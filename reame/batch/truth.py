@@ -1,5 +1,6 @@
 """Pair each answer in an output with the right one, from the output's own columns or from another table."""
 
+import json
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,9 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from reame.batch.cells import PREFIX, added_column, plain_name, unguarded
+from reame.batch.cells import PREFIX, added_column, cell_of, plain_name, unguarded
 from reame.batch.readers import open_table
 from reame.batch.readers.table import Layout, Record, Table
+from reame.batch.readers.workbook import WorkbookTable
+from reame.batch.spellings import leading_zeros
 from reame.errors import InvalidRequest
 
 log = logging.getLogger(__name__)
@@ -72,11 +75,13 @@ class PairedTable:
     def rows(self) -> Iterator[tuple[str, list[str], list[str] | None]]:
         """Where each row stands, its cells, and each pair's truth, or None if the other table lacks the row."""
         for record in filter(lambda each: each.filled, self.table.records()):
+            cells = exact_cells(self.table, record)
             source = record if self._source is self.table else self._look_up(record)
-            yield self.table.where(record.line), list(map(_clean, record.cells)), source and self._truths(source)
+            yield self.table.where(record.line), list(map(_clean, cells)), source and self._truths(source)
 
     def _truths(self, record: Record) -> list[str]:
-        return [_clean(record.cells[pair.truth]) for pair in self.pairs]
+        cells = exact_cells(self._source, record)
+        return [_clean(cells[pair.truth]) for pair in self.pairs]
 
     def _found(self, truth: Truth) -> list[tuple[str, int]]:
         """The columns of truth that are named after a column of answers."""
@@ -146,6 +151,14 @@ class PairedTable:
         _, found = min(fitting)
         self._unused.discard(found.line)
         return found
+
+
+def exact_cells(table: Table, record: Record) -> list[str]:
+    """A workbook's own values, which its formats may round, or show with the day or the month first."""
+    if not isinstance(table, WorkbookTable):
+        return record.cells
+    values = json.loads(table.as_json(record)).values()
+    return [cell if leading_zeros(cell) else cell_of(value) for cell, value in zip(record.cells, values, strict=True)]
 
 
 def _check(path: Path, truth: Truth) -> None:

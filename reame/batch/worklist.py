@@ -2,16 +2,19 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reame.batch.formats import Row
+from reame.batch.formats import Finished, Row
+from reame.batch.journal import Input
 from reame.cache import keys
-from reame.errors import InvalidRequest
+from reame.errors import InvalidRequest, StorageError
 
 _SCHEMA = """
 CREATE TABLE rows (
-    position INTEGER PRIMARY KEY, line INTEGER, key BLOB UNIQUE, name TEXT, question TEXT, text TEXT
+    position INTEGER PRIMARY KEY, line INTEGER, key BLOB UNIQUE, name TEXT, question TEXT, text TEXT,
+    others TEXT
 );
 CREATE UNIQUE INDEX names ON rows (name) WHERE name IS NOT NULL;
 """
@@ -29,6 +32,8 @@ class Worklist:
 
     def __init__(self) -> None:
         self.length = 0
+        self.failures: dict[int, Finished] = {}  # By position: the rows that could not be read.
+        self.given: dict[bytes, str] = {}  # The result of each row that a person has checked.
         self._db = sqlite3.connect("")
         self._db.executescript(_SCHEMA)
         self.questions = _Questions(self, self._db)
@@ -39,8 +44,10 @@ class Worklist:
                 for [first] in self._db.execute("SELECT line FROM rows WHERE name = ?", [row.name]):
                     raise InvalidRequest(f"{source}, line {row.line}: the id {row.name!r} is on line {first} too.")
             self.length += 1
-            values = self.length, row.line, self._key(row), row.name, row.question, row.text
-            self._db.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", values)
+            values = self.length, row.line, self._key(row), row.name, row.question, row.text, row.others
+            self._db.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+            if row.failure:
+                self.failures[self.length] = row.failure
         if not self._db.execute("SELECT 1 FROM rows WHERE key IS NOT NULL").fetchone():
             raise InvalidRequest(f"{source} has no rows to answer.")
 
@@ -68,8 +75,24 @@ class Worklist:
         key, line = self._db.execute("SELECT key, line FROM rows WHERE position = ?", [position]).fetchone()
         return key, line
 
+    def lines(self) -> Iterator[tuple[int, bytes]]:
+        return self._db.execute("SELECT line, key FROM rows NOT INDEXED WHERE key IS NOT NULL")
+
+    def input(self, key: bytes) -> Input:
+        return Input(key, *self._db.execute("SELECT question, others FROM rows WHERE key = ?", [key]).fetchone())
+
     def close(self) -> None:
         self._db.close()
+
+
+@contextmanager
+def filled_worklist(rows: Iterable[Row], source: Path) -> Iterator[Worklist]:
+    with closing(Worklist()) as worklist:
+        try:
+            worklist.fill(rows, source)
+        except sqlite3.Error as error:
+            raise StorageError(f"Could not keep a copy of the input: {error}. TMPDIR chooses where.") from error
+        yield worklist
 
 
 class _Questions(Sequence[str]):

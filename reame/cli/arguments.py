@@ -74,13 +74,28 @@ def _add_score(parser: Parser) -> None:
     _add_layout(parser)
 
 
+def port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port, which is a number up to 65535")
+    return int(text)
+
+
+def _add_review(parser: Parser) -> None:
+    parser.add_argument("output", type=Path, metavar="OUTPUT", help="a table that `reame batch` wrote")
+    parser.add_argument("--port", type=port, metavar="N", help="of the page (default: 8765, or any that is free)")
+    edited = "take the corrections from this copy of the output, and serve no page"
+    parser.add_argument("--from", dest="edited", type=Path, metavar="EDITED", help=edited)
+    _add_layout(parser)
+
+
 def _add_batch(parser: Parser) -> None:
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     inputs = "CSV, JSONL, .xlsx, Parquet, a folder of text files, OpenAI's batch format, or - for lines on stdin"
     parser.add_argument("input", type=Path, metavar="INPUT", help=inputs)
-    parser.add_argument("-o", "--output", type=Path, help="the .csv, .jsonl or .parquet file to write, or to resume")
+    parser.add_argument("-o", "--output", type=Path, help="the .csv, .xlsx, .jsonl or .parquet to write, or to resume")
     parser.add_argument("--limit", type=positive, metavar="N", help="answer only the first N rows")
     parser.add_argument("--overwrite", action="store_true", help="replace the output, and start the job again")
+    parser.add_argument("--relearn", action="store_true", help="learn from the checked rows, and answer the rest again")
     parser.add_argument("--json", action="store_true", help="from stdin: print each line's columns as JSON")
     _add_layout(parser)
     add_job_flags(parser)
@@ -115,6 +130,7 @@ COMMANDS: dict[str, tuple[str, str, Callable[[Parser], None]]] = {
     "pull": ("pull", "fetch a model without running it, and print its path", _add_pull),
     "run": ("run", "chat, answer one prompt, or serve", _add_run),
     "batch": ("batch", "answer every row of a table, resumably", _add_batch),
+    "review": ("review", "check a job's doubtful rows, in a browser or a spreadsheet", _add_review),
     "score": ("score", "compare a job's answers with the right ones", _add_score),
     "warm": ("warm", "read documents ahead, so that questions on them start at once", _add_warm),
     "bench": ("bench", "measure this host's speed, or time a file of requests", _add_bench),
@@ -144,4 +160,4 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         words.insert(0, command or "run")
     if not words or words[0] not in COMMANDS:
         top.parse_args(words or ["--help"])
-    return commands.choices[words[0]].parse_intermixed_args(words[1:])
+    return commands.choices[words[0]].parse_intermixed_args(words[1:], argparse.Namespace(words=words))

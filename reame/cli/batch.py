@@ -3,37 +3,35 @@
 import argparse
 import logging
 import os
+import re
+import shlex
 import sys
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from reame.batch import resume
-from reame.batch.columns import Columns
 from reame.batch.formats import Format
-from reame.batch.journal import SUFFIX, path_for
-from reame.batch.output import LineWriter, check_path
+from reame.batch.output import AnyWriter, check_path
 from reame.batch.plan import Plan
-from reame.batch.readers import OTHER_BINARY, PARQUET, WORKBOOKS, open_table, refuse_layout
-from reame.batch.readers.table import Layout
+from reame.batch.readers import OTHER_BINARY, PARQUET, WORKBOOKS, refuse_layout
 from reame.batch.request_file import holds_requests
 from reame.batch.request_format import RequestFormat
+from reame.batch.resume import Begun, begun
 from reame.batch.settings import settings_of
-from reame.batch.table_format import TableFormat, added_columns
+from reame.batch.table_run import TableRun
 from reame.batch.whole_files import decode
-from reame.batch.writers import format_named_by, make_writer
-from reame.batch.writers.parquet import ParquetWriter
+from reame.batch.writers import format_named_by
 from reame.cli import exit_codes, job_options, options
+from reame.config import Config
 from reame.documents.read import is_document
 from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest
 from reame.ffi import build
 from reame.jobs.checks import checked
-from reame.jobs.prompt import Prompt
 from reame.jobs.service import open_service
-from reame.jobs.spec import EDITION, JobSpec
+from reame.jobs.spec import JobSpec
 from reame.models.store import resolve
 
 log = logging.getLogger(__name__)
@@ -46,6 +44,8 @@ def run(args: argparse.Namespace) -> int:
         decode(os.fsencode(text or ""), "The prompt")
     config = options.load_config(args)
     if str(args.input) == "-":
+        if args.relearn:
+            raise InvalidRequest("--relearn is for a table or a folder: a stream has no output to check.")
         from reame.cli import batch_stdin
 
         return batch_stdin.run(args, config)
@@ -54,29 +54,12 @@ def run(args: argparse.Namespace) -> int:
             "A file's answers go to a file, so that the job can resume. Give -o OUTPUT, and no --json."
         )
     check_path(args.output, args.input, args.overwrite)
-    begun = None if args.overwrite else resume.begun_with(args.output)
-    kind, edition = begun or (format_named_by(args.output), EDITION)
     has_requests = _is_request_file(args)
-    spec = job_options.spec_of(args, config, has_requests).but(edition=edition)
-    layout = replace(options.layout(args), edition=edition, cache=cache_folder(config))
-    form, writer = (_requests if has_requests else _table)(args, spec, kind, layout)
-
-    def settings() -> dict[str, Any]:
-        model = resolve(config.model.path or args.model, on_download=build.start)
-        return settings_of(spec, config, model) | {resume.OUTPUT_FORMAT: kind, resume.EDITION: edition}
-
-    plan = Plan(
-        args.input,
-        args.output,
-        form,
-        writer,
-        settings,
-        open_service=lambda: open_service(config, config.server.parallel),
-        open_bar=lambda done, total: _bar(done, total, args.quiet),
-        limit=args.limit,
-        overwrite=args.overwrite,
-    )
-    summary = plan.run()
+    spec = job_options.spec_of(args, config, has_requests)
+    try:
+        summary = _plan(args, config, spec, has_requests, Begun() if args.overwrite else begun(args.output)).run()
+    except resume.StartsOver:
+        summary = _plan(args, config, spec, has_requests, Begun()).run()
     summary.report(f" in {args.output}")
     if summary.failed:
         advice = f"Each has its error in {args.output}. The same command tries them again."
@@ -84,7 +67,47 @@ def run(args: argparse.Namespace) -> int:
     return exit_codes.FAILED if summary.failed else exit_codes.OK
 
 
-Parts = tuple[Format, LineWriter | ParquetWriter]
+def _plan(args: argparse.Namespace, config: Config, spec: JobSpec, has_requests: bool, earlier: Begun) -> Plan:
+    kind, spec = earlier.kind or format_named_by(args.output), spec.but(edition=earlier.edition)
+    parts: tuple[Format, AnyWriter]
+    if has_requests:
+        table, parts = None, (requests := _requests(args, spec), requests)
+    else:
+        if not job_options.says_what_to_ask(args):
+            raise InvalidRequest('A table needs a prompt that names its columns, as in --prompt "Summarise: {text}".')
+        layout = replace(options.layout(args), edition=earlier.edition, cache=cache_folder(config))
+        table = TableRun(
+            checked(spec), args.input, layout, args.output, kind, _command(args), earlier.learnt, args.relearn
+        )
+        parts = table.form, table.writer
+
+    def settings() -> dict[str, Any]:
+        model = resolve(config.model.path or args.model, on_download=build.start)
+        return settings_of(spec, config, model) | {resume.OUTPUT_FORMAT: kind, resume.BEGUN_IN: spec.edition}
+
+    return Plan(
+        args.input,
+        args.output,
+        *parts,
+        settings,
+        open_service=lambda: open_service(config, config.server.parallel),
+        open_bar=lambda done, total: _bar(done, total, args.quiet),
+        limit=args.limit,
+        overwrite=args.overwrite,
+        table=table,
+        inherits=earlier != Begun(earlier.kind),
+    )
+
+
+def _command(args: argparse.Namespace) -> str:
+    """The command that goes on with this job, for review to show. A setting that may hold a secret is left out."""
+    words: list[str] = []
+    for word in args.words:
+        if re.match(r"(--set=)?\s*(server|arca)\.(?!parallel)", word) and "--set" in (word[:5], *words[-1:]):
+            del words[len(words) - (not word.startswith("--set")) :]
+        elif word not in ("--overwrite", "--relearn"):
+            words.append(word)
+    return shlex.join(["reame", *words])
 
 
 def _is_request_file(args: argparse.Namespace) -> bool:
@@ -102,27 +125,20 @@ def _is_request_file(args: argparse.Namespace) -> bool:
     return True
 
 
-def _requests(args: argparse.Namespace, spec: JobSpec, kind: str, layout: Layout) -> Parts:
-    refuse_layout(layout, args.input)
+def _requests(args: argparse.Namespace, spec: JobSpec) -> RequestFormat:
+    if args.relearn:
+        raise InvalidRequest("--relearn is for a table or a folder, and not for a file of requests.")
+    refuse_layout(options.layout(args), args.input)
+    if args.output.suffix.lower() == ".xlsx":
+        raise InvalidRequest(
+            "The answers to a file of requests are JSONL, which no sheet holds. Name the output .jsonl."
+        )
     if args.output.suffix.lower() in (".csv", *PARQUET):
         log.warning("%s will hold JSONL, as OpenAI's batch output does", args.output)
     defaults = job_options.request_defaults(spec)
     form = RequestFormat(args.input, args.encoding, spec.chat_fields() | defaults, spec.system_messages)
     form.facts |= {f"--{key}": list(value) if key == "quote" else value for key, value in defaults.items()}
-    return form, form
-
-
-def _table(args: argparse.Namespace, spec: JobSpec, kind: str, layout: Layout) -> Parts:
-    if not job_options.says_what_to_ask(args):
-        raise InvalidRequest('A table needs a prompt that names its columns, as in --prompt "Summarise: {text}".')
-    spec, output = checked(spec), args.output.resolve()
-
-    def is_output(path: Path) -> bool:
-        return SUFFIX in path.suffix or path_for(path).exists() or path.resolve() == output
-
-    table = open_table(args.input, Prompt(spec.prompt).wanted, layout, is_output)
-    writer = make_writer(kind, args.output, table, added_columns(Columns(spec), table.columns))
-    return TableFormat(table, spec, writer), writer
+    return form
 
 
 def _bar(done: int, total: int, quiet: bool) -> "tqdm[Any]":

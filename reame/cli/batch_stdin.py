@@ -11,16 +11,19 @@ from itertools import islice
 
 import msgspec
 
+from reame.batch.answer_form import AnswerForm
 from reame.batch.columns import Columns
 from reame.batch.journal import path_for
 from reame.batch.output import check_path
 from reame.batch.readers import refuse_layout
 from reame.batch.readers.table import Record
+from reame.batch.results import Results
 from reame.batch.stream import Emit, LineTable, answer_lines
 from reame.batch.table_format import added_columns, fit_and_report
 from reame.batch.writers import format_named_by, make_writer
 from reame.batch.writers.json_lines import JsonlWriter
 from reame.batch.writers.parquet import ParquetWriter
+from reame.batch.writers.workbook import WorkbookWriter
 from reame.cli import exit_codes, job_options, options
 from reame.cli.printer import write
 from reame.config import Config
@@ -39,10 +42,11 @@ def run(args: argparse.Namespace, config: Config) -> int:
     unbuffered = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
     lines = io.TextIOWrapper(unbuffered, args.encoding, "surrogateescape", newline="\n")
     table = LineTable(lines, Prompt(spec.prompt).wanted, args.encoding)
-    added = added_columns(Columns(spec), table.columns)
+    columns = Columns(spec)
+    added, results = added_columns(columns, table.columns), Results(AnswerForm(spec), columns.held)
     to_file = args.output is not None and str(args.output) != "-"
     with (
-        (_to_file if to_file else _to_stdout)(args, table, added) as emit,
+        _to_file(args, table, added, results) if to_file else _to_stdout(args, table, added) as emit,
         open_service(config, config.server.parallel) as service,
     ):
         summary = answer_lines(fit_and_report(service, spec), islice(table.records(), args.limit), table, emit)
@@ -59,18 +63,18 @@ def _to_stdout(args: argparse.Namespace, table: LineTable, added: list[str]) -> 
 
 
 @contextmanager
-def _to_file(args: argparse.Namespace, table: LineTable, added: list[str]) -> Iterator[Emit]:
+def _to_file(args: argparse.Namespace, table: LineTable, added: list[str], results: Results) -> Iterator[Emit]:
     path = args.output
-    writer = make_writer("jsonl" if args.json else format_named_by(path), path, table, added)
+    writer = make_writer("jsonl" if args.json else format_named_by(path), path, table, added, results)
     if path_for(path).exists():
         raise Conflict(f"{path} belongs to a job on a file, whose journal is beside it. Choose another output.")
     check_path(path, args.input, args.overwrite)
-    if not isinstance(writer, ParquetWriter):
+    if not isinstance(writer, ParquetWriter | WorkbookWriter):
         with path.open("w", encoding="utf-8", newline="", buffering=1) as file:
             file.write(writer.heading)
             yield lambda record, line, result: print(writer.render(writer.copy(record), result), end="", file=file)
         return
-    with tempfile.TemporaryFile() as kept, path.open("wb") as parquet:
+    with tempfile.TemporaryFile() as kept, path.open("wb") as whole:
 
         def keep(record: Record, line: str, result: str | None) -> None:
             kept.write(msgspec.json.encode([writer.copy(record), result]) + b"\n")
@@ -82,4 +86,7 @@ def _to_file(args: argparse.Namespace, table: LineTable, added: list[str]) -> It
         try:
             yield keep
         finally:
-            writer.write(parquet, rows)
+            if isinstance(writer, ParquetWriter):
+                writer.write(whole, rows)
+            else:
+                writer.write(whole, ((text, each, results.confidence(each or "[]"), None) for text, each in rows()))

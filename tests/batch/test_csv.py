@@ -103,10 +103,9 @@ def test_each_field_has_a_column(job):
     job.answer = lambda prompt: '{"text": "=x", "price": 1.50, "tags": ["é"], "error": null, "ok": true}'
     fields = {"text": STRING, "price": {"type": "number"}, "tags": {}, "error": {}, "ok": {}, "optional": STRING}
     assert job.run(*job.schema(properties=fields), "--best-of", 3, "--vote-on", "price", "--system", "Be brief.") == 0
-    assert job.text.splitlines() == [
-        "text,reame_text,price,tags,reame_error,ok,optional,consensus,error",
-        'a,\'=x,1.50,"[""é""]",,true,,2,',
-    ]
+    header, row = job.text.splitlines()
+    assert header == "text,reame_text,price,tags,reame_error,ok,optional,consensus,confidence,answered_by,error"
+    assert row.startswith('a,\'=x,1.50,"[""é""]",,true,,2,') and row.endswith(",model,")
     [body] = job.bodies
     assert (body["temperature"], body["messages"][0]["content"]) == (0, "Be brief.")
 
@@ -120,7 +119,10 @@ def test_a_schema_without_fixed_fields_keeps_the_whole_answer(job):
     job.output.unlink()
     job.answer = lambda prompt: '"no"'
     assert job.run(*job.schema(enum=["yes", "no"])) == 0
-    assert job.rows == [{"text": "a", "answer": "no", "error": ""}]
+    assert (list(job.rows[0]), job.rows[0]["answer"]) == (
+        ["text", "answer", "confidence", "answered_by", "error"],
+        "no",
+    )
 
 
 def test_a_required_field_needs_no_description(job):

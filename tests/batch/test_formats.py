@@ -131,7 +131,7 @@ def test_a_folder_skips_clutter_and_its_own_output(job):
 @pytest.mark.parametrize(
     ("name", "content", "output", "message"),
     [
-        ("in.csv", "text\na\n", "out.xlsx", "cannot write .xlsx"),
+        ("in.csv", "text\na\n", "out.ods", "cannot write .ods"),
         ("in.csv", "text\na\n", "out.csv.gz", "cannot write .gz"),
         ("in.parquet", "text\na\n", "out.csv", "as Parquet"),
         ("in.xlsx", "text\na\n", "out.csv", "as a workbook"),

@@ -92,7 +92,7 @@ def test_confidence_stands_beside_each_field_and_quotes_come_from_the_cells(job)
     schema = job.schema(properties={"name": {"type": "string"}, "age": {"type": "integer"}}, required=["name", "age"])
     assert job.run(*schema, "--confidence", "--quote", "name") == 0
     [row] = job.rows
-    assert list(row) == ["text", "name", "name_confidence", "age", "age_confidence", "error"]
+    assert list(row)[1:] == ["name", "name_confidence", "age", "age_confidence", "confidence", "answered_by", "error"]
     assert row["name"] in row["text"] and float(row["name_confidence"]) < 0.9
 
 

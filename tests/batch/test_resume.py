@@ -171,8 +171,8 @@ def test_a_later_journal_is_refused(job):
     job.table(numbers(1))
     job.run()
     with closing(sqlite3.connect(job.journal)) as db:
-        db.execute("PRAGMA user_version = 3")
-    assert "has version 3" in job.refuses()
+        db.execute("PRAGMA user_version = 4")
+    assert "has version 4" in job.refuses()
 
 
 def test_signals_and_a_second_job(job):
@@ -201,11 +201,11 @@ def default_signals():
         signal.signal(number, signal.SIG_DFL)
 
 
-@pytest.mark.parametrize(("padding", "full"), [(0, "out.csv.reame"), (100_000, "out.csv")])
+@pytest.mark.parametrize(("padding", "full"), [(0, "out.csv.reame"), (400_000, "out.csv")])
 def test_a_full_disk(job, padding, full):
     title = "x" * padding + "\n"
     job.table(title + numbers(100))
-    with job.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))) as process:
+    with job.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))) as process:
         said = process.communicate(timeout=60)[1]
     assert process.returncode == 1
     assert f"{full}: " in said and "the same command resumes" in said

@@ -1,0 +1,87 @@
+"""The parts of one run over a table: its reader and writer, and what it tells the journal."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from reame.batch.cells import to_json
+from reame.batch.columns import Columns
+from reame.batch.corrections import Corrections
+from reame.batch.description import Description, is_a_jobs_file
+from reame.batch.journal import Journal
+from reame.batch.readers import open_table
+from reame.batch.readers.table import Layout
+from reame.batch.results import Results, rearranging
+from reame.batch.table_format import TableFormat, added_columns
+from reame.batch.worklist import Worklist
+from reame.batch.writers import make_writer
+from reame.cache import keys
+from reame.jobs.checks import checked
+from reame.jobs.prompt import Prompt
+from reame.jobs.spec import EDITION, Example, JobSpec
+
+
+@dataclasses.dataclass
+class TableRun:
+    spec: JobSpec  # Checked.
+    source: Path
+    layout: Layout
+    output: Path
+    kind: str
+    command: str
+    learnt: tuple[Example, ...] = ()
+    relearn: bool = False
+
+    def __post_init__(self) -> None:
+        self._first_columns = Columns(self.spec)
+        self.corrections = corrections = Corrections(self.spec, self.output)
+        form = corrections.form
+        if self.relearn:
+            self.learnt = corrections.examples()
+        if fitting := tuple(each for each in self.learnt if form.allows(each.answer)):
+            # Every row is answered anew, so a job of an older edition has nothing left to finish.
+            self.spec = checked(self.spec.with_examples(fitting).but(edition=EDITION))
+        self.columns = Columns(self.spec, names_answerer=bool(corrections.checks or self.learnt))
+        wanted = Prompt(self.spec.prompt).wanted
+        self._table = open_table(self.source, wanted, self.layout, lambda path: is_a_jobs_file(path, self.output))
+        self._added = added_columns(self.columns, self._table.columns)
+        self._results = Results(form, self.columns.held)
+        self.writer = make_writer(self.kind, self.output, self._table, self._added, self._results)
+        self.form = TableFormat(self._table, self.spec, self.columns, self.writer)
+
+    def begin(self, journal: Journal, settings: dict[str, Any], worklist: Worklist, forget: bool) -> None:
+        before = Description.read(journal)
+        taught = [example[:2] for example in self.learnt]
+        is_new_round = taught != [example[:2] for example in before.learnt] if before else bool(taught)
+        rearranged = rearranging(before.held if before else self._first_columns.held, self.columns)
+        description = to_json(self._describe(keys.digest(settings, taught).hex()[:16]))
+        journal.begin(settings, description, forget=forget, again=is_new_round, rearranged=rearranged)
+        journal.drop_failed(worklist.__contains__)
+        journal.catch_up(worklist.lines(), worklist.input)
+        if not before:
+            journal.note_confidences(self._results.confidence)
+        self.corrections.apply(worklist, journal, self.columns)
+
+    def _describe(self, round_name: str) -> Description:
+        layout = {field.name: getattr(self.layout, field.name) for field in dataclasses.fields(self.layout)}
+        cache = layout.pop("cache")
+        return Description(
+            spec=self.spec,
+            learnt=self.learnt,
+            round=round_name,
+            source=_as_text(os.path.relpath(self.source.resolve(), self.output.resolve().parent)),
+            layout=layout,
+            cache=(_as_text(str(cache.root.absolute())), cache.max_bytes),
+            kind=self.kind,
+            unit=self._table.unit,
+            copied=self._table.copied(self._table.columns),
+            added=self._added,
+            held=self.columns.held,
+            command=_as_text(self.command),
+        )
+
+
+def _as_text(name: str) -> str:
+    """A file's name need not be Unicode, and JSON must."""
+    return os.fsencode(name).decode(errors="replace")

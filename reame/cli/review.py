@@ -1,0 +1,63 @@
+"""`reame review OUTPUT`: check a job's doubtful rows in a browser, or take corrections from a spreadsheet."""
+
+import argparse
+import logging
+import signal
+import sys
+import threading
+from contextlib import suppress
+
+from reame.batch.checked import CheckedRows
+from reame.batch.readers import refuse_layout
+from reame.batch.stored_job import StoredJob
+from reame.cli import exit_codes, options
+from reame.cli.printer import write
+from reame.errors import InvalidRequest
+
+log = logging.getLogger(__name__)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.edited and args.port is not None:
+        raise InvalidRequest("--port is for the page, and --from serves none. Give one of them.")
+    job = StoredJob(args.output)
+    checked = _import(job, args) if args.edited else _serve(job, args)
+    if checked.path.exists() or args.edited:
+        from reame.review.rewrite import rewrite_output
+
+        rewrite_output(job.output, args.edited)
+    if checked.by_key:
+        log.info("checked rows in %s: %d", checked.path.name, len(checked.by_key))
+        if job.learns:
+            log.info("to learn from them, run: %s", job.next_command)
+    return exit_codes.OK
+
+
+def _import(job: StoredJob, args: argparse.Namespace) -> CheckedRows:
+    from reame.review.edited import EditedCopy
+
+    checked = CheckedRows(job.output)
+    with job.journal() as journal:
+        checks = EditedCopy(args.edited, options.layout(args), job, journal, checked.by_key).checks()
+    with checked.locked():
+        checked.save(checks)
+    corrected = sum(check.changed for check in checks)
+    write(sys.stdout, f"{corrected} rows corrected, {len(checks) - corrected} marked as right\n")
+    return checked
+
+
+def _serve(job: StoredJob, args: argparse.Namespace) -> CheckedRows:
+    from reame.review.app import listen
+    from reame.review.session import Session
+
+    refuse_layout(options.layout(args), "the page, but only to --from")
+    session, lock = Session(job), threading.Lock()
+    server = listen(session, lock, args.port)
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        write(sys.stdout, f"http://127.0.0.1:{server.effective_port}/\n")
+        log.info("open that address to check the rows of %s. Ctrl-C stops, and loses nothing.", job.output)
+        server.run()
+    lock.acquire()  # For good, so that a decision which is being saved is the last.
+    return session.checked

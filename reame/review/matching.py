@@ -1,0 +1,78 @@
+"""Tell which of a job's rows each row of an edited copy is, though it was sorted, filtered and respelt."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from itertools import islice
+from typing import NamedTuple
+
+from reame.batch.cells import plain_name
+from reame.batch.journal import Journal
+from reame.batch.spellings import Habits
+from reame.batch.stored_job import AnsweredRow, StoredJob
+from reame.review.respelling import is_respelling, outline, tidy
+
+TWINS_COMPARED = 20  # Of rows whose inputs are the same, so many are looked at for the one with the nearest answer.
+
+
+class CopiedRow(NamedTuple):
+    line: int
+    inputs: dict[str, str]  # By plain name.
+    added: dict[int, str]  # By place among the job's columns.
+    is_marked: bool
+
+
+def pair_up(
+    copies: list[CopiedRow],
+    known_by: list[str],
+    job: StoredJob,
+    journal: Journal,
+    distance: Callable[[CopiedRow, AnsweredRow], int],
+) -> tuple[list[tuple[CopiedRow, bytes]], list[CopiedRow]]:
+    """The pairs, and the rows that are left. Sure matches go first, so that no edited row takes a twin's place."""
+    pairs: dict[bytes, CopiedRow] = {}
+    every_column = list(copies[0].inputs) if copies else []
+    for names in dict.fromkeys([tuple(every_column), tuple(map(plain_name, known_by))]):
+        for simplify in tidy, outline:
+            if not copies:
+                break
+            index: dict[int, dict[bytes, None]] = defaultdict(dict)
+            for row in (job.answered(each) for each in journal.rows() if each.key not in pairs):
+                index[_digest(_inputs(row), names, simplify)][row.key] = None
+            left = []
+            for copy in copies:
+                keys = index[_digest(copy.inputs, names, simplify)]
+                rows = (job.answered(found) for key in keys if (found := journal.row(key)))
+                if nearest := _nearest(copy, (row for row in rows if _may_be(copy, row, names)), distance):
+                    pairs[nearest] = copy
+                    del keys[nearest]
+                else:
+                    left.append(copy)
+            copies = left
+    return sorted(((copy, key) for key, copy in pairs.items()), key=lambda pair: pair[0].line), copies
+
+
+def _inputs(row: AnsweredRow) -> dict[str, str]:
+    return {plain_name(name): cell for name, cell in (row.cells | row.others).items()}
+
+
+def _digest(inputs: Mapping[str, str], names: tuple[str, ...], simplify: Callable[[str], Hashable]) -> int:
+    return hash(tuple(simplify(inputs.get(name, "")) for name in names))
+
+
+_ANY_HABITS = Habits(favours_points=False)
+
+
+def _may_be(copy: CopiedRow, row: AnsweredRow, names: tuple[str, ...]) -> bool:
+    inputs = _inputs(row)
+    return all(is_respelling(copy.inputs[name], inputs.get(name, ""), _ANY_HABITS) for name in names)
+
+
+def _nearest(
+    copy: CopiedRow, rows: Iterator[AnsweredRow], distance: Callable[[CopiedRow, AnsweredRow], int]
+) -> bytes | None:
+    seen = []
+    for row in islice(rows, TWINS_COMPARED):
+        seen.append((distance(copy, row), row.key))
+        if not seen[-1][0]:
+            break
+    return min(seen)[1] if seen else None

@@ -1,0 +1,170 @@
+"""One sitting at the page: which row comes next, and what becomes of each decision."""
+
+import json
+from typing import Any
+
+from reame.batch.answer_form import DOUBTFUL, Field, Values
+from reame.batch.cells import cell_of, to_json
+from reame.batch.checked import Check, CheckedRows
+from reame.batch.score import share
+from reame.batch.stored_job import AnsweredRow, StoredJob, check_of
+from reame.errors import Conflict, InvalidRequest, NotFound
+from reame.review.choice import Chooser
+from reame.review.marks import pieces
+
+POOL = 500  # The next row is chosen among so many of the most doubtful.
+DRAWN_POOL = 100
+DRAW_EVERY = 4  # One row in so many is drawn at random.
+
+Json = dict[str, Any]
+
+
+class Session:
+    """Not safe for two threads."""
+
+    def __init__(self, job: StoredJob) -> None:
+        self.checked = CheckedRows(job.output)
+        self._skipped: set[bytes] = set()
+        self._replaced: dict[bytes, Check] = {}  # What undo puts back.
+        self._load(job)
+
+    def _load(self, job: StoredJob) -> None:
+        seen = self._skipped | self.checked.by_key.keys()
+        self._doubtful, self._drawn = job.most_doubtful(POOL, seen), job.at_random(DRAWN_POOL, seen)
+        self.job, self._covered = job, set[bytes]()
+        rows = self._doubtful
+        labels = [self._label(row.values) for row in rows]
+        self._chooser = Chooser([row.text for row in rows], labels, [1.01 - (row.confidence or 0) for row in rows])
+
+    def _label(self, values: Values) -> str:
+        return "" if self.job.form.is_record else cell_of(values.get("label"))
+
+    def _unseen(self, rows: list[AnsweredRow]) -> list[AnsweredRow]:
+        return [row for row in rows if row.key not in self._skipped and row.key not in self.checked.by_key]
+
+    def next_row(self, draws: bool = True) -> tuple[AnsweredRow | None, bool]:
+        """And whether it was drawn at random."""
+        self.checked.reload()
+        has_rows = self._unseen(self._doubtful) and self._unseen(self._drawn)
+        if not has_rows or self.job.has_changed() or len(self._unseen(self._doubtful)) == POOL // 2:
+            try:
+                self._load(StoredJob(self.job.output))
+            except Conflict:
+                # While a job runs, its journal is locked, and the rows in hand will do.
+                if not has_rows:
+                    raise
+        is_turn = (len(self.checked.by_key) + len(self._skipped)) % DRAW_EVERY == DRAW_EVERY - 1
+        if draws and is_turn:
+            return next(iter(self._unseen(self._drawn)), None), True
+        for key in self.checked.by_key.keys() - self._covered:
+            check = self.checked.by_key[key]
+            self._chooser.cover(check.text, self._label(check.values))
+            self._covered.add(key)
+        return next(iter(self._unseen([self._doubtful[at] for at in self._chooser.ranking()])), None), False
+
+    def _row(self, key: bytes) -> AnsweredRow:
+        found = next((row for row in (*self._doubtful, *self._drawn) if row.key == key), None) or self.job.row(key)
+        if not found:
+            raise NotFound("This row is no longer in the job. Reload the page.")
+        return found
+
+    def accept(self, key: bytes, shown: Values, cells: dict[str, str], drawn: str | None, replace: bool) -> None:
+        """`shown` is the answer that the person saw, which the job may have changed since."""
+        form = self.job.form
+        if not shown.keys() >= form.fields.keys() >= cells.keys():
+            raise InvalidRequest("The job's fields have changed. Reload the page.")
+        values = form.corrected(shown, {name: cell for name, cell in cells.items() if cell != self._cell(name, shown)})
+        check = check_of(self._row(key), values, changed=values != shown, drawn=drawn)
+        with self.checked.locked():
+            if (earlier := self.checked.by_key.get(key)) and earlier.values != values and not replace:
+                raise Conflict(
+                    f"This row has been checked elsewhere, as {cell_of(form.answer(earlier.values))}. "
+                    "Accept again to replace that, or skip.",
+                    code="checked_elsewhere",
+                )
+            self.checked.save([check])
+        if earlier:
+            self._replaced[key] = earlier
+
+    def skip(self, key: bytes) -> None:
+        self._skipped.add(key)
+
+    def show_skipped(self) -> None:
+        self._skipped.clear()
+
+    def undo(self, key: bytes) -> Json:
+        """The row again, with the person's values still typed in."""
+        row, undone = self._row(key), None
+        if key in self._skipped:
+            self._skipped.remove(key)
+        else:
+            with self.checked.locked():
+                undone, earlier = self.checked.by_key.get(key), self._replaced.get(key)
+                self.checked.save([earlier] if earlier else [], without=[key])
+            self._replaced.pop(key, None)
+        return self._view(row, bool(undone and undone.drawn == self.job.round), undone and undone.values)
+
+    def read(self, key: bytes, cells: dict[str, str]) -> Json:
+        """What the typed cells mean, and where that stands in the text."""
+        form, values, problems = self.job.form, {}, {}
+        for name in cells.keys() & form.fields.keys():
+            try:
+                values[name] = form.typed(name, cells[name])
+            except InvalidRequest as error:
+                problems[name] = str(error)
+        meant = {name: self._cell(name, values) for name in values}
+        return {"cells": meant, "problems": problems, "pieces": pieces(self._row(key).text, values, form)}
+
+    def view(self) -> Json:
+        return self._view(*self.next_row(), None)
+
+    def _view(self, row: AnsweredRow | None, is_drawn: bool, typed: Values | None) -> Json:
+        job, checks = self.job, self.checked.by_key.values()
+        drawn = [not check.changed for check in checks if check.drawn == job.round]
+        progress = {
+            "name": job.output.name,
+            "rows": job.row_count,
+            "checked": len(checks),
+            "corrected": sum(check.changed for check in checks),
+            "skipped": len(self._skipped),
+            "estimate": share(sum(drawn), len(drawn)),
+            "command": job.next_command,
+            "learns": job.learns,
+        }
+        if row is None:
+            return progress | {"row": None}
+        values = typed or row.values
+        return progress | {
+            "row": {
+                "key": row.key.hex(),
+                "title": row.title,
+                "drawn": job.round if is_drawn else None,
+                "confidence": row.confidence,
+                "error": row.error,
+                # As text, since a browser would round a long number.
+                "shown": to_json(row.values),
+                "pieces": pieces(row.text, values, job.form),
+                "fields": [self._field_view(field, row, values) for field in job.form.fields.values()],
+            }
+        }
+
+    def _field_view(self, field: Field, row: AnsweredRow, values: Values) -> Json:
+        confidence = row.confidences.get(field.name)
+        return {
+            "name": field.name,
+            "kind": field.kind,
+            "description": field.description,
+            "choices": field.choices,
+            "nullable": "null" in field.type.types,
+            "answer": self._cell(field.name, row.values),
+            "cell": self._cell(field.name, values),
+            "confidence": confidence,
+            "doubtful": confidence is not None and confidence < DOUBTFUL,
+        }
+
+    def _cell(self, name: str, values: Values) -> str:
+        """A list has an entry on each line."""
+        value, kind = values.get(name), self.job.form.fields[name].kind
+        if kind == "texts" and isinstance(value, list) and not any("\n" in each or each[:1] == "[" for each in value):
+            return "".join(f"{each}\n" for each in value)
+        return json.dumps(value, ensure_ascii=False, indent=1) if kind == "json" and value else cell_of(value)

@@ -1,0 +1,90 @@
+import csv
+import io
+import json
+import os
+import shutil
+
+import pytest
+
+from reame.batch.stored_job import StoredJob
+from reame.review.session import Session
+from tests.batch.conftest import job  # noqa: F401
+
+PETS = "id,text\n1,cat naps\n2,dog barks\n3,cat fetches sticks\n4,dog digs\n"
+FIELDS = {
+    "shop": {"type": ["string", "null"]},
+    "code": {"type": ["string", "null"]},
+    "day": {"type": ["string", "null"], "format": "date"},
+    "total": {"type": ["number", "null"]},
+    "paid": {"type": "boolean"},
+    "items": {"type": "array", "items": {"type": "string"}},
+}
+# Each cell is one that some spreadsheet respells.
+BILLS = {
+    "Acme, 5 June 2018, 12.50": '"Acme", "00042", "2018-06-05", 12.50, true, ["a, b", "c"]',
+    "=Bolt\r\n25.12.2019 1,234": '"=Bolt", "1234567890123456789", "2019-12-25", 1234, false, []',
+    "Café <b>Core</b> 😀": '"Café  Core", "12.50", null, -0.5, true, ["é"]',
+    "007": '"3-4", "+4420", "2020-01-02", 1e-7, false, []',
+    "2021-03-04": '"15%", "1/2/2021", "1850-01-01", 1234567.891, false, []',
+    "<r>true</r>": '"true", "18:29", null, null, true, []',
+    " $5 ": '"$12.50", "1E5", null, 0, true, []',
+}
+
+
+def program(*names):
+    if not (found := next(filter(None, map(shutil.which, names)), None)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not on PATH")
+    return found
+
+
+def table(rows, **options):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)), **options)
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def checks(job):  # noqa: F811
+    path = job.folder / f"{job.output.name}.checked.jsonl"
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def correct(job, text, **cells):  # noqa: F811
+    """As the page does it."""
+    stored = StoredJob(job.output)
+    [row, *_] = (row for row in stored.at_random(1000, set()) if row.text == text)
+    Session(stored).accept(row.key, row.values, cells, None, replace=True)
+
+
+@pytest.fixture
+def pets(job):  # noqa: F811
+    job.between(job.file("in.csv", PETS), "out.csv", "--labels", "cat,dog,bird")
+    assert job.run() == 0
+    return job
+
+
+@pytest.fixture
+def bills(job, monkeypatch):  # noqa: F811
+    """Runs a record job to the output of that name. Its answers are set, since the model is not what is tested."""
+    from reame.batch import table_format
+    from reame.jobs.answers import Answer
+
+    class Answering:
+        def run(self, rows, caller, wanted, say):
+            for row in wanted:
+                [values] = (each for text, each in BILLS.items() if text.split() == "".join(rows[row]).split())
+                record = dict(zip(FIELDS, json.loads(f"[{values}]"), strict=True))
+                sure = dict.fromkeys(FIELDS, 0.95) | {"total": 0.1 * row}
+                written = json.dumps(record).replace("12.5,", "12.50,")
+                yield [(row, Answer(record, 0.1 * row, field_confidence=sure, written=written))]
+
+    monkeypatch.setattr(table_format, "fit_and_report", lambda service, spec: Answering())
+
+    def run(output):
+        source = job.file("in.csv", table([{"id": f"{at:03}", "text": text} for at, text in enumerate(BILLS)]))
+        job.between(source, output, *job.schema(type="object", properties=FIELDS, required=list(FIELDS)))
+        assert job.run() == 0
+        return job
+
+    return run

@@ -1,0 +1,165 @@
+"""A person's word is final, and the job learns from it."""
+
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from reame.batch.checked import Check, CheckedRows
+from reame.errors import Conflict, StorageError, Unavailable
+from tests.review.conftest import PETS, checks, correct
+
+
+def answers(job):
+    return [(row["label"], row["answered_by"]) for row in job.rows]
+
+
+CORRECTED = [("cat", "model"), ("dog", "model"), ("dog", "person"), ("dog", "model")]
+
+
+def test_a_correction_outlasts_overwriting_another_model_and_a_changed_table(pets):
+    correct(pets, "cat fetches sticks", label="dog")
+    assert (pets.run(), pets.loaded, answers(pets)) == (0, False, CORRECTED)
+    pets.model.write_bytes(b"GGUF two")
+    assert (pets.run("--overwrite", "--prompt", "{text}."), answers(pets)) == (0, CORRECTED)
+    assert not any("fetches" in text for text in pets.labelled)
+    pets.input.write_text(PETS.replace("\n", ",x\n"))
+    pets.output.unlink()
+    pets.journal.unlink()
+    assert (pets.run(), answers(pets), len(checks(pets))) == (0, CORRECTED, 1)
+
+
+def test_a_check_that_no_longer_fits_is_kept_and_named(pets):
+    correct(pets, "dog digs", label="bird")
+    assert pets.run("--overwrite", "--labels", "cat,dog") == 0
+    assert "do not fit this job's labels or schema: 1" in pets.said and pets.rows[3]["label"] == "dog"
+    assert (pets.run("--overwrite"), pets.rows[3]["label"]) == (0, "bird")
+
+
+def test_a_plain_job_shows_checks_and_cannot_relearn(job):
+    job.table("text\na\nb\n")
+    job.run()
+    correct(job, "b", answer="=c")
+    assert (job.run(), job.text) == (0, "text,answer,answered_by,error\na,a,model,\nb,'=c,person,\n")
+    assert "no other learns" in job.refuses("--relearn")
+
+
+def test_relearning_teaches_the_checked_rows_counts_changes_and_resumes(pets):
+    assert "--relearn needs checked rows" in pets.refuses("--relearn")
+    correct(pets, "cat fetches sticks", label="dog")
+    pets.run()
+    before, pets.answer = pets.text, lambda prompt: "dog"
+
+    def stop(question):
+        raise Unavailable("The engine has stopped.")
+
+    pets.before_row = stop
+    assert (pets.run("--relearn"), pets.text) == (1, before)
+    pets.before_row = lambda question: None
+    assert pets.run("--relearn", "--limit", 1) == 0
+    assert 'Text: "cat fetches sticks"' in [message["content"] for message in pets.bodies[-1]["messages"]]
+    assert pets.run("--relearn") == 0
+    assert "cat naps" not in pets.labelled and "1 of the other 3 rows changed" in pets.said
+    assert answers(pets) == [("dog", "model"), *CORRECTED[1:]]
+    for flags in [], ["--relearn"]:
+        assert (pets.run(*flags), pets.loaded) == (0, False)
+    pets.input.write_text(PETS + "5,cat sings\n")
+    assert pets.run() == 0
+    assert 'Text: "cat fetches sticks"' in [message["content"] for message in pets.bodies[-1]["messages"]]
+
+
+def test_the_file_is_examples_for_another_job(pets):
+    correct(pets, "cat fetches sticks", label="dog")
+    correct(pets, "dog digs", label="bird")
+    correct(pets, "dog digs", label="cat")
+    examples = pets.folder / "out.csv.checked.jsonl"
+    pets.between(pets.file("new.csv", "text\ndog digs\n"), "other.csv", "--examples", examples)
+    assert (pets.run(), pets.rows[0]["label"]) == (0, "cat")
+
+
+def test_records_are_examples_too(bills):
+    from reame.batch.examples import read_examples
+    from tests.review.conftest import FIELDS
+
+    job = bills("out.csv")
+    correct(job, "007", day="3 March 2021", total="EUR 1,200.50", items="a, b\nc\n")
+    [example] = read_examples(job.folder / "out.csv.checked.jsonl", schema={"properties": FIELDS})
+    wanted = {
+        "shop": "3-4",
+        "code": "+4420",
+        "day": "2021-03-03",
+        "total": 1200.5,
+        "paid": False,
+        "items": ["a, b", "c"],
+    }
+    assert example[:2] == ("007", wanted)
+
+
+def test_what_lies_beside_an_output_is_no_document(job):
+    (folder := job.folder / "mail").mkdir()
+    (folder / "a.txt").write_text("cat naps")
+    job.between(folder, "mail/out.csv", "--labels", "cat,dog")
+    job.run()
+    job.output.write_text(job.text.replace(",cat,", ",dog,"))
+    assert job.command("review", job.output, "--from", job.output) == 0
+    assert (job.run(), [(row["path"], row["label"]) for row in job.rows]) == (0, [("a.txt", "dog")])
+    assert (folder / "out.csv.edited.csv").exists()
+
+
+def test_the_file_survives_a_torn_line_a_full_disk_and_names_that_clash(tmp_path, monkeypatch):
+    first = Check(b"1", {"body": "b"}, "Say: b", {"text": 1, "reame_text": 2, "body": None, "reame_x": 3}, True, "r")
+    rows = CheckedRows(tmp_path / "out.csv")
+    with rows.locked():
+        rows.save([first])
+    whole = rows.path.read_bytes()
+    rows.path.write_bytes(whole + whole[:20])
+    with rows.locked():
+        rows.save([first._replace(key=b"2")])
+    assert list(CheckedRows(tmp_path / "out.csv").by_key.values()) == [first, first._replace(key=b"2")]
+
+    def full(file):
+        raise OSError(28, "No space left on device")
+
+    whole = rows.path.read_bytes()
+    monkeypatch.setattr(os, "fsync", full)
+    for key in b"1", b"3":
+        with pytest.raises(StorageError, match="No space"), rows.locked():
+            rows.save([first._replace(key=key, changed=False)])
+    assert (rows.path.read_bytes(), len(list(tmp_path.iterdir()))) == (whole, 1)
+    for damaged, message in (whole.replace(b'"version":1', b'"version":2'), "version 2"), (b"{}\n", "line 1 is not"):
+        rows.path.write_bytes(damaged)
+        with pytest.raises(Conflict, match=message):
+            CheckedRows(tmp_path / "out.csv")
+
+
+def test_an_old_journal_is_untouched_until_its_job_goes_on(job):
+    shutil.unpack_archive(Path(__file__).parents[1] / "batch/version_1.zip", job.folder)
+    job.between(job.folder / "in.csv", "records.csv", "--prompt", "{text}", "--schema", job.folder / "schema.json")
+    job.answer = lambda prompt: '{"n": 1}'
+    journal, output = job.journal.read_bytes(), job.text
+    assert "--prompt changed" in job.refuses("--prompt", "{text}?")
+    assert job.command("review", job.output) == 2 and "Run its `reame batch` command once more" in job.said
+    job.output.write_text(output.replace("a,", "z,"))
+    assert "not as this job wrote it" in job.refuses()
+    assert job.journal.read_bytes() == journal
+
+    job.output.write_text(output)
+    assert (job.run(), list(job.rows[0])[-2:]) == (0, ["n", "error"])
+    with closing(sqlite3.connect(job.journal)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (3,)
+    correct(job, "a", n="7")
+    assert (job.run(), job.rows[0]["n"], [row["answered_by"] for row in job.rows[:2]]) == (0, "7", ["person", "model"])
+    assert (job.run("--relearn"), job.rows[0]["n"]) == (0, "7")
+    assert list(job.rows[0])[-4:] == ["n", "confidence", "answered_by", "error"]
+
+
+def test_a_journal_that_is_cut_short_gets_a_message(pets):
+    whole = pets.journal.read_bytes()
+    for length in 0, 1, 50, 4096, len(whole) // 2, len(whole) - 4096, len(whole) - 1:
+        pets.journal.write_bytes(whole[:length])
+        assert "is damaged" in pets.refuses(), length
+        assert pets.command("review", pets.output) == 2
+        assert pets.journal.read_bytes() == whole[:length]

@@ -1,0 +1,82 @@
+"""Which rows the page gets, what it may ask, and its estimate."""
+
+import threading
+from contextlib import closing
+
+import falcon.testing
+import pytest
+
+from reame.batch.journal import Journal
+from reame.batch.stored_job import StoredJob
+from reame.review.app import create_app
+from reame.review.choice import Chooser
+from reame.review.session import Session
+from tests.review.conftest import checks
+
+
+def client_of(job):
+    app = create_app(Session(StoredJob(job.output)), threading.Lock())
+    return falcon.testing.TestClient(app, headers={"Host": "127.0.0.1:8765"})
+
+
+def accept(client, row, **cells):
+    body = {name: row[name] for name in ("key", "shown", "drawn")} | {"replace": cells.pop("replace", False)}
+    return client.post("/accept", json=body | {"cells": cells})
+
+
+def test_doubtful_rows_come_first_and_then_ones_unlike_them():
+    texts = ["red apple pie", "red apple pie again", "blue whale song", "green grass", "red apple pie too"]
+    chooser = Chooser(texts, [""] * 5, [0.9, 0.9, 0.7, 0.02, 0.9])
+    assert chooser.ranking()[0] == 0 and chooser.ranking()[-1] == 3
+    chooser.cover(texts[0], "")
+    assert chooser.ranking()[0] == 2
+
+
+def test_only_this_rounds_random_rows_feed_the_estimate(job):
+    job.table("text\n" + "".join(f"cat {number}\n" for number in range(20)))
+    job.run("--labels", "cat,dog")
+    client = client_of(job)
+    for number in range(12):
+        row = client.post("/next", json={}).json["row"]
+        accept(client, row, label="cat" if row["drawn"] and number > 3 else "dog")
+    view = client.post("/next", json={}).json
+    assert (view["checked"], view["corrected"], view["estimate"]["right"], view["estimate"]["rows"]) == (12, 10, 2, 3)
+    assert view["estimate"]["interval"] == pytest.approx([0.21, 0.94], abs=0.01)
+    assert job.run("--labels", "cat,dog", "--relearn") == 0
+    assert client.post("/next", json={}).json["estimate"]["rows"] == 0
+
+
+def test_a_second_tab_cannot_lose_a_correction(pets):
+    one, other = client_of(pets), client_of(pets)
+    row = one.post("/next", json={}).json["row"]
+    assert accept(one, row, label="bird").status_code == 200
+    assert (accept(other, row).json["code"], checks(pets)[0]["label"]) == ("checked_elsewhere", "bird")
+    accept(other, row, replace=True)
+    assert checks(pets)[0]["label"] != "bird"
+    other.post("/undo", json={"key": row["key"]})
+    assert [each["label"] for each in checks(pets)] == ["bird"]
+
+
+def test_the_page_goes_on_while_a_job_runs_and_ends_when_all_is_checked(pets):
+    client = client_of(pets)
+    with closing(Journal(pets.journal)):
+        assert accept(client, client.post("/next", json={}).json["row"]).status_code == 200
+    for _ in range(3):
+        client.post("/skip", json={"key": client.post("/next", json={}).json["row"]["key"]})
+    assert client.post("/next", json={}).json["row"] is None
+    client.post("/unskip", json={})
+    for _ in range(3):
+        accept(client, client.post("/next", json={}).json["row"])
+    assert (client.post("/next", json={}).json["row"], len(checks(pets))) == (None, 4)
+
+
+def test_other_origins_hosts_and_forms_are_refused(pets):
+    client = client_of(pets)
+    assert "default-src 'none'" in client.get("/").headers["Content-Security-Policy"]
+    for headers in {"Origin": "http://example.test"}, {"Origin": "null"}, {"Origin": "http://127.0.0.1:1"}:
+        assert client.post("/next", json={}, headers=headers).status_code == 403
+    assert client.get("/", headers={"Host": "example.test:8765"}).status_code == 403
+    assert client.post("/next", body="{}", content_type="text/plain").status_code == 415
+    for body in [], {"key": "zz"}, {"key": "00"}, {"key": "00", "shown": '{"label": "cat"}'}:
+        assert client.post("/accept", json=body).status_code == 400
+    assert not checks(pets)
