@@ -27,7 +27,7 @@ from reame.errors import Cancelled, InvalidRequest
 log = logging.getLogger(__name__)
 
 ALL_EMBEDDED = 300  # In a folder of up to so many passages, each is compared by its meaning.
-SHORTLIST = 16  # In a larger one, so many of the best by words, beyond those asked for.
+SHORTLIST = 12  # In a larger one, so many of the best by words, beyond those asked for.
 EMBEDDED_AT_ONCE = 64
 # Work is saved so often, which also keeps other processes' waits short.
 SAVE_SECONDS, SAVE_PASSAGES = 2, 2000
@@ -43,6 +43,7 @@ class Found(NamedTuple):
     page: int
     text: str
     cosine: float
+    score: float  # By words and meaning together.
 
 
 class Storage(NamedTuple):
@@ -194,11 +195,11 @@ class FolderIndex:
             candidates = tables.candidates(db, scores, everything=tables.passage_count(db) <= most)
         if not candidates:
             return []
-        cosines = self._vectors(candidates, abandoned) @ passages.embed_any([query], self._embed)[0]
+        cosines = self._vectors(candidates, abandoned) @ self._embed([query])[0]
         found: dict[str, Found] = {}
-        for place in passages.ranked([candidate.by_words for candidate in candidates], cosines):
+        for place, score in passages.ranked([each.by_words for each in candidates], cosines).items():
             best = candidates[place]
-            found.setdefault(best.text, Found(best.name, best.page, best.text, float(cosines[place])))
+            found.setdefault(best.text, Found(best.name, best.page, best.text, float(cosines[place]), score))
         return list(found.values())[:count]
 
     def _vectors(self, candidates: list[tables.Candidate], abandoned: Callable[[], bool]) -> Vectors:
@@ -211,7 +212,7 @@ class FolderIndex:
             some = missing[start : start + EMBEDDED_AT_ONCE]
             if len(missing) > EMBEDDED_AT_ONCE:
                 log.info("indexing %s: %d of %d passages", self.root, start, len(missing))
-            made = passages.embed_any([candidate.text for candidate in some], self._embed).astype(VECTOR)
+            made = self._embed([candidate.text for candidate in some]).astype(VECTOR)
             vectors |= {candidate.id: vector.tobytes() for candidate, vector in zip(some, made, strict=True)}
             with self._transaction(write=True) as db:
                 tables.keep_vectors(db, [(candidate, vectors[candidate.id]) for candidate in some])

@@ -12,7 +12,6 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from reame.documents import word_search
-from reame.errors import InvalidRequest
 
 Span = tuple[int, int]
 Vectors = NDArray[np.float32]
@@ -84,9 +83,9 @@ def best(text: str, queries: Sequence[str], count: int, embed: Embed) -> list[li
         places = sorted(scores, key=lambda place: -scores[place])[: count + SHORTLIST]
         if len(places) < count:
             places = sorted({*places, *range(min(len(spans), max(count, MAX_BY_MEANING)))})
-        vectors = embed_any([query, *(passages[place] for place in places)], embed)
+        vectors = embed([query, *(passages[place] for place in places)])
         order = ranked([scores.get(place, 0) for place in places], vectors[1:] @ vectors[0])
-        chosen.append([spans[places[at]] for at in order[:count]])
+        chosen.append([spans[places[at]] for at in list(order)[:count]])
     return chosen
 
 
@@ -108,23 +107,10 @@ def word_scores(passages: Sequence[str], queries: Sequence[str]) -> list[dict[in
         return [word_search.matches(db, query, len(passages)) for query in queries]
 
 
-def ranked(by_words: Sequence[float], cosines: NDArray[np.float32]) -> list[int]:
-    """The candidates' places, the best first."""
+def ranked(by_words: Sequence[float], cosines: NDArray[np.float32]) -> dict[int, float]:
+    """The candidates' scores by their places, the best first."""
     scores = cosines + WORDS_WEIGHT * np.array(by_words) / max([*by_words, 1.0])
-    order: list[int] = np.argsort(-scores, kind="stable").tolist()
-    return order
-
-
-def embed_any(texts: Sequence[str], embed: Embed) -> Vectors:
-    """Some scripts take several tokens a character. A text too long for the embedder is known by its start."""
-    try:
-        return embed(texts)
-    except InvalidRequest as error:
-        if error.code != "context_length_exceeded":
-            raise
-    if len(texts) > 1:
-        return np.concatenate([embed_any([text], embed) for text in texts])
-    return embed_any([texts[0][: len(texts[0]) // 2]], embed)
+    return {place: float(scores[place]) for place in np.argsort(-scores, kind="stable").tolist()}
 
 
 class Memo:

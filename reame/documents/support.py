@@ -37,7 +37,7 @@ def is_relevant(question: str, passages: Sequence[str], cosine: float) -> bool:
 
 
 def is_supported(answer: str, question: str, passages: Sequence[str]) -> bool:
-    """A question may be in other words than the passages, or an answer may be, but not both."""
+    """A question may be in other words than the passages, or an answer may be, but not both. A new fact spoils it."""
     answer = _THOUSANDS.sub("", _LIST_NUMBER.sub("", answer))
     read, given = _stems(" ".join(passages)), _stems(f"{question} {_FRAME}")
     added = _stems(answer) - given

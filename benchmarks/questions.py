@@ -1,0 +1,117 @@
+"""How well `docs` and `passages` answer questions, and what a large folder costs.
+
+    python -m benchmarks.questions {folder,left-out,passages,scale} MODEL QUESTIONS.csv [--rows N] [--threads N]
+
+The file has the columns `text`, `question` and `true_answer`. A text's paragraphs are parted by blank lines.
+
+folder    Each paragraph is a file, and each question is asked of the folder.
+left-out  The same, without the files that hold the question's answer.
+passages  Each question is asked of its own text, with two passages.
+scale     Passages are found in 10,000 files of a page each, made of the texts' sentences. No answer is written.
+"""
+
+import argparse
+import csv
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from reame.cache import indexes
+from reame.config import Config
+from reame.documents.index import FolderIndex, Storage
+from reame.jobs.fitting import fit
+from reame.jobs.questions.job import DEFAULT_PASSAGES
+from reame.jobs.service import JobService, open_service
+from reame.jobs.spec import JobSpec
+from reame.service.events import Caller
+
+Row = dict[str, str]
+FILES, PAGE_CHARACTERS = 10_000, 3000
+FIELD = {"type": ["string", "null"], "description": "The answer to the question, in a few words of the text"}
+SCHEMA = {"type": "object", "properties": {"answer": FIELD}, "required": ["answer"], "additionalProperties": False}
+
+
+def paragraphs(rows: list[Row]) -> dict[str, str]:
+    distinct = dict.fromkeys(paragraph for row in rows for paragraph in row["text"].split("\n\n"))
+    return {f"{number:03}.txt": paragraph for number, paragraph in enumerate(distinct)}
+
+
+def holds(text: object, row: Row) -> bool:
+    return row["true_answer"].casefold() in str(text).casefold()
+
+
+def folder(service: JobService, rows: list[Row], files: dict[str, str], root: Path, leave_out: bool = False) -> None:
+    for name, text in files.items():
+        (root / name).write_text(text, "utf-8")
+    job, cited, right, not_told = fit(service, JobSpec(docs=str(root)), Caller()), 0, 0, 0
+    for row in rows:
+        absent = [name for name, text in files.items() if leave_out and holds(text, row) and text in row["text"]]
+        for name in absent:
+            (root / name).unlink()
+        answer = job.one(["", row["question"], ""], Caller())
+        cited += any(holds(files[source["path"]], row) for source in answer.sources)
+        right, not_told = right + holds(answer.text, row), not_told + (not answer.sources)
+        for name in absent:
+            (root / name).write_text(files[name], "utf-8")
+    print(f"{len(files)} files, {len(rows)} questions. A cited file holds the true answer: {cited}.")
+    print(f"The answer holds it: {right}. The documents do not tell: {not_told}.")
+
+
+def own_text(service: JobService, rows: list[Row]) -> None:
+    job = fit(service, JobSpec(prompt="{text}\n\nQuestion: {question}", schema=SCHEMA, passages=2), Caller())
+    right = sum(holds(job.one(job.prompt.filled(row, "", ""), Caller()).value["answer"], row) for row in rows)
+    print(f"{right} of {len(rows)} answers hold the true one.")
+
+
+def cpu_seconds(work: Callable[..., object], *arguments: object) -> float:
+    began = time.process_time()
+    work(*arguments)
+    return time.process_time() - began
+
+
+def scale(service: JobService, rows: list[Row], files: dict[str, str], root: Path) -> None:
+    rng, sentences = random.Random(0), [sentence for text in files.values() for sentence in text.split(". ")]
+    each = round(PAGE_CHARACTERS / statistics.mean(map(len, sentences)))
+    for number in range(FILES):
+        (root / f"{number}.txt").write_text(". ".join(rng.sample(sentences, each)), "utf-8")
+    storage = Storage(service.engine.stores.folder, "", service.embedder.identity)
+    print(f"Indexing: {cpu_seconds(FolderIndex(root, service.embedder.embed, storage).refresh):.1f} s")
+    index = FolderIndex(root, service.embedder.embed, storage)
+    print(f"The index: {indexes.usage(storage.cache)[1] >> 20} MB")
+    print(f"A look at the folder, after a restart: {cpu_seconds(index.refresh):.2f} s")
+    (root / "0.txt").write_text("A changed page.")
+    print(f"The same with one changed file: {cpu_seconds(index.refresh):.2f} s")
+    for name in "Finding passages", "Finding them again":
+        times = [cpu_seconds(index.find, row["question"], DEFAULT_PASSAGES) for row in rows]
+        print(f"{name}: {statistics.median(times):.2f} s at the median, and {max(times):.2f} s at most")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("measure", choices=["folder", "left-out", "passages", "scale"])
+    parser.add_argument("model")
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--rows", type=int, help="how many questions to ask (default: all)")
+    parser.add_argument("--threads", type=int, default=1)
+    args = parser.parse_args()
+    csv.field_size_limit(1 << 30)
+    with args.file.open(encoding="utf-8-sig", newline="") as file:
+        every = list(csv.DictReader(file))
+    rows, files, config = every[: args.rows], paragraphs(every), Config()
+    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as root:
+        config.model.path, config.model.threads, config.cache.directory = args.model, args.threads, cache
+        with open_service(config) as service:
+            measure = {
+                "folder": lambda: folder(service, rows, files, Path(root)),
+                "left-out": lambda: folder(service, rows, files, Path(root), leave_out=True),
+                "passages": lambda: own_text(service, rows),
+                "scale": lambda: scale(service, rows, files, Path(root)),
+            }
+            print(f"In all: {cpu_seconds(measure[args.measure]):.0f} CPU seconds")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,141 @@
+import pytest
+
+import reame
+from reame.batch.spec_files import load_spec
+from reame.documents import support
+from reame.errors import OptionError
+from reame.jobs.fitting import fit
+from reame.jobs.folder import JobFolder
+from reame.jobs.parsing import spec_of
+from reame.jobs.questions.job import NOT_TOLD
+from reame.service.events import Caller
+from tests.cache.support import files_holding
+from tests.fakes import last_user_message, replying
+from tests.harness import serving
+
+RENT = "The rent is 1,450 pounds a month."
+SOURCE = {"path": "lease.txt", "page": 2, "text": RENT}
+QUESTION, UNRELATED = "What is the rent?", "Who wrote Hamlet?"
+SCHEMA = {"type": "object", "properties": {"rent": {"type": "string"}}, "required": ["rent"]}
+
+
+@pytest.fixture
+def docs(tmp_path):
+    (folder := tmp_path / "docs").mkdir()
+    (folder / "lease.txt").write_text(f"Signed in Leeds.\f{RENT}")
+    (folder / "boiler.txt").write_text("Error E4 means low pressure.")
+    return str(folder)
+
+
+def ask(service, question=QUESTION, scope="", **options):
+    return fit(service, spec_of(options), Caller(scope)).one(["", question, ""], Caller(scope))
+
+
+def test_an_answer_comes_with_the_passages_that_the_model_read(open_fake, docs):
+    prompts = set()
+    service = open_fake(replying(lambda prompt: prompts.add(last_user_message(prompt)) or "1450 pounds"))
+    answer = ask(service, docs=docs)
+    assert (answer.value, answer.sources) == ("1450 pounds", [SOURCE])
+    [prompt] = prompts
+    assert RENT in prompt and prompt.endswith(QUESTION) and "E4" not in prompt
+    assert len(ask(service, docs=docs, passages=3).sources) == 3
+
+
+@pytest.mark.parametrize("options", [{}, {"schema": SCHEMA}, {"labels": ["yes", "no"]}])
+def test_a_question_on_something_else_needs_no_model(open_fake, docs, options):
+    service = open_fake()
+    answer = ask(service, UNRELATED, docs=docs, **options)
+    assert (answer.value, answer.sources, answer.tokens.prompt) == (None if options else NOT_TOLD, [], 0)
+    assert not service.rows_answered
+
+
+def test_an_invented_answer_is_withheld(open_fake, docs):
+    answer = ask(open_fake(replying("It is 900 pounds.")), "What is the garage rent a week?", docs=docs)
+    assert (answer.value, answer.sources) == (NOT_TOLD, []) and answer.tokens.completion
+
+
+@pytest.mark.parametrize(
+    ("answer", "supported"),
+    [
+        ("According to the text, you pay 1450 pounds.", True),
+        ("No.", True),
+        ("1. 1,450 pounds\n2. a month", True),
+        ("You pay 1,540 pounds a month.", False),
+        ("You pay Mr Smith pounds a month.", False),
+        ("That depends on local prices.", False),
+    ],
+)
+def test_a_question_in_other_words_needs_an_answer_from_the_passage(answer, supported):
+    assert support.is_supported(answer, "What do I pay?", [RENT]) == supported
+
+
+def test_records_and_labels_have_sources_and_quotes_come_only_from_passages(open_fake, docs):
+    service = open_fake(replying('{"rent": "1,450 pounds"}'))
+    answer = ask(service, docs=docs, schema=SCHEMA, quote=["rent"])
+    assert (answer.value, answer.sources) == ({"rent": "1,450 pounds"}, [SOURCE])
+    service = open_fake(replying('{"rent": "What is"}'), "cache.answers=false")
+    assert (ask(service, docs=docs, schema=SCHEMA, quote=["rent"]).value["rent"] or "") in RENT
+    answer = ask(open_fake(replying("no")), docs=docs, labels=["yes", "no"])
+    assert (answer.label, answer.sources) == ("no", [SOURCE])
+
+
+def test_a_job_that_may_not_use_the_cache_leaves_nothing(open_fake, docs, tmp_path):
+    service = open_fake(replying("1450"))
+    assert ask(service, docs=docs, cache_prompt=False).sources == [SOURCE]
+    assert not files_holding(tmp_path / "cache", b"rent")
+    for options in {}, {}, {"scope": "other"}, {"cache_salt": "salt"}:
+        ask(service, docs=docs, **options)
+    assert len(list(tmp_path.glob("cache/indexes-v1/*.sqlite"))) == 3
+
+
+def test_an_empty_folder_is_noted(open_fake, tmp_path):
+    (empty := tmp_path / "empty").mkdir()
+    job = fit(open_fake(), spec_of({"docs": str(empty)}), Caller())
+    assert "no file" in job.report["notes"][0] and job.one(["", QUESTION, ""], Caller()).value == NOT_TOLD
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"docs": "no such folder"}, "does not exist"),
+        ({"docs": __file__}, "is a file"),
+        ({"docs": ".", "examples": [("a", "b")]}, "`examples` does not go with `docs`"),
+        ({"docs": ".", "schema": SCHEMA, "sources": True}, "`sources` does not go with `docs`"),
+        ({"passages": 2, "labels": ["a", "b"], "shortcut": 0.9}, "`shortcut` does not go with `passages`"),
+        ({"passages": 2}, "needs a question"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(options, said):
+    with pytest.raises(OptionError, match=said):
+        fit(None, spec_of(options), Caller())
+
+
+def test_a_served_job_follows_its_folder_and_no_request_may_name_one(open_fake, docs, tmp_path):
+    (jobs := tmp_path / "jobs").mkdir()
+    (jobs / "flat.yaml").write_text("docs: ../docs")
+    service = open_fake(replying("See the lease."))
+    service.named.folder = JobFolder(jobs, lambda path, on_read: load_spec({}, path))
+    with serving(service, service.config) as client:
+        [row] = client.post("/v1/jobs/flat", input=QUESTION).json["data"]
+        assert (row["value"], row["sources"]) == ("See the lease.", [SOURCE])
+        assert client.chat(QUESTION, model="flat").json["reame"]["sources"] == [SOURCE]
+        (tmp_path / "docs/lease.txt").write_text("The rent is nothing.")
+        [row] = client.post("/v1/jobs/flat", input=[QUESTION]).json["data"]
+        assert row["sources"][0]["text"] == "The rent is nothing."
+        assert client.post("/v1/extract", input=QUESTION, schema=SCHEMA, docs=docs).status == 400
+
+
+def test_passages_shorten_a_rows_longest_cell(open_fake):
+    text = "\n\n".join([*(f"Clause {number} is of no use to anyone. " * 9 for number in range(30)), RENT])
+    job = fit(open_fake(), spec_of({"prompt": "Q: {question}\n{text}", "passages": 1}), Caller())
+    answer = job.one(job.prompt.around([QUESTION, text]), Caller())
+    assert answer.value == f"Q: {QUESTION}\n{RENT}"
+
+
+def test_the_real_models_answer_a_question_in_other_words(model_path, minilm_path, docs, tmp_path):
+    with reame.load(model_path, cache_dir=tmp_path / "cache", settings={"model.threads": 1}) as model:
+        found, unrelated = model.job(docs=docs, max_tokens=24).run(["How much is the rent?", UNRELATED])
+        assert "1,450" in found.value and found.sources == [SOURCE]
+        assert unrelated.value == NOT_TOLD
+        [record] = model.job(docs=docs, labels=["cheap", "dear"]).run("What does my flat cost?")
+        assert record.sources[0] == SOURCE
