@@ -7,19 +7,22 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Callable
+import statistics
+from collections import Counter
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from reame import host
 from reame.errors import ReameError
 from reame.ffi import declarations, kernels_build, library, split_files
+from reame.ffi.tensors import tensors_of
 
 log = logging.getLogger(__name__)
 
 # These beat stock on every CPU that would use them. Any other variant must first win a short race on its host.
 MEASURED_VARIANTS = frozenset({"avx2"})
-RACE_VERSION = 1
+RACE_VERSION = 2
 DECODE_ROWS, PREFILL_ROWS = (1, 8), 128
 # A tie in prefill must not cost the gain in decoding, and timings are noisy.
 PREFILL_TOLERANCE = 0.9
@@ -39,6 +42,11 @@ class Speedup(NamedTuple):
     def measure(cls, race: Callable[[int], float]) -> "Speedup":
         one, several = map(race, DECODE_ROWS)
         return cls((one * several) ** 0.5, race(PREFILL_ROWS))
+
+    @classmethod
+    def of_mix(cls, parts: list["Speedup"], sizes: list[int]) -> "Speedup":
+        """The harmonic mean, since times add up."""
+        return cls(*(statistics.harmonic_mean(each, sizes) for each in zip(*parts, strict=True)))
 
     @property
     def wins(self) -> bool:
@@ -64,25 +72,37 @@ class Kernels:
         dll.reame_begin_packing.argtypes = [ctypes.c_int]
         dll.reame_end_packing.restype = ctypes.c_size_t
         dll.reame_set_coverage.argtypes = [ctypes.c_bool, ctypes.c_bool]
+        dll.reame_covers.restype = ctypes.c_bool
         dll.reame_product_speedup.restype = dll.reame_attention_speedup.restype = ctypes.c_double
         self.variant: str = dll.reame_attach().decode()
 
-    def is_faster(self, kernel: str) -> bool:
-        """Whether our "products" or our "attention" beat stock on this host."""
-        return self.variant in MEASURED_VARIANTS or self.speedups[kernel].wins
+    def attention_is_faster(self) -> bool:
+        if self.variant in MEASURED_VARIANTS:
+            return True
+        return self._speedup("attention", self._library.reame_attention_speedup).wins
 
-    @functools.cached_property
-    def speedups(self) -> dict[str, Speedup]:
+    def products_are_faster(self, path: Path) -> bool:
+        """On this model's own weight types, each by its share. True if there is nothing to race."""
+        if self.variant in MEASURED_VARIANTS:
+            return True
+        sizes = {kind: size for kind, size in multiplied_weights(path).items() if self._library.reame_covers(kind)}
+        race = self._library.reame_product_speedup
+        speedups = [self._speedup(f"products of type {kind}", functools.partial(race, kind)) for kind in sizes]
+        return not sizes or Speedup.of_mix(speedups, [*sizes.values()]).wins
+
+    def _speedup(self, name: str, race: Callable[[int], float]) -> Speedup:
         """Timed once for each build and CPU, and kept in a file."""
-        races = {"products": self._library.reame_product_speedup, "attention": self._library.reame_attention_speedup}
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        try:
             stored = json.loads(self.race_file.read_text())
-            return {name: Speedup(*(float(stored[name][step]) for step in Speedup._fields)) for name in races}
-        speedups = {name: Speedup.measure(race) for name, race in races.items()}
-        with contextlib.suppress(OSError):
-            self.race_file.parent.mkdir(parents=True, exist_ok=True)
-            self.race_file.write_text(json.dumps({name: each._asdict() for name, each in speedups.items()}))
-        return speedups
+            known = {key: Speedup(*(float(stored[key][step]) for step in Speedup._fields)) for key in stored}
+        except (OSError, ValueError, LookupError, TypeError):
+            known = {}
+        if name not in known:
+            known[name] = Speedup.measure(race)
+            with contextlib.suppress(OSError):
+                self.race_file.parent.mkdir(parents=True, exist_ok=True)
+                self.race_file.write_text(json.dumps({key: each._asdict() for key, each in known.items()}))
+        return known[name]
 
     def pack(self, load: Callable[[], int | None], threads: int) -> tuple[int | None, int]:
         """The handle that `load` gives, and how many bytes of its weights were packed."""
@@ -100,6 +120,20 @@ class Kernels:
             return make_context()
         finally:
             self._library.reame_set_coverage(False, False)
+
+
+def multiplied_weights(path: Path) -> Mapping[int, int]:
+    """How many weights of each type a model multiplies. None, if it cannot be read: loading it will say why."""
+    try:
+        tensors = {name: each for part in split_files.parts(path) for name, each in tensors_of(part).items()}
+    except ReameError:
+        return {}
+    if "output.weight" in tensors:
+        tensors.pop("token_embd.weight", None)  # It is only looked up.
+    sizes: Counter[int] = Counter()
+    for tensor in tensors.values():
+        sizes[tensor.kind] += tensor.values
+    return sizes
 
 
 @functools.cache
@@ -131,7 +165,7 @@ def load_model(
         return load(), Choice("stock: turned off")
     if not (kernels := attached()):
         return load(), Choice("stock: did not compile")
-    attention = kernels.is_faster("attention")
+    attention = kernels.attention_is_faster()
 
     def stock_products(reason: str) -> Choice:
         suffix = f", with {kernels.variant} attention" if attention else ""
@@ -139,7 +173,7 @@ def load_model(
 
     if pageable:
         return load(), stock_products("model too large to pack")
-    if not kernels.is_faster("products"):
+    if not kernels.products_are_faster(path):
         return load(), stock_products("faster on this host")
     # Packing drops the source's pages as it goes, which is harmless only to a mapped file.
     params.load_mode = declarations.LLAMA_LOAD_MODE_MMAP

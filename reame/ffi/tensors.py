@@ -13,6 +13,7 @@ from reame.ffi import build
 class Tensor(NamedTuple):
     size: int
     values: int
+    kind: int  # ggml's number for its type.
 
 
 class _Params(ctypes.Structure):
@@ -42,6 +43,6 @@ def tensors_of(path: Path) -> dict[str, Tensor]:
     for index in range(ggml.gguf_get_n_tensors(file)):
         size, kind = ggml.gguf_get_tensor_size(file, index), ggml.gguf_get_tensor_type(file, index)
         values = size // ggml.ggml_type_size(kind) * ggml.ggml_blck_size(kind)
-        tensors[ggml.gguf_get_tensor_name(file, index).decode(errors="replace")] = Tensor(size, values)
+        tensors[ggml.gguf_get_tensor_name(file, index).decode(errors="replace")] = Tensor(size, values, kind)
     ggml.gguf_free(file)
     return tensors

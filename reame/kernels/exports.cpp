@@ -79,7 +79,12 @@ REAME_EXPORT size_t reame_end_packing() { return std::exchange(loading(), {}).pa
 // Chooses what we compute, besides products over packed weights, in the contexts that this thread makes next.
 REAME_EXPORT void reame_set_coverage(bool row_operations, bool attention) { coverage = {row_operations, attention}; }
 
-REAME_EXPORT double reame_product_speedup(int rows) { return product_speedup(buffer_types.data() + 1, rows); }
+REAME_EXPORT bool reame_covers(ggml_type type) { return format_of(type).has_value(); }
+
+REAME_EXPORT double reame_product_speedup(ggml_type type, int rows) {
+    return product_speedup(buffer_types.data() + 1, type, rows);
+}
+
 REAME_EXPORT double reame_attention_speedup(int rows) { return attention_speedup(rows); }
 
 }  // namespace reame

@@ -18,25 +18,6 @@ constexpr size_t kHugePage = 2 << 20;
 // Threads pack this much at a time: enough to be worth a thread, and little beside the model.
 constexpr size_t kPieceBytes = 512 << 10;
 
-std::optional<Format> format_of(ggml_type type) {
-    switch (type) {
-        case GGML_TYPE_Q4_0:
-            return Format::q4_0;
-        case GGML_TYPE_Q5_0:
-            return Format::q5_0;
-        case GGML_TYPE_Q8_0:
-            return Format::q8_0;
-        case GGML_TYPE_Q4_K:
-            return Format::q4_k;
-        case GGML_TYPE_Q5_K:
-            return Format::q5_k;
-        case GGML_TYPE_Q6_K:
-            return Format::q6_k;
-        default:
-            return std::nullopt;
-    }
-}
-
 // The pages stay in the file cache, but no longer count as this process's memory.
 void drop_pages(const uint8_t* begin, const uint8_t* end) {
     const uintptr_t page = sysconf(_SC_PAGESIZE), first = uintptr_t(begin) / page * page;
@@ -131,6 +112,25 @@ ggml_backend_buffer_type_t packed_buffer_type() {
 }
 
 bool is_packed(const ggml_tensor* tensor) { return tensor->buffer && tensor->buffer->buft == packed_buffer_type(); }
+
+std::optional<Format> format_of(ggml_type type) {
+    switch (type) {
+        case GGML_TYPE_Q4_0:
+            return Format::q4_0;
+        case GGML_TYPE_Q5_0:
+            return Format::q5_0;
+        case GGML_TYPE_Q8_0:
+            return Format::q8_0;
+        case GGML_TYPE_Q4_K:
+            return Format::q4_k;
+        case GGML_TYPE_Q5_K:
+            return Format::q5_k;
+        case GGML_TYPE_Q6_K:
+            return Format::q6_k;
+        default:
+            return std::nullopt;
+    }
+}
 
 std::optional<Weights> as_weights(const ggml_tensor* tensor) {
     const std::optional<Format> format = format_of(tensor->type);

@@ -28,4 +28,7 @@ ggml_backend_buffer_t allocate_lazily(ggml_backend_buffer_type_t type, size_t si
 // Nothing if we have no kernels for this type or shape.
 std::optional<Weights> as_weights(const ggml_tensor* tensor);
 
+// Nothing, for a type that we do not cover.
+std::optional<Format> format_of(ggml_type type);
+
 }  // namespace reame

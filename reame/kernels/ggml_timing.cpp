@@ -96,11 +96,8 @@ double race(TimedNode ours, TimedNode stock) {
 
 }  // namespace
 
-double product_speedup(const ggml_backend_buffer_type_t* stock, int rows) {
-    const auto speedup = [&](ggml_type type) {
-        return race(TimedNode::product(packed_buffer_type(), type, rows), stock_product(stock, type, rows));
-    };
-    return std::sqrt(speedup(GGML_TYPE_Q8_0) * speedup(GGML_TYPE_Q4_K));
+double product_speedup(const ggml_backend_buffer_type_t* stock, ggml_type type, int rows) {
+    return race(TimedNode::product(packed_buffer_type(), type, rows), stock_product(stock, type, rows));
 }
 
 double attention_speedup(int rows) { return race(TimedNode::attention(true, rows), TimedNode::attention(false, rows)); }

@@ -6,8 +6,8 @@
 
 namespace reame {
 
-// The geometric mean over common formats. `stock` lists ggml's own repacking buffer types, and ends with null.
-double product_speedup(const ggml_backend_buffer_type_t* stock, int rows);
+// For a type that we cover. `stock` lists ggml's own repacking buffer types, and ends with null.
+double product_speedup(const ggml_backend_buffer_type_t* stock, ggml_type type, int rows);
 double attention_speedup(int rows);
 
 }  // namespace reame

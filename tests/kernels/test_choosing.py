@@ -12,6 +12,7 @@ import pytest
 from gguf import GGMLQuantizationType as Type
 
 from reame import host
+from reame.errors import ReameError
 from reame.ffi import build, kernels, kernels_build
 from reame.ffi.batch import Batch, Run
 from reame.ffi.context import Context
@@ -20,6 +21,8 @@ from tests.generated_models import Shape, write_model
 from tests.kernels.float_copy import write_float_copy
 from tests.kernels.variants import VARIANTS, WARNINGS, build_driver
 from tests.tiny_models import write_tiny_model
+
+SMALL = Shape(2, 4, 4, 64, 256, 301)
 
 
 @pytest.fixture
@@ -51,7 +54,7 @@ def test_a_model_with_nothing_to_pack_says_so(path, variant, tmp_path):
 
 
 def test_a_model_with_few_covered_weights_gives_their_share(variant, tmp_path):
-    path = write_model(tmp_path / "mixed.gguf", Shape(2, 4, 4, 64, 256, 301), Type.IQ4_XS, Type.Q6_K)
+    path = write_model(tmp_path / "mixed.gguf", SMALL, Type.IQ4_XS, Type.Q6_K)
     tensors = gguf.GGUFReader(path).tensors
     share = sum(each.n_bytes for each in tensors if each.tensor_type == Type.Q6_K) / sum(t.n_bytes for t in tensors)
     assert 0.1 < share < 0.5
@@ -71,21 +74,44 @@ def race_file(llama, tmp_path, monkeypatch):
     attached = kernels.attached()
     monkeypatch.setattr(kernels, "MEASURED_VARIANTS", ())
     monkeypatch.setattr(attached, "race_file", tmp_path / "race.json")
-    vars(attached).pop("speedups", None)
-    yield attached.race_file
-    vars(attached).pop("speedups", None)
+    return attached.race_file
 
 
-def test_an_unmeasured_variant_is_raced_and_the_result_is_kept(path, race_file):
-    race_file.write_text('{"products": 2}')  # A damaged file counts as none.
-    kernels_of(path)
-    stored = json.loads(race_file.read_text())
-    for kernel in ("products", "attention"):
-        assert all(0 < stored[kernel][step] < float("inf") for step in ("decode", "prefill"))
+def products(kind):
+    return f"products of type {kind.value}"
+
+
+def store(race_file, speedups):
+    race_file.write_text(json.dumps({name: kernels.Speedup(*pair)._asdict() for name, pair in speedups.items()}))
+
+
+def test_each_models_own_weight_types_are_raced_once(race_file, tmp_path):
+    race_file.write_text('{"attention": 2}')  # A damaged file counts as none.
+    kernels_of(write_model(tmp_path / "first.gguf", SMALL, Type.IQ4_XS, Type.Q4_0))
+    first = json.loads(race_file.read_text())
+    assert set(first) == {"attention", products(Type.Q4_0)}
+    kernels_of(write_model(tmp_path / "second.gguf", SMALL, Type.Q8_0, Type.Q4_0))
+    both = json.loads(race_file.read_text())
+    assert both == {**first, products(Type.Q8_0): both[products(Type.Q8_0)]}
+    assert all(0 < speedup < float("inf") for steps in both.values() for speedup in steps.values())
+
+
+@pytest.mark.parametrize(("main", "finer", "wins"), [(Type.Q4_K, Type.Q6_K, True), (Type.Q6_K, Type.Q4_K, False)])
+def test_weight_types_count_by_their_share(race_file, tmp_path, main, finer, wins):
+    store(race_file, {"attention": (2, 2), products(Type.Q4_K): (1.5, 1.5), products(Type.Q6_K): (0.7, 0.7)})
+    path = write_model(tmp_path / "mixed.gguf", SMALL, main, finer)
+    assert kernels_of(path).startswith("stock: faster") != wins
+
+
+def test_a_file_that_is_no_model_gets_the_usual_error_where_there_is_a_race(race_file, tmp_path):
+    store(race_file, {"attention": (2, 2)})
+    (tmp_path / "text.gguf").write_text("not a model")
+    with pytest.raises(ReameError, match=r"Could not load .* magic"):
+        Model(tmp_path / "text.gguf")
 
 
 @pytest.mark.parametrize(
-    ("products", "attention", "expected"),
+    ("product", "attention", "expected"),
     [
         ((2, 0.95), (3, 2), "{}"),
         ((2, 0.7), (3, 2), "stock: faster on this host, with {} attention"),
@@ -93,9 +119,8 @@ def test_an_unmeasured_variant_is_raced_and_the_result_is_kept(path, race_file):
         ((0.9, 1), (3, 0.5), "stock: faster on this host"),
     ],
 )
-def test_products_and_attention_are_chosen_separately(path, race_file, products, attention, expected):
-    speedups = {"products": products, "attention": attention}
-    race_file.write_text(json.dumps({name: kernels.Speedup(*pair)._asdict() for name, pair in speedups.items()}))
+def test_products_and_attention_are_chosen_separately(path, race_file, product, attention, expected):
+    store(race_file, {"attention": attention, **{products(kind): product for kind in Type}})
 
     def logits(model):
         with closing(model), closing(Context(model, cells=256)) as context:
