@@ -255,8 +255,8 @@ class Worker {
             Floats scores[kSpan];
             UNROLLED_FOR (int v = 0; v < kSpan; v++)
                 scores[v] = fma(sum_to_floats(sums_[row * kSpan + v]), step, bias[v]);
-            active.weight_step =
-                softmaxes_[query].weigh(scores, weights_ + (first + row) * kTileWords, outputs_ + query * dims, dims);
+            active.weight_step = softmaxes_[query].template weigh<kHalfValues<Cache>>(
+                scores, weights_ + (first + row) * kTileWords, outputs_ + query * dims, dims);
         }
     }
 
@@ -264,7 +264,7 @@ class Worker {
     void gather(TileRows values, int64_t first_query, CachePrefetcher& ahead) {
         const float step = kFastShorts ? step_for(Cache::largest(values, dims_), kLargestValue) : 1;
         int dim = 0;
-        for (; dim + kSpan * kLanes <= dims_; dim += kSpan * kLanes)
+        for (; dim + kSpan * kValueLanes <= dims_; dim += kSpan * kValueLanes)
             gather<kSpan>(values, dim, step, first_query, ahead);
         if constexpr (kSpan * kLanes > 32) {
             if (dim < dims_) gather<32 / kLanes>(values, dim, step, first_query, ahead);
@@ -276,18 +276,26 @@ class Worker {
         convert_values<Cache, Width>(values, dim, value_step, converted_, while_converting(ahead));
         in_bundles([&](auto rows, int first) {
             constexpr int Rows = decltype(rows)::value;
-            const int32_t* left[Rows];
-            for (int row = 0; row < Rows; row++) left[row] = weights_ + (first + row) * kTileWords;
+            const Weight* left[Rows];
+            for (int row = 0; row < Rows; row++) left[row] = (const Weight*)(weights_ + (first + row) * kTileWords);
             multiply_words<Rows, Width>(left, converted_, kTileWords, sums_, ahead);
             for (int row = 0; row < Rows; row++) {
                 const ActiveQuery active = active_[first + row];
                 const Floats step = splat(active.weight_step * value_step);
                 Floats* out = (Floats*)(outputs_ + (first_query + active.query) * dims_ + dim);
-                UNROLLED_FOR (int v = 0; v < Width; v++)
-                    out[v] = fma(sum_to_floats(sums_[row * Width + v]), step, out[v]);
+                const Ints* sums = sums_ + row * Width;
+                UNROLLED_FOR (int v = 0; v < Width * kValueLanes / kLanes; v++) {
+                    const Floats sum =
+                        kHalfValues<Cache> ? load_halves((const Weight*)sums + v * kLanes) : sum_to_floats(sums[v]);
+                    out[v] = fma(sum, step, out[v]);
+                }
             }
         });
     }
+
+    using Weight = std::conditional_t<kHalfValues<Cache>, uint16_t, int32_t>;
+    // How many dimensions a vector of converted values holds.
+    static constexpr int kValueLanes = kHalfValues<Cache> ? 2 * kLanes : kLanes;
 
     const Attention& a_;
     const Team& team_;

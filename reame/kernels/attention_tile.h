@@ -9,6 +9,9 @@
 //
 // A word is a pair of scaled int16 where the CPU multiplies those faster than floats, and otherwise one f32.
 // A pair is the same lane of two neighbouring vectors: dimensions or cells i and i + kLanes.
+//
+// ARM multiplies f16 twice as fast as f32, but then adds in f16 too. That is too coarse for scores. It is enough for
+// one tile's weighted values, so f16 values are multiplied as they are stored.
 #pragma once
 
 #include "kv_cache.h"
@@ -19,9 +22,14 @@ constexpr int kAttentionRows = 6;
 constexpr int kPerWord = kFastShorts ? 2 : 1;
 constexpr int kPerVector = kPerWord * kLanes;
 
+template <class Cache>
+constexpr bool kHalfValues = !kFastShorts && std::is_same_v<Cache, F16Cache>;
+
 // No int32 sum can overflow: one side's largest magnitude, times the other side's total, is under 2 ** 31.
 constexpr float kLargestKey = 16383, kQueryTotal = 130000, kLargestQuery = 32767;
 constexpr float kLargestValue = 32767, kWeightTotal = 32700;
+// Nor can an f16 sum, which stays near half of the largest value.
+constexpr float kHalfWeightTotal = 0.5f;
 
 // What one step of an int16 is worth, if `magnitude` is to become `limit`. The floor keeps its inverse finite.
 REAME_INLINE float step_for(float magnitude, float limit) {
@@ -36,9 +44,20 @@ REAME_INLINE Ints to_words(Numbers numbers, Floats inverse_step) {
     return (rounded(0) & 0xffff) | shift_left(rounded(1), 16);
 }
 
-REAME_INLINE Ints multiply_add(Ints sum, Ints a, Ints b) {
-    return kFastShorts ? dot_shorts(sum, a, b) : (Ints)fma((Floats)a, (Floats)b, (Floats)sum);
+// A word in the form in which it multiplies a vector.
+REAME_INLINE auto as_factor(const int32_t& word) {
+    if constexpr (kFastShorts) {
+        return broadcast(word);
+    } else {
+        return load<float>(&word);
+    }
 }
+
+REAME_INLINE uint16_t as_factor(uint16_t half) { return half; }
+
+REAME_INLINE Ints multiply_add(Ints sum, uint16_t a, Ints b) { return fma_halves(b, a, sum); }
+REAME_INLINE Ints multiply_add(Ints sum, Ints a, Ints b) { return dot_shorts(sum, a, b); }
+REAME_INLINE Ints multiply_add(Ints sum, float a, Ints b) { return (Ints)fma((Floats)b, a, (Floats)sum); }
 
 REAME_INLINE Floats sum_to_floats(Ints sum) { return kFastShorts ? to_floats(sum) : (Floats)sum; }
 
@@ -90,15 +109,16 @@ void convert_values(TileRows values, int dim, float step, Ints* out, CachePrefet
         const uint8_t* rows[2] = {values[cell], values[cell + kPerVector - kLanes]};
         UNROLLED_FOR (int v = 0; v < Width; v++) {
             if (v * kPerVector % 64 == 0) prefetcher.fetch();
-            *out++ = to_words([&](int i) { return Cache::values(rows[i], dim + v * kLanes); }, inverse);
+            const auto numbers = [&](int i) { return Cache::values(rows[i], dim + v * kLanes); };
+            *out++ = kHalfValues<Cache> ? load<Ints>(rows[0] + 2 * dim + v * kVectorBytes) : to_words(numbers, inverse);
         }
     }
     shared_prefetcher = prefetcher;
 }
 
 // out[row * Width + v] = the sum over k of left[row][k] * right[k * Width + v].
-template <int Rows, int Width>
-__attribute__((noinline)) void multiply_words(const int32_t* const (&left)[Rows], const Ints* right, int64_t depth,
+template <int Rows, int Width, class Word>
+__attribute__((noinline)) void multiply_words(const Word* const (&left)[Rows], const Ints* right, int64_t depth,
                                               Ints* out, CachePrefetcher& shared_prefetcher) {
     // As many vectors at a time as the registers hold.
     constexpr int kHeld = (Rows + 1) * Width + 1 < kRegisters ? Width : Width / 2;
@@ -112,7 +132,7 @@ __attribute__((noinline)) void multiply_words(const int32_t* const (&left)[Rows]
                 Ints columns[kHeld];
                 UNROLLED_FOR (int v = 0; v < kHeld; v++) columns[v] = right[k * Width + base + v];
                 UNROLLED_FOR (int row = 0; row < Rows; row++) {
-                    const Ints word = broadcast(left[row][k]);
+                    const auto word = as_factor(left[row][k]);
                     UNROLLED_FOR (int v = 0; v < kHeld; v++) {
                         sums[row * kHeld + v] = multiply_add(sums[row * kHeld + v], word, columns[v]);
                     }
@@ -134,6 +154,7 @@ struct Softmax {
     float reference = kNothingSeen, total = 0;
 
     // Writes the words of a tile's weights, and returns their step. `output` is rescaled if the reference moves.
+    template <bool AsHalves>
     REAME_INLINE float weigh(Floats (&scores)[kSpan], int32_t* out, float* output, int dims) {
         const Floats top = max(max(scores[0], scores[1]), max(scores[2], scores[3]));
         if (__builtin_expect(any_greater(top, splat(reference + kHeadroom)), 0)) {
@@ -143,6 +164,11 @@ struct Softmax {
         UNROLLED_FOR (int v = 0; v < kSpan; v++) scores[v] = exp2(scores[v] - base);
         const float sum = sum_lanes((scores[0] + scores[1]) + (scores[2] + scores[3]));
         total += sum;
+        if constexpr (AsHalves) {
+            const float step = std::max(sum, 1e-25f) * (1 / kHalfWeightTotal);
+            UNROLLED_FOR (int v = 0; v < kSpan; v++) store_halves(out + v * kLanes / 2, scores[v] * (1 / step));
+            return step;
+        }
         const float step = step_for(sum, kWeightTotal);
         UNROLLED_FOR (int v = 0; v < kSpan; v += kPerWord) {
             store(out + v / kPerWord * kLanes, to_words([&](int i) { return scores[v + i]; }, splat(1 / step)));

@@ -8,6 +8,9 @@
 // A word holds the codes of four neighbouring columns. So a "step" multiplies one vector of codes by the
 // same four inputs in every lane, each lane sums its own output, and nothing is ever summed across lanes.
 //
+// With kRowPairs, steps go in twos: the first has the codes of both for rows 0 and 1 of a vector, and the second for
+// rows 2 and 3. Only the codes move, so they are unpacked in the same way.
+//
 // A block's steps come in "passes": the shortest run after which its pattern of shifts repeats.
 //
 // A weight is  scale * multiplier * (code - kOffset) - min_scale * min,  where the scales belong to the
@@ -36,6 +39,7 @@ struct Strip {
 template <int WordCount>
 struct SmallBlock {
     static constexpr int kColumns = 32, kWords = WordCount, kBytes = 2 + 4 * kWords, kWordsAt = 2, kScaleAt = 0;
+    static constexpr Range kCodeWords{kWords % 2, kWords};
     static constexpr int kGroupSteps = 8, kPassSteps = 8;
     static constexpr bool kHasMultipliers = false, kHasMins = false;
     static REAME_INLINE Floats scale(Strip strip) { return strip.halves_after(kWords); }
@@ -88,6 +92,7 @@ struct Q5_0 : SmallBlock<5> {
 template <int WordCount>
 struct BlockWithMins {
     static constexpr int kColumns = 256, kWords = WordCount, kBytes = 4 * kWords, kWordsAt = 0, kScaleAt = -1;
+    static constexpr Range kCodeWords{4, kWords};
     static constexpr int kGroupSteps = 8, kPassSteps = 16, kOffset = 0;
     static constexpr bool kHasMultipliers = true, kHasMins = true;
 
@@ -124,7 +129,11 @@ struct Q4_K : BlockWithMins<36> {
 struct Q5_K : BlockWithMins<44> {
     static constexpr int kLargest = 31;
     static REAME_INLINE Ints codes(Strip strip, int pass, int step) {
-        return nibbles(strip, pass, step) | bit_field(strip.word(4 + step % 8) >> 2 * pass, step / 8, 1, 4);
+        const Ints low = nibbles(strip, pass, step), bits = strip.word(4 + step % 8);
+        // A test of each byte takes the place of two shifts.
+        if (kByteShifts)
+            return low | ((Ints)(((Shiftable)bits & uint8_t(1 << (2 * pass + step / 8))) != 0) & 0x10101010);
+        return low | bit_field(bits >> 2 * pass, step / 8, 1, 4);
     }
 };
 
@@ -134,6 +143,7 @@ struct Q5_K : BlockWithMins<44> {
 //   words 48-51: a signed byte a group, its multiplier
 struct Q6_K {
     static constexpr int kColumns = 256, kWords = 52, kBytes = 210, kWordsAt = 0, kScaleAt = 208;
+    static constexpr Range kCodeWords{0, 48};
     static constexpr int kGroupSteps = 4, kPassSteps = 8, kOffset = 32, kLargest = 32;
     static constexpr bool kHasMultipliers = true, kHasMins = false;
 

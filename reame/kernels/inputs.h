@@ -14,6 +14,10 @@ constexpr bool kScaledChains = kShortPartials && F::kLargest == 128;
 // Four int16 sums, each times such a multiplier, fit in an int32.
 constexpr float kLargestMultiplier = 16383;
 
+// Where converting is slow, a small block's sum starts at the bits of kRounder. Less kRounder, it is then a float.
+template <class F>
+constexpr bool kFloatingSums = !kFastConversions && !F::kHasMultipliers;
+
 // How many steps add up in one partial sum before it is widened: a whole group, or as many as fit in int16.
 template <class F>
 constexpr int chain_steps() {
@@ -26,15 +30,37 @@ constexpr int chain_steps() {
 template <class F>
 struct InputBlock {
     static constexpr int kSteps = F::kColumns / 4, kChainSteps = chain_steps<F>();
+    static constexpr bool kHasStarts = F::kOffset != 0 || kFloatingSums<F>;
+    static constexpr int kStartWords = !kHasStarts ? 0 : kFreeBroadcasts ? 1 : kLanes;
 
     int32_t codes[kSteps];
     // Each partial sum starts at -kOffset times its inputs, which cancels the offset in the weights' codes.
-    int32_t starts[F::kOffset ? kSteps / kChainSteps : 0];
+    // With kRowPairs, the first of two rows holds the starts of both, in two lanes each.
+    int32_t starts[kSteps / kChainSteps * kStartWords];
     // An int16 for each half of a partial sum: how many times `scale` its inputs' scale is.
     int32_t multipliers[kScaledChains<F> ? kSteps / kChainSteps : 0];
     // The sum of each group's inputs, to meet its min. In the order 0 2 1 3 4 6 5 7, as even and odd bytes unpack.
-    int16_t sums[F::kHasMins ? 8 : 0];
+    int16_t sums[F::kHasMins && kFastShorts ? 8 : 0];
+    // Or as two digits to the base 128, for `dot`: the low ones, then the high ones.
+    int8_t digits[F::kHasMins && !kFastShorts ? 16 : 0];
     float scale;
+};
+
+// With kRowPairs, two rows share the `codes` of their neighbouring blocks, so that one load serves both.
+// Of every four words of either row, the first block has the first two, and the second block the others:
+//
+//   first block:   | row 0: words 0, 1 | row 1: words 0, 1 | row 0: words 4, 5 | row 1: words 4, 5 | ...
+//   second block:  | row 0: words 2, 3 | row 1: words 2, 3 | ...
+//
+// A bundle's odd row keeps the plain order.
+struct Place {
+    int row, word;
+
+    // Where that word of that row lies, in a bundle of so many rows.
+    constexpr Place among(int rows) const {
+        if (!kRowPairs || (row | 1) >= rows) return *this;
+        return {row / 2 * 2 + word / 2 % 2, word / 4 * 4 + row % 2 * 2 + word % 2};
+    }
 };
 
 // The magnitude that becomes 127, for the eight inputs of a scaled int16 sum: the pairs at x, x + 4, x + 8 and x + 12.
@@ -68,10 +94,12 @@ REAME_INLINE float largest_of_256(const float* x) {
     return max_lane(max(max(largest[0], largest[1]), max(largest[2], largest[3])));
 }
 
-// Quantises one row into out[0], out[stride], ... Each lane takes a run of 32 inputs, so all sums are vertical.
+// Quantises row `index` of a bundle. `out` holds the rows' first blocks, then their second blocks, and so on.
+// Each lane takes a run of 32 inputs, so all sums are vertical.
 template <class F>
-void quantise_row(const float* row, int64_t columns, InputBlock<F>* out, int stride) {
+void quantise_row(const float* row, int64_t columns, InputBlock<F>* out, int index, int rows) {
     constexpr int kChainSteps = InputBlock<F>::kChainSteps, kChains = 8 / kChainSteps, kRuns = F::kColumns / 32;
+    constexpr int kStartWords = InputBlock<F>::kStartWords;
     const int runs = columns / 32;
     float large_block_bound = 0;
     for (int first = 0; first < runs; first += kLanes) {
@@ -124,21 +152,32 @@ void quantise_row(const float* row, int64_t columns, InputBlock<F>* out, int str
             sum += low + high;
             starts[chain] =
                 kShortPartials ? pair_of_shorts(low * -F::kOffset, high * -F::kOffset) : (low + high) * -F::kOffset;
+            if constexpr (kFloatingSums<F>) starts[chain] += kRounderBits;
         }
 
         for (int lane = 0; lane < lanes; lane++) {
-            InputBlock<F>& block = out[(first + lane) / kRuns * stride];
+            InputBlock<F>* const blocks = out + (first + lane) / kRuns * rows;
+            InputBlock<F>& block = blocks[index];
             const int run = (first + lane) % kRuns;
-            UNROLLED_FOR (int step = 0; step < 8; step++) block.codes[8 * run + step] = codes[step][lane];
-            if constexpr (F::kOffset != 0) {
-                UNROLLED_FOR (int chain = 0; chain < kChains; chain++)
-                    block.starts[kChains * run + chain] = starts[chain][lane];
+            UNROLLED_FOR (int step = 0; step < 8; step++) {
+                const Place at = Place{index, step}.among(rows);
+                blocks[at.row].codes[8 * run + at.word] = codes[step][lane];
+            }
+            int32_t* const own_starts = kRowPairs ? blocks[index / 2 * 2].starts + index % 2 * 2 : block.starts;
+            UNROLLED_FOR (int chain = 0; chain < kChains; chain++) {
+                UNROLLED_FOR (int word = 0; word < kStartWords / (kRowPairs ? 2 : 1); word++)
+                    own_starts[(kChains * run + chain) * kStartWords + word] = starts[chain][lane];
             }
             if constexpr (kScaledChains<F>) {
                 UNROLLED_FOR (int chain = 0; chain < kChains; chain++)
                     block.multipliers[chain] = multipliers[chain][lane];
             }
-            if constexpr (F::kHasMins) block.sums[(run & 4) | (run & 1) << 1 | (run & 2) >> 1] = sum[lane];
+            if constexpr (F::kHasMins && kFastShorts) {
+                block.sums[(run & 4) | (run & 1) << 1 | (run & 2) >> 1] = sum[lane];
+            } else if constexpr (F::kHasMins) {
+                block.digits[run] = sum[lane] & 127;
+                block.digits[8 + run] = sum[lane] >> 7;
+            }
             block.scale = scale[lane];
         }
     }

@@ -38,12 +38,19 @@ extern "C" __attribute__((visibility("default"))) int64_t reame_multiply_bytes(i
     Ints sums[kSums];
     UNROLLED_FOR (int i = 0; i < kSums; i++) sums[i] = splat(i);
     for (int64_t round = 0; round < rounds; round++) {
-        UNROLLED_FOR (int i = 0; i < kDots; i++) sums[i % kSums] = dot(sums[i % kSums], codes, inputs);
+        UNROLLED_FOR (int i = 0; i < kDots; i++) {
+            Ints& sum = sums[i % kSums];
+            if constexpr (kRowPairs) {
+                sum = dot_pairs(sum, codes, codes);
+            } else {
+                sum = dot(sum, codes, inputs);
+            }
+        }
     }
     Ints mixed = {};
     UNROLLED_FOR (int i = 0; i < kSums; i++) mixed ^= sums[i];
     *sink = mixed[0];
-    return rounds * kDots * kVectorBytes;
+    return rounds * kDots * kVectorBytes * (kRowPairs ? 2 : 1);
 }
 
 }  // namespace reame

@@ -22,6 +22,12 @@ struct Bundle {
     int32_t expert, first, rows;
 };
 
+// Where rows go in pairs, an odd row costs as much as two, so only the last bundle has one.
+constexpr int bundle_size(int left) {
+    if (!kRowPairs) return next_bundle_size(left, kProductRows);
+    return std::min(left, 2 * next_bundle_size(ceil_div(left, 2), kProductRows / 2));
+}
+
 // Bundles of one expert that meet each tile together.
 struct Panel {
     const Bundle *first, *end;
@@ -126,7 +132,7 @@ class Multiplication {
         Bundle* next = bundles_;
         for (int32_t group = 0, first = 0; group < groups_; group++) {
             while (const int left = group_end(group) - first) {
-                *next = {by_rows_ ? 0 : group, first, next_bundle_size(left, kProductRows)};
+                *next = {by_rows_ ? 0 : group, first, bundle_size(left)};
                 first += next++->rows;
             }
         }
@@ -171,7 +177,7 @@ class Multiplication {
                 const float* input = product_.inputs + row / product_.slots * product_.input_token_stride +
                                      row % product_.slots * product_.input_slot_stride;
                 quantise_row<F>(input + blocks.begin * F::kColumns, blocks.size() * F::kColumns,
-                                inputs_ + bundle->first * blocks_ + blocks.begin * bundle->rows + i, bundle->rows);
+                                inputs_ + bundle->first * blocks_ + blocks.begin * bundle->rows, i, bundle->rows);
             }
         }
     }

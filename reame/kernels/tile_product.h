@@ -16,6 +16,14 @@ struct Prefetcher {
     REAME_INLINE void fetch() {
         for (int line = 0; line < lines; line++, next += kCacheLine) __builtin_prefetch(next, 0, 2);
     }
+
+    // A lone bundle fetches all of a block. Narrow vectors make blocks so short that the loop would slow it.
+    template <class F>
+    REAME_INLINE void fetch_for() {
+        constexpr int kAll = ceil_div(kTileBlockBytes<F>, kCacheLine * F::kColumns / 32);
+        if (kLanes > 4 || lines != kAll) return fetch();
+        UNROLLED_FOR (int line = 0; line < kAll; line++, next += kCacheLine) __builtin_prefetch(next, 0, 2);
+    }
 };
 
 // Hides from the compiler what a pointer leads to, so that it reads memory again instead of holding registers.
@@ -48,27 +56,67 @@ using TileRow = Vector[kTileVectors];
 template <int Rows>
 constexpr bool kRoomForSums = !kShortPartials && 2 * Rows * kTileVectors + 6 <= kRegisters;
 
+template <class F, Codes From>
+REAME_INLINE Ints codes_of(Strip strip, const TileRow<Ints>* expanded, int64_t pass, int step) {
+    return in_order(From == Codes::expanded ? expanded[step][strip.vector] : F::codes(strip, pass, step));
+}
+
+// What the partial sums of the chain from step `first` on start at.
+template <class F>
+REAME_INLINE Ints start_of(const InputBlock<F>& inputs, int64_t pass, int first) {
+    constexpr int kChainSteps = InputBlock<F>::kChainSteps;
+    const int64_t chain = pass * (F::kPassSteps / kChainSteps) + first / kChainSteps;
+    if constexpr (kFreeBroadcasts) {
+        return broadcast(inputs.starts[chain]);
+    } else {
+        return load_again(inputs.starts + chain * kLanes);
+    }
+}
+
+// `sum_chain` for kRowPairs. Each two rows have two partial sums, for half of a vector's outputs each.
+// An odd row is paired with whatever follows its words, and those sums are dropped.
+template <class F, int Rows, Codes From, class Finish>
+REAME_INLINE void sum_chain_in_pairs(const uint8_t* block, const TileRow<Ints>* expanded, const InputBlock<F>* inputs,
+                                     int64_t pass, int first, Finish finish) {
+    TileRow<Ints> partials[(Rows + 1) / 2][2] = {};
+    UNROLLED_FOR (int step = first; step < first + InputBlock<F>::kChainSteps; step++) {
+        TileRow<Ints> codes;
+        UNROLLED_FOR (int v = 0; v < kTileVectors; v++) codes[v] = codes_of<F, From>({block, v}, expanded, pass, step);
+        UNROLLED_FOR (int row = 0; row < Rows; row += 2) {
+            const Place at = Place{row, step / 2 * 2}.among(Rows);
+            const Ints input = load<Ints>(inputs[at.row].codes + pass * F::kPassSteps + at.word);
+            UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
+                Ints& partial = partials[row / 2][step % 2][v];
+                if (InputBlock<F>::kHasStarts && step < first + 2) partial = start_of(inputs[row], pass, first);
+                partial = dot_pairs(partial, codes[v], input);
+            }
+        }
+    }
+    UNROLLED_FOR (int row = 0; row < Rows; row++) {
+        UNROLLED_FOR (int v = 0; v < kTileVectors; v++)
+            finish(row, v, zip_pairs(partials[row / 2][0][v], partials[row / 2][1][v], row % 2));
+    }
+}
+
 // Sums the chain of steps from `first` on, and calls finish(row, v, partial sum).
 template <class F, int Rows, Codes From, class Finish>
 REAME_INLINE void sum_chain(const uint8_t* block, const TileRow<Ints>* expanded, const InputBlock<F>* inputs,
                             int64_t pass, int first, Finish finish) {
     constexpr int kChainSteps = InputBlock<F>::kChainSteps;
     make_opaque(block);
+    if constexpr (kRowPairs) return sum_chain_in_pairs<F, Rows, From>(block, expanded, inputs, pass, first, finish);
     TileRow<Ints> partials[Rows] = {};
     UNROLLED_FOR (int step = first; step < first + kChainSteps; step++) {
         TileRow<Ints> codes;
-        UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
-            codes[v] = in_order(From == Codes::expanded ? expanded[step][v] : F::codes({block, v}, pass, step));
-        }
+        UNROLLED_FOR (int v = 0; v < kTileVectors; v++) codes[v] = codes_of<F, From>({block, v}, expanded, pass, step);
         UNROLLED_FOR (int row = 0; row < Rows; row++) {
             const auto input = input_word(inputs[row].codes + pass * F::kPassSteps, step);
-            const int32_t* start = inputs[row].starts + pass * (F::kPassSteps / kChainSteps) + first / kChainSteps;
             UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
                 Ints& partial = partials[row][v];
                 if (step != first) {
                     partial = dot(partial, codes[v], input);
-                } else if constexpr (F::kOffset != 0) {
-                    partial = dot(broadcast(*start), codes[v], input);
+                } else if constexpr (InputBlock<F>::kHasStarts) {
+                    partial = dot(start_of(inputs[row], pass, first), codes[v], input);
                 } else {
                     partial = dot(codes[v], input);
                 }
@@ -83,7 +131,7 @@ template <class F, int Rows, Codes From>
 REAME_INLINE void add_small_block(const uint8_t* block, const TileRow<Ints>* expanded, const InputBlock<F>* inputs,
                                   Prefetcher& ahead, TileRow<Floats>* sums) {
     constexpr int kChainSteps = InputBlock<F>::kChainSteps, kChains = F::kPassSteps / kChainSteps;
-    ahead.fetch();
+    ahead.fetch_for<F>();
     TileRow<Ints> totals[Rows], stored[Rows], *earlier = stored;
     UNROLLED_FOR (int chain = 0; chain < kChains; chain++) {
         if constexpr (kChains > 1 && Rows > 2) make_opaque(earlier);
@@ -99,10 +147,41 @@ REAME_INLINE void add_small_block(const uint8_t* block, const TileRow<Ints>* exp
     UNROLLED_FOR (int row = 0; row < Rows; row++) {
         const Floats input_scale = splat(inputs[row].scale);
         UNROLLED_FOR (int v = 0; v < kTileVectors; v++) {
-            sums[row][v] = fma(to_floats(totals[row][v]), scales[v] * input_scale, sums[row][v]);
+            if constexpr (kFloatingSums<F>) {
+                sums[row][v] = fma(((Floats)totals[row][v] - kRounder) * scales[v], inputs[row].scale, sums[row][v]);
+            } else {
+                sums[row][v] = fma(to_floats(totals[row][v]), scales[v] * input_scale, sums[row][v]);
+            }
         }
     }
 }
+
+// For each output, the sum over the groups of its min times the group's inputs.
+template <class F>
+class Mins {
+  public:
+    REAME_INLINE explicit Mins(Strip strip) {
+        UNROLLED_FOR (int i = 0; i < kVectors; i++)
+            mins_[i] = kFastShorts ? F::mins(strip, i / 2) >> i % 2 * 8 & 0x00ff00ff : F::mins(strip, i);
+    }
+
+    REAME_INLINE Ints times(const InputBlock<F>& inputs) const {
+        Ints sum{};
+        if constexpr (kFastShorts) {
+            const auto* sums = reinterpret_cast<const int32_t*>(inputs.sums);
+            UNROLLED_FOR (int i = 0; i < 4; i++) sum = dot_shorts(sum, mins_[i], broadcast(sums[i]));
+        } else {
+            const auto* digits = reinterpret_cast<const int32_t*>(inputs.digits);
+            UNROLLED_FOR (int i = 3; i >= 0; i--)
+                sum = dot(i == 1 ? shift_left(sum, 7) : sum, mins_[i % 2], input_word(digits, i));
+        }
+        return sum;
+    }
+
+  private:
+    static constexpr int kVectors = kFastShorts ? 4 : 2;
+    Ints mins_[kVectors];
+};
 
 // Scales one vector's totals for a block of 256 columns, and adds them to the sums.
 template <class F, int Rows>
@@ -112,12 +191,9 @@ REAME_INLINE void add_totals(Strip strip, const InputBlock<F>* inputs, const Til
     if constexpr (F::kHasMins) {
         Floats scale, min_scale;
         F::scales(strip, scale, min_scale);
-        Ints mins[4];
-        UNROLLED_FOR (int i = 0; i < 4; i++) mins[i] = F::mins(strip, i / 2) >> i % 2 * 8 & 0x00ff00ff;
+        const Mins<F> mins(strip);
         UNROLLED_FOR (int row = 0; row < Rows; row++) {
-            const auto* input_sums = reinterpret_cast<const int32_t*>(inputs[row].sums);
-            Ints excess{};
-            UNROLLED_FOR (int i = 0; i < 4; i++) excess = dot_shorts(excess, mins[i], broadcast(input_sums[i]));
+            const Ints excess = mins.times(inputs[row]);
             const Floats value = fma(to_floats(excess), -min_scale, to_floats(totals[row][v]) * scale);
             sums[row][v] = fma(value, splat(inputs[row].scale), sums[row][v]);
         }
@@ -144,7 +220,7 @@ REAME_INLINE void add_large_block(const uint8_t* block, const TileRow<Ints>* exp
 #pragma GCC unroll 1
     for (int64_t pass = 0; pass < kSteps / F::kPassSteps; pass++) {
         UNROLLED_FOR (int step = 0; step < F::kPassSteps; step += InputBlock<F>::kChainSteps) {
-            if (step % 8 == 0) ahead.fetch();
+            if (step % 8 == 0) ahead.fetch_for<F>();
             if constexpr (!kRoomForSums<Rows>) make_opaque(totals);
             const Ints* multiplier = multipliers[pass * (F::kPassSteps / F::kGroupSteps) + step / F::kGroupSteps];
             sum_chain<F, Rows, From>(block, expanded + pass * F::kPassSteps, inputs, pass, step,

@@ -1,6 +1,7 @@
 // The vector layer: all that the kernels know about the CPU.
 //
-// Arithmetic uses the compiler's vector types. Each instruction set adds the same few primitives:
+// Arithmetic uses the compiler's vector types: Floats, Ints, and Shiftable, which is bytes if the CPU can shift those.
+// Each instruction set adds the same few primitives:
 //
 //   load_halves(p), load_int8s(p)   kLanes f16 or int8 values, as floats
 //   store_halves(p, v)              floats, as f16
@@ -12,9 +13,7 @@
 //   dot(codes, inputs)              the same, to start one
 //   widen(partial)                  a partial sum as int32
 //   widen(partial, multiplier)      the same, times a value from byte_multiplier(v, i): signed byte i of each lane
-//   dot_shorts(sum, a, b)           adds the products of each lane's two int16 to an int32
 //   in_order(v)                     v, computed before any sum that uses it
-//   broadcast(word)                 a word from memory, in every lane
 //   fma, max, nearest, any_greater, sum_lanes, max_lane
 //
 // and these constants:
@@ -24,6 +23,11 @@
 //   kSignedCodes                    whether `dot` takes signed codes; its inputs are always signed
 //   kShortPartials                  whether a partial sum is a pair of int16, which can overflow
 //   kFastShorts                     whether `dot_shorts` multiplies more numbers in a cycle than `fma`
+//   kFastConversions                whether `to_floats` costs no more than a subtraction
+//   kFreeBroadcasts                 whether loading a word into every lane leaves the arithmetic units alone
+//   kRowPairs                       whether products take two rows of inputs at once, through `dot_pairs`
+//
+// The primitives that only some layers need are declared below.
 #pragma once
 
 #include <cstddef>
@@ -42,19 +46,41 @@
 #include "vector_avxvnni.h"
 #elif defined(__AVX2__) && defined(__FMA__) && defined(__F16C__)
 #include "vector_avx2.h"
+#elif defined(__aarch64__) && defined(__ARM_FEATURE_MATMUL_INT8)
+#include "vector_i8mm.h"
 #elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
 #include "vector_neon.h"
 #else
-#error "Reame's kernels need AVX2, AVX-512 VNNI, or NEON with dot product"
+#error "Reame's kernels need AVX2, AVX-512 VNNI, or NEON with dot product and float16"
 #endif
 
 namespace reame {
 
+// With kFastShorts: adds the products of each lane's two int16 to an int32.
+Ints dot_shorts(Ints sum, Ints a, Ints b);
+// Without it: a * b + c, in f32 and in f16.
+Floats fma(Floats a, float b, Floats c);
+Ints fma_halves(Ints a, uint16_t b, Ints c);
+
+// With kFreeBroadcasts: a word from memory, in every lane.
+Ints broadcast(const int32_t& word);
+// Without it: a vector from memory, and never a copy of a register, which would take a turn on the arithmetic units.
+Ints load_again(const int32_t* words);
+
+// With kRowPairs, a vector is two pairs of words. Lane 2 * i + j gains the dot product of pair i of the inputs and
+// pair j of the codes.
+Ints dot_pairs(Ints partial, Ints codes, Ints inputs);
+// The words, or the pairs, of one half of a and of b, in turns.
+Ints zip_words(Ints a, Ints b, int half);
+Ints zip_pairs(Ints a, Ints b, int half);
+
 constexpr int kVectorBytes = 4 * kLanes;
+constexpr bool kByteShifts = sizeof(Shiftable{}[0]) == 1;
 constexpr int kCacheLine = 64;
 constexpr float kLog2E = 1.44269504f;
 // Adding this to a small float rounds it, and leaves the whole number in the low bits.
 constexpr float kRounder = 0x1.8p23f;
+constexpr int32_t kRounderBits = 0x4b400000;
 using Words = uint32_t __attribute__((vector_size(kVectorBytes)));
 
 template <class T>
@@ -80,7 +106,9 @@ REAME_INLINE Ints signed_byte(Ints v, int index) { return shift_left(v, 24 - 8 *
 
 // In every byte, the `count` bits that start at bit `from`, moved to start at bit `to`.
 REAME_INLINE Ints bit_field(Ints v, int from, int count, int to = 0) {
-    const Words moved = from >= to ? (Words)v >> (from - to) : (Words)v << (to - from);
+    const Words moved = (Words)(from >= to ? (Shiftable)v >> (from - to) : (Shiftable)v << (to - from));
+    // A shift of bytes brings in zeros.
+    if (kByteShifts && from + count == 8 && to == 0) return (Ints)moved;
     return (Ints)(moved & (((1u << count) - 1) << to) * 0x01010101u);
 }
 

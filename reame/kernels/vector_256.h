@@ -10,9 +10,13 @@ constexpr int kTileVectors = 2;
 constexpr int kRegisters = 16;
 constexpr bool kSignedCodes = false;
 constexpr bool kFastShorts = true;
+constexpr bool kFastConversions = true;
+constexpr bool kFreeBroadcasts = true;
+constexpr bool kRowPairs = false;
 
 using Floats = float __attribute__((vector_size(32)));
 using Ints = int32_t __attribute__((vector_size(32)));
+using Shiftable = uint32_t __attribute__((vector_size(32)));
 
 REAME_INLINE Floats load_halves(const void* from) { return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)from)); }
 REAME_INLINE void store_halves(void* to, Floats v) { _mm_storeu_si128((__m128i*)to, _mm256_cvtps_ph(v, 0)); }

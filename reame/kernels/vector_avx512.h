@@ -20,9 +20,13 @@ constexpr int kRegisters = 32;
 constexpr bool kSignedCodes = false;
 constexpr bool kShortPartials = false;
 constexpr bool kFastShorts = true;
+constexpr bool kFastConversions = true;
+constexpr bool kFreeBroadcasts = true;
+constexpr bool kRowPairs = false;
 
 using Floats = float __attribute__((vector_size(64)));
 using Ints = int32_t __attribute__((vector_size(64)));
+using Shiftable = uint32_t __attribute__((vector_size(64)));
 
 REAME_INLINE Floats load_halves(const void* from) { return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i*)from)); }
 REAME_INLINE void store_halves(void* to, Floats v) { _mm256_storeu_si256((__m256i*)to, _mm512_cvtps_ph(v, 0)); }

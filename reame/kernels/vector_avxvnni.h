@@ -4,6 +4,11 @@
 
 #include "vector_256.h"
 
+// Without this prefix the instructions would be AVX-512's. A test drops it, to put macros in their place.
+#ifndef REAME_VEX
+#define REAME_VEX "%{vex%} "
+#endif
+
 namespace reame {
 
 constexpr char kVariant[] = "avxvnni";
@@ -12,12 +17,12 @@ constexpr bool kShortPartials = false;
 
 // In assembly, because GCC 12 copies the sum at each use of the intrinsic, and there is no register to spare.
 REAME_INLINE Ints dot(Ints partial, Ints codes, Ints inputs) {
-    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(partial) : "x"(codes), "x"(inputs));
+    asm volatile(REAME_VEX "vpdpbusd %2, %1, %0" : "+x"(partial) : "x"(codes), "x"(inputs));
     return partial;
 }
 
 REAME_INLINE Ints dot_shorts(Ints sum, Ints a, Ints b) {
-    asm volatile("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    asm volatile(REAME_VEX "vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
     return sum;
 }
 

@@ -7,6 +7,20 @@
 namespace reame {
 namespace {
 
+// Puts GGUF's codes in the order for kRowPairs. There, two neighbouring words always hold neighbouring steps.
+template <class F>
+REAME_INLINE void pair_steps(Ints* words) {
+    UNROLLED_FOR (int i = F::kCodeWords.begin; i < F::kCodeWords.end; i += 2) {
+        const Ints even = words[i], odd = words[i + 1];
+        UNROLLED_FOR (int half = 0; half < 2; half++) words[i + half] = zip_words(even, odd, half);
+    }
+    if constexpr (std::is_same_v<F, Q5_0>) {
+        // The fifth bits have a nibble for each step.
+        const Ints even = bit_field(words[0], 0, 4), odd = bit_field(words[0], 4, 4);
+        words[0] = zip_words(even, odd, 0) | shift_left(zip_words(even, odd, 1), 4);
+    }
+}
+
 template <class F>
 void pack_strip(const uint8_t* const* rows, size_t at, uint8_t* block, int vector) {
     Ints words[F::kWords];
@@ -15,6 +29,7 @@ void pack_strip(const uint8_t* const* rows, size_t at, uint8_t* block, int vecto
         const int first = std::min(next, F::kWords - 4);
         load_columns(rows, at + F::kWordsAt + 4 * first, words + first);
     }
+    if constexpr (kRowPairs) pair_steps<F>(words);
     UNROLLED_FOR (int i = 0; i < F::kWords; i++) store(block + Strip::word_at(i, vector), F::repack(words, i));
     if constexpr (F::kScaleAt >= 0) {
         uint8_t* scales = block + Strip::halves_at(F::kWords, vector);
@@ -54,7 +69,8 @@ void unpack_block(Strip strip, int lane, float* out) {
         float factor = scale[lane], min = 0;
         if constexpr (F::kHasMultipliers) factor *= signed_byte(F::multipliers(strip, group / 4), group % 4)[lane];
         if constexpr (F::kHasMins) min = min_scale[lane] * signed_byte(F::mins(strip, group / 4), group % 4)[lane];
-        const uint32_t codes = F::codes(strip, step / F::kPassSteps, step % F::kPassSteps)[lane];
+        const int at = kRowPairs ? step / 2 * 2 + lane / 2 : step, in_lane = kRowPairs ? lane % 2 * 2 + step % 2 : lane;
+        const uint32_t codes = F::codes(strip, at / F::kPassSteps, at % F::kPassSteps)[in_lane];
         for (int i = 0; i < 4; i++) *out++ = factor * int8_t((codes >> 8 * i) - F::kOffset) - min;
     }
 }

@@ -11,7 +11,19 @@ pytestmark = pytest.mark.parametrize("cache_type", CACHE_TYPES, ids=lambda kind:
 
 
 def check(
-    run_kernel, rng, cache_type, mask, *, size=64, kv_heads=2, group=3, threads=2, sharpness=2, scatter=True, draw=None
+    run_kernel,
+    rng,
+    cache_type,
+    mask,
+    *,
+    size=64,
+    kv_heads=2,
+    group=3,
+    threads=2,
+    sharpness=2,
+    scatter=True,
+    draw=None,
+    rtol=1e-7,
 ):
     """The mask is [slice, token, column]. Cells that nobody sees hold NaN, and their columns may be padding."""
     slices, tokens, columns = mask.shape
@@ -35,11 +47,15 @@ def check(
     arrays += [mask, 2 * columns, 0, 2 * columns * tokens]
     arrays += [np.where(seen, cells, -1) if scatter else np.empty(0), 4, 0, 4 * columns]
     sizes = (size, kv_heads * group, kv_heads, tokens, slices, columns)
-    # On x86 all four operands are rounded to int16, and a query's dimensions share their range.
-    tolerance = 2e-5 * sharpness if run_kernel.variant == "neon" else 1e-3 + 1e-5 * sharpness * size
+    if run_kernel.variant == "neon":
+        # Scores are f32, and f16 values are summed in f16 within a tile, with roundings of 5e-4 each.
+        tolerance = 2e-5 * sharpness + (2e-3 * np.abs(values).max() if cache_type == Type.F16 else 0)
+    else:
+        # On x86 all four operands are rounded to int16, and a query's dimensions share their range.
+        tolerance = 1e-3 + 1e-5 * sharpness * size
     for grouped in (False, True):
         outputs = run_kernel("attention", threads, CACHE_TYPES.index(cache_type), *sizes, *arrays, grouped)
-        np.testing.assert_allclose(outputs.reshape(expected.shape), expected, atol=tolerance)
+        np.testing.assert_allclose(outputs.reshape(expected.shape), expected, rtol, tolerance)
 
 
 def hide(visible):
@@ -105,3 +121,10 @@ def test_keys_with_outliers(run_kernel, cache_type):
         return numbers
 
     check(run_kernel, rng, cache_type, np.zeros((1, 4, 300)), size=128, draw=draw)
+
+
+def test_the_largest_f16_values_do_not_overflow(run_kernel, cache_type):
+    def draw(shape):
+        return np.ones(shape) * (np.array([1, 65504])[:, None, None, None] if shape[0] == 2 else 1)
+
+    check(run_kernel, np.random.default_rng(7), cache_type, np.zeros((1, 1, 43)), draw=draw, rtol=3e-3)

@@ -6,12 +6,18 @@ import pytest
 from gguf import GGMLQuantizationType as Type
 
 from tests.generated_models import random_weights
+from tests.kernels.variants import VARIANTS, runner
 
 NOTHING = np.empty(0)
 # In the order of the C++ enums.
 ACTIVATIONS = ["none", "gelu", "swiglu"]
 FORMATS = [Type.Q4_0, Type.Q5_0, Type.Q8_0, Type.Q4_K, Type.Q5_K, Type.Q6_K]
 pytestmark = pytest.mark.parametrize("kind", FORMATS, ids=lambda kind: kind.name)
+
+
+@pytest.fixture(scope="session", params=VARIANTS)
+def run_kernel(request):
+    return runner(request.param)
 
 
 def block_size(kind):

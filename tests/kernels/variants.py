@@ -22,7 +22,7 @@ CORE = [
 ]
 AVX2 = ("-mavx2", "-mfma", "-mf16c")
 ON_ARM = platform.machine() == "aarch64"
-NEON = ("-march=armv8.2-a+dotprod",)
+NEON = ("-march=armv8.2-a+dotprod+fp16",)
 
 
 class Variant(NamedTuple):
@@ -32,16 +32,24 @@ class Variant(NamedTuple):
     emulator: tuple = ()
 
 
+def arm(flags, cpu_feature, emulated_cpu):
+    if ON_ARM:
+        return Variant(flags, cpu_feature)
+    return Variant((*flags, "-static"), "", "aarch64-linux-gnu-g++", ("qemu-aarch64", "-cpu", emulated_cpu))
+
+
 VARIANTS = {
     "avx2": Variant(AVX2, "avx2"),
     "avxvnni": Variant((*AVX2, "-mavxvnni"), "avx_vnni"),
+    "avxvnni-emulated": Variant(
+        (*AVX2, "-Og", "-D__AVXVNNI__", "-DREAME_VEX=", f"-Wa,{HERE / 'emulated/avxvnni.s'}"), "avx2"
+    ),
     "avx512": Variant(("-march=cascadelake",), "avx512_vnni"),
     "avx512-emulated": Variant(
         (*AVX2, "-Og", "-Wno-psabi", "-D__AVX512VNNI__", "-D__AVX512BW__", f"-I{HERE / 'emulated'}"), "avx2"
     ),
-    "neon": Variant(NEON, "asimddp")
-    if ON_ARM
-    else Variant((*NEON, "-static"), "", "aarch64-linux-gnu-g++", ("qemu-aarch64", "-cpu", "max")),
+    "neon": arm(NEON, "asimddp", "neoverse-n1"),
+    "i8mm": arm((f"{NEON[0]}+i8mm",), "i8mm", "max"),
     "sanitized": Variant((*(NEON if ON_ARM else AVX2), "-Og", "-fsanitize=address"), "asimddp" if ON_ARM else "avx2"),
 }
 
@@ -51,7 +59,7 @@ def build_driver(name):
     variant = VARIANTS[name]
     if missing := [tool for tool in (variant.compiler, *variant.emulator[:1]) if tool and not shutil.which(tool)]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} needs {' and '.join(missing)}")
-    own_sources = b"".join(path.read_bytes() for path in (HERE / "driver.cpp", HERE / "emulated/immintrin.h"))
+    own_sources = b"".join(path.read_bytes() for path in (HERE / "driver.cpp", *sorted(HERE.glob("emulated/*"))))
     digest = hashlib.sha256(f"{kernels_build.sources_digest()}{variant}".encode() + own_sources).hexdigest()[:12]
     folder = host.home() / "test-drivers" / f"{name}-{digest}"
     if (folder / "driver").exists():
