@@ -22,6 +22,8 @@ Stepper = Callable[[int, int], float]
 def stepper(model: Model, *, longest: int, threads: int, kv_type: str = "f16", all_logits: bool = False) -> Stepper:
     """Times steps of one sequence. Ask for the longest context first: a step cuts the cache back to its own."""
     context = Context(model, cells=longest + 256, slots=1, threads=threads, kv_type=kv_type)
+    # One thread's CPU time leaves out its waits for a busy host.
+    clock = time.thread_time if threads == 1 else time.perf_counter
     tokens = np.random.default_rng(0).integers(model.vocab.size, size=longest + 256).tolist()
     for start in range(0, longest, context.max_rows):
         context.run(Batch.of([Run(0, start, tokens[start : min(longest, start + context.max_rows)])]))
@@ -30,9 +32,9 @@ def stepper(model: Model, *, longest: int, threads: int, kv_type: str = "f16", a
         context.truncate(0, cached)
         outputs = rows if all_logits and rows <= context.max_outputs else 1
         batch = Batch.of([Run(0, cached, tokens[cached : cached + rows], outputs)])
-        started = time.perf_counter()
+        started = clock()
         context.run(batch)
-        return 1000 * (time.perf_counter() - started)
+        return 1000 * (clock() - started)
 
     return step
 
