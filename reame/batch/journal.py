@@ -76,6 +76,10 @@ def path_for(output: Path) -> Path:
     return target.with_name(target.name + SUFFIX)
 
 
+def has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
+
+
 class Journal:
     """Every change is on the disk when its method returns. One process at a time can have it open.
 

@@ -13,7 +13,7 @@ from typing import IO, Protocol
 
 from blake3 import blake3
 
-from reame.batch.journal import Journal, damaged, path_for
+from reame.batch.journal import Journal, damaged, has_content, path_for
 from reame.batch.worklist import Worklist
 from reame.batch.writers import Writer
 from reame.batch.writers.parquet import ParquetWriter
@@ -64,10 +64,6 @@ def check_path(path: Path, source: Path, overwrite: bool) -> None:
         f"{path} exists, and no job's journal ({path_for(path).name}) is beside it. Add --overwrite, or choose "
         "another output."
     )
-
-
-def has_content(path: Path) -> bool:
-    return path.exists() and path.stat().st_size > 0
 
 
 def release(path: Path, journal: Journal, is_whole: bool) -> None:

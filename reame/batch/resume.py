@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reame.batch.description import Description
-from reame.batch.journal import Journal, path_for
-from reame.batch.output import has_content
+from reame.batch.journal import Journal, has_content, path_for
 from reame.batch.worklist import Worklist
 from reame.errors import Conflict
 from reame.jobs.spec import EDITION, Example

@@ -32,7 +32,10 @@ def score(path: Path, truth: Truth, layout: Layout) -> dict[str, Any]:
         for each, cell in zip(scores.values(), truths or (), strict=False):
             each.habits.note(cell)
     error, answered_by = paired.added("error"), paired.added("answered_by")
-    whole, unpaired = Counter[bool](), 0
+    confidence, whole, unpaired = paired.added("confidence"), _Tally(), 0
+    # A job adds its columns at the end, and a schema's field may have this name.
+    if confidence is not None and any(confidence <= pair.answer for pair in paired.pairs):
+        confidence = None
     for where, cells, truths in paired.rows():
         if truths is None:
             unpaired += 1
@@ -43,8 +46,8 @@ def score(path: Path, truth: Truth, layout: Layout) -> dict[str, Any]:
             each.add(cell, cells, failed, who, where) for each, cell in zip(scores.values(), truths, strict=True)
         ]
         if any(truths):
-            whole[all(results)] += 1
-    if not whole:
+            whole.add(all(results), _confidence(cells, confidence, where))
+    if not whole.rows:
         sought = f"whose {truth.key or 'path'!r} is in {truth.file} " if truth.file else ""
         raise InvalidRequest(f"{path} has no row {sought}with a value in {paired.truth_names[0]!r} to score against.")
     for name, each in scores.items():
@@ -56,7 +59,9 @@ def score(path: Path, truth: Truth, layout: Layout) -> dict[str, Any]:
         return found["label"] | unmatched
     overall = share(sum(each["right"] for each in found.values()), sum(each["rows"] for each in found.values()))
     first = next(iter(found.values())) if len(found) == 1 else {}
-    return first | overall | unmatched | {"whole_rows": share(whole[True], whole.total()), "fields": found}
+    rows = {"whole_rows": share(whole.rows[True], whole.rows.total())}
+    by_confidence = {} if confidence is None else {"whole_row_thresholds": whole.thresholds()}
+    return first | overall | unmatched | rows | by_confidence | {"fields": found}
 
 
 class _Tally:
@@ -65,6 +70,17 @@ class _Tally:
     def __init__(self) -> None:
         self.rows = Counter[bool]()  # By whether they are right.
         self.above = Counter[tuple[float, bool]]()
+
+    def add(self, right: bool, confidence: float) -> None:
+        self.rows[right] += 1
+        self.above.update((threshold, right) for threshold in THRESHOLDS if confidence >= threshold)
+
+    def thresholds(self) -> list[dict[str, Any]]:
+        kept = ((threshold, self.above[threshold, True], self.above[threshold, False]) for threshold in THRESHOLDS)
+        return [
+            {"confidence": threshold, "share": _ratio(right + wrong, self.rows.total()), **share(right, right + wrong)}
+            for threshold, right, wrong in kept
+        ]
 
 
 class _Score:
@@ -89,9 +105,7 @@ class _Score:
         true, given = set(map(_comparable, true_values)), set(map(_comparable, given_values))
         right = true == given and not failed
         tally = self._with_truth if truth else self._without
-        tally.rows[right] += 1
-        confidence = self._confidence(cells, where)
-        tally.above.update((threshold, right) for threshold in THRESHOLDS if confidence >= threshold)
+        tally.add(right, _confidence(cells, self._columns.confidence, where))
         self._has_empty_answers |= not given and not failed and (is_list or not self._columns.is_label)
         if truth:
             self._failed += failed
@@ -118,30 +132,19 @@ class _Score:
                 return value
         return truth
 
-    def _confidence(self, cells: list[str], where: str) -> float:
-        cell = "" if self._columns.confidence is None else cells[self._columns.confidence]
-        try:
-            return float(cell.replace(",", ".") or 0)
-        except ValueError as error:
-            raise InvalidRequest(f"{where}: the confidence {cell!r} is not a number.") from error
-
     def figures(self, every_row: bool) -> dict[str, Any]:
         """An empty truth is scored as "no value" if the job can answer so, or if several fields are scored."""
         tallies = [self._with_truth, *[self._without] * (self._has_empty_answers or every_row)]
-        rows, above = Counter[bool](), Counter[tuple[float, bool]]()
+        scored = _Tally()
         for tally in tallies:
-            rows += tally.rows
-            above += tally.above
-        found = share(rows[True], rows.total())
+            scored.rows += tally.rows
+            scored.above += tally.above
+        found = share(scored.rows[True], scored.rows.total())
         found |= {"failed": self._failed, "without_truth": self._without.rows.total() * (len(tallies) == 1)}
         if len(self._spellings) <= MOST_LABELS:
             found |= {"labels": self._labels(), "confusions": self._commonest_confusions()}
         if self._columns.confidence is not None:
-            kept = ((threshold, above[threshold, True], above[threshold, False]) for threshold in THRESHOLDS)
-            found["thresholds"] = [
-                {"confidence": threshold, "share": _ratio(right + wrong, rows.total()), **share(right, right + wrong)}
-                for threshold, right, wrong in kept
-            ]
+            found["thresholds"] = scored.thresholds()
         by = self._by_answerer
         if answerers := sorted({name for name, _ in by if name}):
             found["answered_by"] = {name: share(by[name, True], by[name, True] + by[name, False]) for name in answerers}
@@ -163,6 +166,14 @@ class _Score:
             {"truth": self._spellings[true], "answer": self._spellings[given], "rows": rows}
             for (true, given), rows in self._confusions.most_common(CONFUSIONS_KEPT)
         ]
+
+
+def _confidence(cells: list[str], place: int | None, where: str) -> float:
+    cell = "" if place is None else cells[place]
+    try:
+        return float(cell.replace(",", ".") or 0)
+    except ValueError as error:
+        raise InvalidRequest(f"{where}: the confidence {cell!r} is not a number.") from error
 
 
 def _values(cell: str, as_list: bool) -> list[str]:

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from reame.batch.answer_form import AnswerForm, Values
 from reame.batch.checked import Check
 from reame.batch.description import Description
-from reame.batch.journal import Journal, WholeRow, damaged, path_for
-from reame.batch.output import has_content
+from reame.batch.journal import Journal, WholeRow, damaged, has_content, path_for
 from reame.batch.results import Results
 from reame.errors import InvalidRequest, StorageError
 from reame.jobs.prompt import Prompt

@@ -14,7 +14,8 @@ from reame.batch.readers import open_table
 from reame.batch.readers.table import Layout, Record, Table
 from reame.batch.readers.workbook import WorkbookTable
 from reame.batch.spellings import leading_zeros
-from reame.errors import InvalidRequest
+from reame.batch.stored_job import StoredJob
+from reame.errors import InvalidRequest, ReameError
 
 log = logging.getLogger(__name__)
 
@@ -85,16 +86,15 @@ class PairedTable:
 
     def _found(self, truth: Truth) -> list[tuple[str, int]]:
         """The columns of truth that are named after a column of answers."""
-        prefix, found = plain_name(truth.prefix or ""), []
+        prefix, found, fields = plain_name(truth.prefix or ""), [], _fields_of(self.table.path)
         for at, column in enumerate(name.strip() for name in self._source.columns):
             if not plain_name(column).startswith(prefix) or at == self._source.places.get(self._key):
                 continue
             field = column[len(prefix) :].strip()
-            if not prefix and (plain_name(field) in _NOT_ANSWERS or field.endswith(("_confidence", "_source"))):
-                continue
-            if field and added_column(self.table.columns, field) is not None:
+            is_shared = bool(field) and added_column(self.table.columns, field) is not None
+            if is_shared and (prefix or _is_answer(field, fields)):
                 found.append((field, at))
-            elif column:
+            elif column and not is_shared:
                 log.warning(
                     "the column %r is not scored, since %s has no answers by that name", column, self.table.path
                 )
@@ -169,6 +169,21 @@ def _check(path: Path, truth: Truth) -> None:
         raise InvalidRequest("Say where the right answers are, with --truth, --truth-prefix or --truth-file.")
     if truth.key and not truth.file:
         raise InvalidRequest("--key names the column that the output shares with --truth-file, so it needs that too.")
+
+
+def _fields_of(output: Path) -> set[str] | None:
+    """None if no journal tells."""
+    with suppress(ReameError):
+        return set(map(plain_name, StoredJob(output).form.fields))
+    return None
+
+
+def _is_answer(column: str, fields: set[str] | None) -> bool:
+    """A table of truth may also have the input's columns, or be a corrected output."""
+    name = plain_name(column)
+    if fields is None:
+        return name not in _NOT_ANSWERS and not name.endswith(("_confidence", "_source"))
+    return name in fields
 
 
 def _field_and_column(truth: str) -> tuple[str | None, str]:

@@ -7,6 +7,7 @@ import re
 import shlex
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
@@ -56,6 +57,11 @@ def run(args: argparse.Namespace) -> int:
     check_path(args.output, args.input, args.overwrite)
     has_requests = _is_request_file(args)
     spec = job_options.spec_of(args, config, has_requests)
+    for path in (args.input, args.output) if spec.docs else ():
+        if path.resolve().is_relative_to(Path(spec.docs or "").resolve()):
+            raise InvalidRequest(
+                f"{path} is inside --docs, so it would be read as one of the documents. Move it out of that folder."
+            )
     try:
         summary = _plan(args, config, spec, has_requests, Begun() if args.overwrite else begun(args.output)).run()
     except resume.StartsOver:

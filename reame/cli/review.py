@@ -3,7 +3,6 @@
 import argparse
 import logging
 import signal
-import sys
 import threading
 from contextlib import suppress
 
@@ -11,10 +10,11 @@ from reame.batch.checked import CheckedRows
 from reame.batch.readers import refuse_layout
 from reame.batch.stored_job import StoredJob
 from reame.cli import exit_codes, options
-from reame.cli.printer import write
 from reame.errors import InvalidRequest
 
 log = logging.getLogger(__name__)
+
+MOST_REWRITTEN = 10_000  # Writing more rows than this would keep Ctrl-C waiting.
 
 
 def run(args: argparse.Namespace) -> int:
@@ -22,10 +22,12 @@ def run(args: argparse.Namespace) -> int:
         raise InvalidRequest("--port is for the page, and --from serves none. Give one of them.")
     job = StoredJob(args.output)
     checked = _import(job, args) if args.edited else _serve(job, args)
-    if checked.path.exists() or args.edited:
+    if args.edited or (checked.path.exists() and job.row_count <= MOST_REWRITTEN):
         from reame.review.rewrite import rewrite_output
 
         rewrite_output(job.output, args.edited)
+    elif checked.path.exists():
+        log.info("the next `reame batch` puts the checked rows in %s", job.output)
     if checked.by_key:
         log.info("checked rows in %s: %d", checked.path.name, len(checked.by_key))
         if job.learns:
@@ -37,12 +39,13 @@ def _import(job: StoredJob, args: argparse.Namespace) -> CheckedRows:
     from reame.review.edited import EditedCopy
 
     checked = CheckedRows(job.output)
+    fitting = {key: each for key, each in checked.by_key.items() if job.form.fits(each.values)}
     with job.journal() as journal:
-        checks = EditedCopy(args.edited, options.layout(args), job, journal, checked.by_key).checks()
+        checks = EditedCopy(args.edited, options.layout(args), job, journal, fitting).checks()
     with checked.locked():
         checked.save(checks)
     corrected = sum(check.changed for check in checks)
-    write(sys.stdout, f"{corrected} rows corrected, {len(checks) - corrected} marked as right\n")
+    print(f"{corrected} rows corrected, {len(checks) - corrected} marked as right")
     return checked
 
 
@@ -56,7 +59,7 @@ def _serve(job: StoredJob, args: argparse.Namespace) -> CheckedRows:
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        write(sys.stdout, f"http://127.0.0.1:{server.effective_port}/\n")
+        print(f"http://127.0.0.1:{server.effective_port}/", flush=True)
         log.info("open that address to check the rows of %s. Ctrl-C stops, and loses nothing.", job.output)
         server.run()
     lock.acquire()  # For good, so that a decision which is being saved is the last.

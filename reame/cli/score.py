@@ -32,6 +32,8 @@ def _report(found: dict[str, Any], with_details: bool) -> Iterator[str]:
     if len(fields) > 1:
         rows = [(name, each["accuracy"], each["right"], each["rows"], _interval(each)) for name, each in fields.items()]
         yield from _table(("field", "accuracy", "right", "of", "95% interval"), rows, texts=1)
+    if with_details and len(fields) > 1:
+        yield from _thresholds(found.get("whole_row_thresholds"), "wholly right")
     for name, field in fields.items() if with_details else ():
         if "fields" in found:
             yield f"\n== {name}: {_accuracy(field)}"
@@ -58,9 +60,13 @@ def _details(found: dict[str, Any], with_labels: bool) -> Iterator[str]:
         yield from _table(("label", "rows", "given", "precision", "recall"), rows, texts=1)
     if confusions := found.get("confusions"):
         yield from _table(("truth", "taken for", "rows"), [tuple(each.values()) for each in confusions], texts=2)
-    if thresholds := found.get("thresholds"):
+    yield from _thresholds(found.get("thresholds"), "accuracy")
+
+
+def _thresholds(thresholds: list[dict[str, Any]] | None, measure: str) -> Iterator[str]:
+    if thresholds:
         kept = [(f"{each['confidence']:.2f}", each["rows"], each["share"], each["accuracy"]) for each in thresholds]
-        yield from _table(("confidence from", "rows kept", "share", "accuracy"), kept, texts=1)
+        yield from _table(("confidence from", "rows kept", "share", measure), kept, texts=1)
 
 
 def _accuracy(found: dict[str, Any]) -> str:

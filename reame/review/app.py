@@ -80,7 +80,7 @@ class Page:
             case "skip":
                 session.skip(key)
             case "unskip":
-                session.show_skipped()
+                return session.unskip(key)
             case "next":
                 return session.view()
             case _:

@@ -3,11 +3,14 @@
 
 const HUES = [210, 140, 25, 285, 340, 180, 60];
 const SHORT_TEXT = 300;
+// A receipt has many short lines, which fit on the screen side by side.
+const MANY_LINES = 24;
+const SHORT_LINE = 20;
 const $ = (id) => document.getElementById(id);
 const percent = (share) => `${Math.round(100 * share)}%`;
 const count = (number) => number.toLocaleString("en");
 
-// The keys of this tab's decisions, for undo. They outlast a reload.
+// For each of this tab's decisions, the call that undoes it and its row. They outlast a reload.
 const decided = JSON.parse(sessionStorage.getItem("decided") ?? "[]");
 let row = null;
 let fields = [];
@@ -48,6 +51,7 @@ async function act(name, body, failed, then = () => {}) {
     show("row" in answer ? answer : await call("next"));
   } catch (problem) {
     say("problem", failed + (problem.error ?? problem));
+    if (problem.code === "gone") decided.length = 0;
     replace = problem.code === "checked_elsewhere";
     const field = fields.find((each) => each.name === problem.field);
     field?.box.classList.add("invalid");
@@ -64,15 +68,16 @@ function accept() {
   const lost = fields.find((field) => field.matchesNothing?.());
   if (lost) return say("problem", `Nothing in ${lost.name} matches “${lost.input.value}”.`);
   const { key, shown, drawn } = row;
-  act("accept", { key, shown, drawn, replace, cells: cells() }, "Not saved. ", () => decided.push(key));
+  act("accept", { key, shown, drawn, replace, cells: cells() }, "Not saved. ", () => decided.push(["undo", key]));
 }
 
 function skip() {
-  if (row) act("skip", { key: row.key }, "Not skipped. ", () => decided.push(row.key));
+  if (row) act("skip", { key: row.key }, "Not skipped. ", () => decided.push(["unskip", row.key]));
 }
 
 function undo() {
-  if (decided.length) act("undo", { key: decided.at(-1) }, "Not undone. ", () => decided.pop());
+  const [name, key] = decided.at(-1) ?? [];
+  if (name) act(name, { key }, "Not undone. ", () => decided.pop());
 }
 
 function show(view) {
@@ -93,7 +98,7 @@ function show(view) {
   say("why", [row.drawn && "drawn at random", sureness].filter(Boolean).join(" · "));
   getSelection().removeAllRanges();
   showText(row.pieces);
-  $("text").scrollTop = 0;
+  $("scroller").scrollTop = 0;
   scrollTo(0, 0);
   fields.forEach((field) => field.draw());
   const first = fields.find((field) => field.doubtful) ?? fields[0];
@@ -112,7 +117,7 @@ function showProgress({ name, rows, checked, corrected, estimate, command, learn
     : "Not known yet. Some rows are drawn at random, and only those count here.";
   $("advice").textContent = learns
     ? "After 20 rows or so, let the job learn from them and answer the others again:"
-    : "This puts the checked rows in the output, and so does stopping reame review:";
+    : "This puts the checked rows in the output:";
   $("command").textContent = command;
 }
 
@@ -125,7 +130,9 @@ function showText(pieces) {
     return mark;
   });
   $("text").replaceChildren(...nodes);
-  $("text").classList.toggle("short", $("text").textContent.length < SHORT_TEXT);
+  const { length } = $("text").textContent;
+  const lines = $("text").textContent.split("\n").length;
+  $("text").className = lines > MANY_LINES && length / lines < SHORT_LINE ? "narrow" : length < SHORT_TEXT ? "short" : "";
 }
 
 function activate(field) {
@@ -133,9 +140,11 @@ function activate(field) {
   const marks = [...$("text").querySelectorAll("mark")];
   marks.forEach((mark) => mark.classList.toggle("active", mark.title === field.name));
   const own = marks.filter((mark) => mark.title === field.name);
-  const { scrollTop, clientHeight } = $("text");
-  const inSight = (mark) => mark.offsetTop >= scrollTop && mark.offsetTop + 20 < scrollTop + clientHeight;
-  if (own.length && !own.some(inSight)) $("text").scrollTop = own[0].offsetTop - clientHeight / 3;
+  const { top, height } = $("scroller").getBoundingClientRect();
+  const depths = own.map((mark) => mark.getBoundingClientRect().top - top);
+  if (own.length && !depths.some((depth) => depth >= 0 && depth + 20 < height)) {
+    $("scroller").scrollTop += depths[0] - height / 3;
+  }
 }
 
 function makeField(described, at) {

@@ -29,18 +29,24 @@ class Session:
         self._load(job)
 
     def _load(self, job: StoredJob) -> None:
-        seen = self._skipped | self.checked.by_key.keys()
+        # A row that was checked under other labels, or another schema, is shown again.
+        self._unfit = {key for key, each in self.checked.by_key.items() if not job.form.fits(each.values)}
+        seen = self._skipped | self._checks().keys()
         self._doubtful, self._drawn = job.most_doubtful(POOL, seen), job.at_random(DRAWN_POOL, seen)
         self.job, self._covered = job, set[bytes]()
         rows = self._doubtful
         labels = [self._label(row.values) for row in rows]
         self._chooser = Chooser([row.text for row in rows], labels, [1.01 - (row.confidence or 0) for row in rows])
 
+    def _checks(self) -> dict[bytes, Check]:
+        return {key: each for key, each in self.checked.by_key.items() if key not in self._unfit}
+
     def _label(self, values: Values) -> str:
         return "" if self.job.form.is_record else cell_of(values.get("label"))
 
     def _unseen(self, rows: list[AnsweredRow]) -> list[AnsweredRow]:
-        return [row for row in rows if row.key not in self._skipped and row.key not in self.checked.by_key]
+        checks = self._checks()
+        return [row for row in rows if row.key not in self._skipped and row.key not in checks]
 
     def next_row(self, draws: bool = True) -> tuple[AnsweredRow | None, bool]:
         """And whether it was drawn at random."""
@@ -65,7 +71,7 @@ class Session:
     def _row(self, key: bytes) -> AnsweredRow:
         found = next((row for row in (*self._doubtful, *self._drawn) if row.key == key), None) or self.job.row(key)
         if not found:
-            raise NotFound("This row is no longer in the job. Reload the page.")
+            raise NotFound("This row is no longer in the job. Reload the page.", code="gone")
         return found
 
     def accept(self, key: bytes, shown: Values, cells: dict[str, str], drawn: str | None, replace: bool) -> None:
@@ -75,6 +81,7 @@ class Session:
             raise InvalidRequest("The job's fields have changed. Reload the page.")
         values = form.corrected(shown, {name: cell for name, cell in cells.items() if cell != self._cell(name, shown)})
         check = check_of(self._row(key), values, changed=values != shown, drawn=drawn)
+        replace = replace or key in self._unfit
         with self.checked.locked():
             if (earlier := self.checked.by_key.get(key)) and earlier.values != values and not replace:
                 raise Conflict(
@@ -83,25 +90,25 @@ class Session:
                     code="checked_elsewhere",
                 )
             self.checked.save([check])
+        self._unfit.discard(key)
         if earlier:
             self._replaced[key] = earlier
 
     def skip(self, key: bytes) -> None:
         self._skipped.add(key)
 
-    def show_skipped(self) -> None:
-        self._skipped.clear()
+    def unskip(self, key: bytes) -> Json:
+        """With no key, all of them."""
+        self._skipped -= {key} if key else self._skipped
+        return self._view(self._row(key), False, None) if key else self.view()
 
     def undo(self, key: bytes) -> Json:
         """The row again, with the person's values still typed in."""
-        row, undone = self._row(key), None
-        if key in self._skipped:
-            self._skipped.remove(key)
-        else:
-            with self.checked.locked():
-                undone, earlier = self.checked.by_key.get(key), self._replaced.get(key)
-                self.checked.save([earlier] if earlier else [], without=[key])
-            self._replaced.pop(key, None)
+        row = self._row(key)
+        with self.checked.locked():
+            undone, earlier = self.checked.by_key.get(key), self._replaced.get(key)
+            self.checked.save([earlier] if earlier else [], without=[key])
+        self._replaced.pop(key, None)
         return self._view(row, bool(undone and undone.drawn == self.job.round), undone and undone.values)
 
     def read(self, key: bytes, cells: dict[str, str]) -> Json:
@@ -119,7 +126,7 @@ class Session:
         return self._view(*self.next_row(), None)
 
     def _view(self, row: AnsweredRow | None, is_drawn: bool, typed: Values | None) -> Json:
-        job, checks = self.job, self.checked.by_key.values()
+        job, checks = self.job, self._checks().values()
         drawn = [not check.changed for check in checks if check.drawn == job.round]
         progress = {
             "name": job.output.name,

@@ -130,3 +130,17 @@ def test_a_table_of_truth_that_does_not_fit_is_named(job, truth, flags, message)
     output = job.file("out.csv", "id,label,error\n1,cat,\n")
     assert job.command("score", output, "--truth-file", job.file("truth.csv", truth), *flags) == 2
     assert message in job.said
+
+
+def test_a_rows_confidence_is_held_against_all_of_its_fields(job):
+    found = scored(job, RECORDS, "day=true_day", "total=true_total")
+    kept = {each["confidence"]: (each["right"], each["rows"]) for each in found["whole_row_thresholds"]}
+    assert (kept[0.0], kept[0.9]) == ((2, 3), (2, 2))
+
+
+def test_the_inputs_own_columns_in_a_table_of_truth_are_not_scored(job):
+    job.table("id,body\n1,cat naps\n2,dog barks\n", prompt="{body}")
+    job.run("--labels", "cat,dog")
+    truth = job.file("truth.csv", "id,body,label\n2,dog barks,cat\n1,cat naps,cat\n")
+    assert job.command("score", job.output, "--truth-file", truth, "--key", "id") == 0
+    assert job.printed.startswith("Accuracy: 50.0% (1 of 2;")

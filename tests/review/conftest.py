@@ -6,7 +6,9 @@ import shutil
 
 import pytest
 
+from reame.batch import table_format
 from reame.batch.stored_job import StoredJob
+from reame.jobs.answers import Answer
 from reame.review.session import Session
 from tests.batch.conftest import job  # noqa: F401
 
@@ -67,8 +69,6 @@ def pets(job):  # noqa: F811
 @pytest.fixture
 def bills(job, monkeypatch):  # noqa: F811
     """Runs a record job to the output of that name. Its answers are set, since the model is not what is tested."""
-    from reame.batch import table_format
-    from reame.jobs.answers import Answer
 
     class Answering:
         def run(self, rows, caller, wanted, say):

@@ -9,8 +9,11 @@ from pathlib import Path
 import pytest
 
 from reame.batch.checked import Check, CheckedRows
+from reame.batch.examples import read_examples
+from reame.batch.stored_job import StoredJob
 from reame.errors import Conflict, StorageError, Unavailable
-from tests.review.conftest import PETS, checks, correct
+from reame.review.session import Session
+from tests.review.conftest import FIELDS, PETS, checks, correct
 
 
 def answers(job):
@@ -36,6 +39,7 @@ def test_a_check_that_no_longer_fits_is_kept_and_named(pets):
     correct(pets, "dog digs", label="bird")
     assert pets.run("--overwrite", "--labels", "cat,dog") == 0
     assert "do not fit this job's labels or schema: 1" in pets.said and pets.rows[3]["label"] == "dog"
+    assert Session(StoredJob(pets.output)).view()["checked"] == 0
     assert (pets.run("--overwrite"), pets.rows[3]["label"]) == (0, "bird")
 
 
@@ -81,9 +85,6 @@ def test_the_file_is_examples_for_another_job(pets):
 
 
 def test_records_are_examples_too(bills):
-    from reame.batch.examples import read_examples
-    from tests.review.conftest import FIELDS
-
     job = bills("out.csv")
     correct(job, "007", day="3 March 2021", total="EUR 1,200.50", items="a, b\nc\n")
     [example] = read_examples(job.folder / "out.csv.checked.jsonl", schema={"properties": FIELDS})
@@ -163,3 +164,8 @@ def test_a_journal_that_is_cut_short_gets_a_message(pets):
         assert "is damaged" in pets.refuses(), length
         assert pets.command("review", pets.output) == 2
         assert pets.journal.read_bytes() == whole[:length]
+
+
+def test_a_jobs_own_files_may_not_lie_among_its_docs(job):
+    job.table("text\nWho?\n")
+    assert "is inside --docs" in job.refuses("--docs", job.folder)
