@@ -15,6 +15,7 @@ STEM_LETTERS = 5
 _THOUSANDS = regex.compile(r"(?<=\d)[,.'’](?=\d{3}\b)")
 # A number, or a capital that does not start a sentence.
 _FACT = regex.compile(r"""\d+|(?<=[\w,] ["“(]?)\p{Lu}\w+""")
+_CODE = regex.compile(r"\b([a-z]+)-?0*(\d+)")
 _LIST_NUMBER = regex.compile(r"^ *\d+[.)] ", regex.MULTILINE)
 # What models put around an answer.
 _FRAME = "according answer based cannot could may must need no not per provided question says should states text yes"
@@ -31,8 +32,19 @@ def _coverage(question: str, passages: Sequence[str]) -> float:
     return max((len(asked & _stems(passage)) for passage in passages), default=0) / max(1, len(asked))
 
 
+def _codes(text: str) -> dict[str, set[str]]:
+    """The numbers that follow each run of letters, as in E4 and INV-17."""
+    codes: dict[str, set[str]] = {}
+    for letters, number in _CODE.findall(text.casefold()):
+        codes.setdefault(letters, set()).add(number)
+    return codes
+
+
 def is_relevant(question: str, passages: Sequence[str], cosine: float) -> bool:
     """`cosine` is that of the nearest passage. An order's number means little to the embedder, so words count too."""
+    codes = _codes(" ".join(passages))
+    if any(letters in codes and not numbers & codes[letters] for letters, numbers in _codes(question).items()):
+        return False  # Asked of error E9, a model would tell what E4 means.
     return cosine >= LEAST_COSINE or _coverage(question, passages) >= LEAST_SUPPORT
 
 

@@ -69,6 +69,11 @@ def test_a_question_in_other_words_needs_an_answer_from_the_passage(answer, supp
     assert support.is_supported(answer, "What do I pay?", [RENT]) == supported
 
 
+@pytest.mark.parametrize(("code", "relevant"), [("e-04", True), ("E9", False), ("E4 or E9", True), ("Q3", True)])
+def test_a_passage_on_another_code_is_not_relevant(code, relevant):
+    assert support.is_relevant(f"What does {code} mean?", ["Error E4 means low pressure."], 0.9) == relevant
+
+
 def test_records_and_labels_have_sources_and_quotes_come_only_from_passages(open_fake, docs):
     service = open_fake(replying('{"rent": "1,450 pounds"}'))
     answer = ask(service, docs=docs, schema=SCHEMA, quote=["rent"])
@@ -102,7 +107,6 @@ def test_an_empty_folder_is_noted(open_fake, tmp_path):
         ({"docs": ".", "examples": [("a", "b")]}, "`examples` does not go with `docs`"),
         ({"docs": ".", "schema": SCHEMA, "sources": True}, "`sources` does not go with `docs`"),
         ({"passages": 2, "labels": ["a", "b"], "shortcut": 0.9}, "`shortcut` does not go with `passages`"),
-        ({"passages": 2}, "needs a question"),
     ],
 )
 def test_what_cannot_work_is_refused_by_name(options, said):
@@ -130,6 +134,8 @@ def test_passages_shorten_a_rows_longest_cell(open_fake):
     job = fit(open_fake(), spec_of({"prompt": "Q: {question}\n{text}", "passages": 1}), Caller())
     answer = job.one(job.prompt.around([QUESTION, text]), Caller())
     assert answer.value == f"Q: {QUESTION}\n{RENT}"
+    with pytest.raises(OptionError, match="needs a question"):
+        job.one(["", text, ""], Caller())
 
 
 def test_the_real_models_answer_a_question_in_other_words(model_path, minilm_path, docs, tmp_path):

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from reame.errors import OptionError
-from reame.jobs.prompt import Prompt
 from reame.jobs.spec import JobSpec
 
 _NOT_WITH_DOCS = {
@@ -26,7 +25,3 @@ def check(spec: JobSpec) -> None:
         for key in spec.given:
             if key in _NOT_WITH_LABELS:
                 raise OptionError(f"In a label job, `{key}` does not go with `passages`: it learns whole texts.", key)
-    elif spec.passages and spec.kind == "text":
-        prompt = Prompt(spec.prompt)
-        if not (spec.instructions or prompt.columns[1:] or "".join(prompt.around([""])).strip()):
-            raise OptionError("`passages` needs a question to choose them by, beside the text in `prompt`.", "passages")

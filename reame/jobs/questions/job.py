@@ -8,6 +8,7 @@ from typing import NamedTuple
 from reame.cache import keys
 from reame.documents import passages, support
 from reame.documents.index import FolderIndex, Storage
+from reame.errors import OptionError
 from reame.jobs.answers import Answer
 from reame.jobs.fitted import Conversation, FittedJob
 from reame.jobs.host import JobHost
@@ -43,9 +44,11 @@ class QuestionJob(FittedJob):
         is_text = self.spec.kind == "text"
         not_told = Answer(NOT_TOLD if is_text else None, answered_by=None, sources=[])
         found = self._index.find(question, self.spec.passages or DEFAULT_PASSAGES, caller.abandoned)
-        found = [each for each in found if self.spec.passages or each.score > found[0].score - FAR_BEHIND]
+        nearest = max((each.cosine for each in found), default=0)
+        if not self.spec.passages:  # The nearest in meaning stays, since one stray word can put another far ahead.
+            found = [each for each in found if each.score > found[0].score - FAR_BEHIND or each.cosine == nearest]
         read = [f"{each.path}\n{each.text}" for each in found]
-        if not (found and support.is_relevant(question, read, max(each.cosine for each in found))):
+        if not support.is_relevant(question, read, nearest):
             return not_told
         # Only the passages are the row's own texts, so a quote never comes from the question or a file's name.
         row = [piece for each in found for piece in (f"\n\nFrom {each.path}:\n", each.text)]
@@ -76,6 +79,8 @@ class PassagesJob(FittedJob):
         before, text, after = row[:longest], row[longest], row[longest + 1 :]
         labels = [f"{label} {meaning}" for label, meaning in self.spec.labels.items()]
         question = " ".join([" ".join([*before, *after]).strip() or self.spec.instructions or "", *labels])
+        if not question.strip():
+            raise OptionError("`passages` needs a question to choose them by, beside the text.", "passages")
         [spans] = passages.best(text, [question], self.spec.passages or DEFAULT_PASSAGES, self._embed)
         [steps] = self._inner._begin([[*before, passages.excerpt(text, spans), *after]], caller)
         return (yield from steps)
