@@ -25,8 +25,8 @@ class ChoiceReader(Struct, frozen=True, tag=True):
         spans = _named(page, self.choices)
         keys, priors = _features(page, self.choices, spans)
         scores = self.weights.of(keys).sum(axis=1) + priors
-        if self.weights.dense and page.vector is not None:
-            scores += self.weights.of_vectors(page.vector)[0]
+        if self.weights.dense:
+            scores += self.weights.of_vectors(page.text_vectors)[0]
         return list(map(Option, self.choices, scores.tolist(), spans))
 
 
@@ -60,11 +60,10 @@ class ChoiceTeacher:
         each, lessons = np.arange(len(by_key)), []
         for row, (page, value) in enumerate(zip(pages, values, strict=True)):
             keys, priors = _features(page, self._choices, _named(page, self._choices))
-            lesson = Lesson(row, len(each), page.vector)
+            lesson = Lesson(row, len(each), page.text_vectors)
             lesson.priors = priors
             lesson.add(keys, each, each)
-            if page.vector is not None:
-                lesson.add_vectors(each, 0 * each, each)
+            lesson.add_vectors(each, 0 * each, each)
             wanted = key_of(field, value)
             right = np.array([key == wanted for key in by_key])
             lesson.ask(each[right], each[~right])

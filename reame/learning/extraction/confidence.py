@@ -1,44 +1,66 @@
 """Turns a ranker's belief into the chance of being right, as measured on held-out examples."""
 
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from reame.learning.extraction.fields import Cell
+from reame.learning.extraction.fields import Cell, Field, key_of, same
+from reame.learning.extraction.lexicon import Usualness
 
-# Before any evidence, a belief is taken at somewhat less than its word.
-PRIOR = np.array([0.0, 0.7, 0.0])
-PRIOR_STRENGTH = np.array([0.3, 3.0, 1.0])
+# The weights of `_evidence`. Until examples say otherwise, a belief is taken at somewhat less than its word.
+PRIOR = np.array([0.0, 0.7, 0.0, 0.0, 0.0])
+PRIOR_STRENGTH = np.array([0.3, 3.0, 1.0, 1.0, 0.5])
 SUREST = 1 - 1e-3
+NEARLY = 0.85
+MAX_VALUES = 1000
 STRANGE = 0.2
 
 
 class Calibration(Struct, frozen=True):
-    weights: tuple[float, float, float]
+    field: Field
+    values: dict[str, int]  # How often the examples have each text value.
+    weights: list[float]
     most: float
 
-    def confidence(self, cell: Cell) -> float:
-        return min(self.most, _sigmoid(float(_evidence(cell) @ self.weights))) if cell.confidence else 0.0
+    def confidence(self, cell: Cell, own_value: Any = None) -> float:
+        """`own_value` is the right one, for a text that is an example: it must not vouch for itself."""
+        odds = float(_evidence(self.field, self.values, cell, own_value) @ self.weights)
+        return min(self.most, _sigmoid(odds)) if cell.confidence else 0.0
 
 
-def calibrate(cells: Sequence[Cell], right: Sequence[bool]) -> Calibration:
+def calibrate(field: Field, cells: Sequence[Cell], truths: Sequence[Any]) -> Calibration:
     """Logistic regression with a prior, so that a few cells which all came out right do not prove certainty."""
     from scipy.optimize import minimize  # type: ignore[import-untyped]
 
-    evidence, signs = np.array([_evidence(cell) for cell in cells]), np.where(right, 1, -1)
+    keys = [key for truth in truths if field.kind == "text" and isinstance(key := key_of(field, truth), str)]
+    values = dict(Counter(keys).most_common(MAX_VALUES))
+    evidence = np.array([_evidence(field, values, *pair) for pair in zip(cells, truths, strict=True)])
+    right = [same(field, cell.value, truth) for cell, truth in zip(cells, truths, strict=True)]
+    signs = np.where(right, 1, -1)
 
     def loss(weights: NDArray[np.float64]) -> float:
         return float(np.logaddexp(0, -signs * (evidence @ weights)).sum() + PRIOR_STRENGTH @ (weights - PRIOR) ** 2 / 2)
 
-    bias, slope, empty = minimize(loss, PRIOR, bounds=[(None, None), (0.05, None), (None, None)]).x.tolist()
-    return Calibration((bias, slope, empty), (sum(right) + 1) / (sum(right) + 2))
+    bounds = [(0.05 if weight else None, None) for weight in PRIOR]
+    weights = minimize(loss, PRIOR, bounds=bounds).x.tolist()
+    return Calibration(field, values, weights, (sum(right) + 1) / (sum(right) + 2))
 
 
-def _evidence(cell: Cell) -> NDArray[np.float64]:
-    belief = min(max(cell.confidence, 1 - SUREST), SUREST)
-    return np.array([1, np.log(belief / (1 - belief)), cell.value in (None, [])])
+def _evidence(field: Field, values: dict[str, int], cell: Cell, own_value: Any) -> NDArray[np.float64]:
+    """The belief, and whether the value is empty, is a known one, or is nearly one, as a misread name would be."""
+    from rapidfuzz.distance import Levenshtein
+    from rapidfuzz.process import extract
+
+    belief, key = min(max(cell.confidence, 1 - SUREST), SUREST), key_of(field, cell.value)
+    alike, own = [], key_of(field, own_value)
+    if isinstance(key, str):
+        near = extract(key, list(values), scorer=Levenshtein.normalized_similarity, score_cutoff=NEARLY)
+        alike = [value for value, _, _ in near if values[value] > (value == own)]
+    return np.array([1, np.log(belief / (1 - belief)), key is None, key in alike, any(v != key for v in alike)])
 
 
 def _sigmoid(odds: float) -> float:
@@ -48,13 +70,12 @@ def _sigmoid(odds: float) -> float:
 class Familiarity(Struct, frozen=True):
     """The examples say nothing about a text whose words are much less usual among them than their own are."""
 
-    strange: float
-    familiar: float
+    least: list[float]  # By each measure, what nearly all of the examples reach.
 
     @classmethod
-    def of(cls, usualness: Sequence[float]) -> "Familiarity":
-        low = float(np.quantile(usualness, 0.03))
-        return cls(0.5 * low, 0.9 * low)
+    def of(cls, examples: Sequence[Usualness]) -> "Familiarity":
+        return cls(np.quantile(examples, 0.02, axis=0).tolist())
 
-    def trust(self, usualness: float) -> float:
-        return float(np.interp(usualness, [self.strange, self.familiar], [STRANGE, 1]))
+    def trust(self, text: Usualness) -> float:
+        reached = min(own / least if least else 1 for own, least in zip(text, self.least, strict=True))
+        return float(np.interp(reached, [0.65, 0.95], [STRANGE, 1]))

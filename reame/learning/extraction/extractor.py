@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from reame.learning.extraction.choices import ChoiceReader
 from reame.learning.extraction.confidence import Calibration, Familiarity
-from reame.learning.extraction.decoding import decode
-from reame.learning.extraction.fields import Cell, Embedder, Field, Option
+from reame.learning.extraction.decoding import Decoder
+from reame.learning.extraction.fields import Cell, Embedder, Option
 from reame.learning.extraction.lexicon import Lexicon
 from reame.learning.extraction.meanings import Meanings
 from reame.learning.extraction.page import Page, pages_of
@@ -22,10 +22,9 @@ TEXTS_AT_ONCE = 16
 class Extractor(Struct, frozen=True):
     """Safe to use from several threads."""
 
-    fields: list[Field]
     readers: list[Reader]
     calibrations: list[Calibration]
-    apart: list[tuple[int, int]]
+    decoder: Decoder
     lexicon: Lexicon
     familiarity: Familiarity
     meanings: Meanings
@@ -41,15 +40,16 @@ class Extractor(Struct, frozen=True):
                 options = [reader.options(first) for reader in self.readers]
                 for page in rest:
                     self._add_page(options, page)
-                cells = zip(self.fields, self.calibrations, decode(self.fields, options, self.apart), strict=True)
-                records.append({f.name: cell._replace(confidence=c.confidence(cell) * trust) for f, c, cell in cells})
+                cells = zip(self.calibrations, self.decoder.cells(options), strict=True)
+                records.append(
+                    {c.field.name: cell._replace(confidence=c.confidence(cell) * trust) for c, cell in cells}
+                )
         return records
 
     def _add_page(self, options: list[list[Option]], page: Page) -> None:
         self.lexicon.mark(page)
         for own, reader in zip(options, self.readers, strict=True):
             if not isinstance(reader, ChoiceReader):
-                found = [(value, score, span) for value, score, span in reader.options(page) if span]
-                own += [
-                    Option(value, score, (span[0] + page.offset, span[1] + page.offset)) for value, score, span in found
-                ]
+                for value, score, span in reader.options(page):
+                    if span:
+                        own.append(Option(value, score, (span[0] + page.offset, span[1] + page.offset)))

@@ -10,6 +10,7 @@ from msgspec import Struct
 from reame.learning.extraction.page import Page, mix
 
 Phrase = tuple[int, ...]  # The hashes of its words.
+Usualness = tuple[float, float]  # How common a text's words are among the examples, and how many common ones it has.
 Known = tuple[int, Phrase]  # A field's number, and one of its values.
 
 
@@ -39,8 +40,8 @@ class Lexicon(Struct, frozen=True, dict=True):
             found[phrase[0]].add(len(phrase))
         return {word: sorted(lengths) for word, lengths in found.items()}
 
-    def mark(self, page: Page, own_values: set[Known] | None = None) -> float:
-        """Gives the page its traits that depend on the examples. Returns how usual its words are among them."""
+    def mark(self, page: Page, own_values: set[Known] | None = None) -> Usualness:
+        """Gives the page its traits that depend on the examples. `own_values` is given if it is one of them."""
         own = own_values is not None
         counts = np.array([self.words.get(word, 0) - own for word in page.hashes.tolist()], np.intp)
         shares = counts / max(1, self.groups - own)
@@ -53,9 +54,9 @@ class Lexicon(Struct, frozen=True, dict=True):
             known_inside=insides,
             rarity=np.digitize(shares, [1e-9, 0.03, 0.1, 0.3]),
         )
-        places, words = page.letters
-        distinct = places[np.unique(words, return_index=True)[1]]
-        return float(np.sqrt(shares[distinct]).mean()) if words else 0.0
+        distinct = np.unique(page.hashes, return_index=True)[1].tolist()
+        shares = shares[[place for place in distinct if page.words[place][0].isalpha()]]
+        return (float(np.sqrt(shares).mean()), float(shares.sum() / len(shares) ** 0.5)) if len(shares) else (0.0, 0.0)
 
     def _matches(self, page: Page, own_values: set[Known]) -> Iterable[tuple[int, int, int]]:
         """From left to right, the longest known value at each place, with the field that had it most often."""

@@ -29,19 +29,22 @@ class Meanings(Struct, frozen=True, dict=True):
     def _kept(self) -> LRUCache[str, Vectors]:
         return LRUCache(KEPT_WORDS)
 
+    @property
+    def used(self) -> bool:
+        return self.of_words or self.of_texts
+
     def add(self, pages: Sequence[Page], embedder: Embedder) -> None:
         if self.of_texts:
             for page, vector in zip(pages, embedder.embed([page.text for page in pages]), strict=True):
-                page.vector = vector[None] * np.float32(TEXT_SCALE)
+                page.text_vectors = [vector * np.float32(TEXT_SCALE)]
         if self.of_words:
-            words = [[word.lower() for word in page.words[:MAX_WORDS]] for page in pages]
+            words = [["0" if word.isdecimal() else word.lower() for word in page.words[:MAX_WORDS]] for page in pages]
             vectors = self._vectors(
-                sorted({word for own in words for word in own if word[0].isalpha()} | {"0"}), embedder
+                sorted({"0", *(word for own in words for word in own if word[0].isalpha())}), embedder
             )
+            zeros = np.zeros_like(vectors["0"])
             for page, own in zip(pages, words, strict=True):
-                page.vectors = np.zeros((len(page), len(vectors["0"])), np.float32)
-                for place, word in enumerate(own):
-                    page.vectors[place] = vectors.get("0" if word.isdecimal() else word, 0)
+                page.word_vectors = [vectors.get(word, zeros) for word in own] + [zeros] * (len(page) - len(own))
 
     def _vectors(self, words: list[str], embedder: Embedder) -> dict[str, Vectors]:
         with _keeping:

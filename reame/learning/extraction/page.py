@@ -17,14 +17,16 @@ from reame.learning.extraction.ranker import SLOTS, Indices, Keys
 # A longer text is read as several pages, so that memory stays bounded.
 PAGE_CHARACTERS = 200_000
 MARGIN = 12
+FEW_WORDS = 64
 
 # In scripts that have no spaces, or that join their particles, each character is a word.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _WORD = regex.compile(rf"\d{{1,40}}|[[\p{{L}}\p{{M}}]--{_UNSPACED}]{{1,40}}|\S\p{{M}}{{0,9}}", regex.V1)
 
 TRAITS = (
-    "word shape prefix suffix gap spaced_shape pair shape_pair line_number line_from_end place line_start "
-    "line_shape line_above line_below term term_distance known_start known_end known_inside rarity"
+    "word context pair prefix suffix shape spaced_shape shape_pair case case_pair case_run gap repeats place "
+    "line_number line_from_end line_start line_end line_shape line_above line_below term term_distance "
+    "known_start known_end known_inside rarity"
 )
 _COLUMN = {name: column for column, name in enumerate(TRAITS.split())}
 
@@ -56,15 +58,12 @@ def coarse(counts: ArrayLike) -> Indices:
 
 
 @lru_cache(maxsize=1 << 15)
-def _forms(word: str) -> tuple[int, int, int, int, bool]:
+def _forms(word: str) -> tuple[int, int, int, int, int, bool]:
     lower = word.casefold()
-    if word.isdecimal():
-        shape = "0" * min(len(word), 7)
-    elif word[0].isalpha():
-        shape = ("A" if word.isupper() else "Aa" if word[0].isupper() else "a") + str(min(len(word), 4))
-    else:
-        shape = word
-    return hashed(lower), hashed(shape), hashed(lower[:3]), hashed(lower[-3:]), word.isalpha() and len(word) > 1
+    case = "0" if word.isdecimal() else "A" if word[0].isupper() else "a" if word[0].isalpha() else word
+    shape = f"{case} {word.isupper()} {min(len(word), 7 if case == '0' else 4)}"
+    is_term = word[0].isalpha() and len(word) > 1
+    return hashed(lower), hashed(shape), hashed(case), hashed(lower[:3]), hashed(lower[-3:]), is_term
 
 
 class Template:
@@ -91,10 +90,11 @@ class Page:
         self.words = [text[start:end] for start, end in spans]
         self.starts, self.ends = np.array(spans, np.intp).reshape(-1, 2).T
         self.traits = np.zeros((len(spans) + 2 * MARGIN, len(_COLUMN)), np.uint32)
-        self.vectors: Vectors | None = None  # One for each word.
-        self.vector: Vectors | None = None  # One row, for the whole text.
+        self.lines = np.zeros(len(spans), np.intp)
+        self.word_vectors: list[Vectors] = []
+        self.text_vectors: list[Vectors] = []  # One or none.
         self.memo: dict[object, Any] = {}  # What several fields need, found once.
-        forms = np.array([_forms(word) for word in self.words], np.uint32).reshape(-1, 5).T
+        forms = np.array([_forms(word) for word in self.words], np.uint32).reshape(-1, 6).T
         self.hashes: Keys = forms[0]
         if spans:
             self._describe(*forms)
@@ -103,8 +103,8 @@ class Page:
         return len(self.words)
 
     def set(self, **traits: ArrayLike) -> None:
-        for name, values in traits.items():
-            self.traits[MARGIN:-MARGIN, _COLUMN[name]] = mix(values, 1) & np.uint32(SLOTS - 1)
+        columns = [_COLUMN[name] for name in traits]
+        self.traits[MARGIN:-MARGIN, columns] = slots("trait", np.array(list(traits.values())).T)
 
     def words_of(self, spans: Sequence[Span]) -> tuple[Indices, Indices]:
         """The first and the last word of each stretch of characters."""
@@ -121,23 +121,29 @@ class Page:
     def phrases(self) -> Phrases:
         return Phrases(self.text)
 
-    def _describe(self, word: Keys, shape: Keys, prefix: Keys, suffix: Keys, is_term: Keys) -> None:
+    def _describe(self, word: Keys, shape: Keys, case: Keys, prefix: Keys, suffix: Keys, is_term: Keys) -> None:
         places = np.arange(len(word))
         breaks = np.array([match.start() for match in re.finditer(r"\r\n?|[\n\f]", self.text)], np.intp)
         new_lines = np.diff(breaks.searchsorted(self.starts), prepend=-1).clip(max=2)
         new_lines[0] = 1
         gap = np.where(new_lines, 1 + new_lines, self.starts > np.roll(self.ends, 1))
-        line = (new_lines > 0).cumsum() - 1
+        self.lines = line = (new_lines > 0).cumsum() - 1
         firsts = np.flatnonzero(new_lines)
         lasts = np.append(firsts[1:], len(word)) - 1
         openers = np.pad(word[firsts], 1)
         # The last word of letters before each, since a label may be parted from its amount by other amounts.
-        term = np.roll(np.maximum.accumulate(np.where(is_term, places, -1)), 1)
-        term[0] = -1
+        latest = np.maximum.accumulate(np.where(is_term, places, -1))
+        term, last_term = np.append(-1, latest[:-1]), latest[lasts]
+        _, distinct, counts = np.unique(word, return_inverse=True, return_counts=True)
         far = self.offset // 5
         self.set(
             word=word,
+            # Distant words help to find the place in a long text, and in a short one only mislead.
+            context=word if len(word) > FEW_WORDS else 0 * word,
             shape=shape,
+            case=case,
+            case_pair=mix(_before(case), case),
+            case_run=mix(mix(_before(_before(case)), _before(case)), case),
             prefix=prefix,
             suffix=suffix,
             gap=gap,
@@ -149,6 +155,8 @@ class Page:
             place=coarse(places + far),
             line_start=openers[line + 1],
             line_shape=mix(mix(shape[firsts], shape[lasts]), coarse(lasts - firsts) // 2)[line],
+            line_end=np.where(last_term < firsts, 0, word[last_term])[line],
+            repeats=mix(coarse(counts)[distinct] // 2, shape),
             line_above=openers[line],
             line_below=openers[line + 2],
             term=np.where(term < 0, 0, mix(_before(word)[term], word[term])),

@@ -17,6 +17,8 @@ Scores = NDArray[np.float32]
 SLOTS = 1 << 19
 NOTHING = -1  # The candidate "no value", whose score is 0.
 ITERATIONS = 40
+OPTIONS = 24  # How many of its best candidates a reader offers.
+HOPELESS = 4  # One that scores this much less than both the best and "no value" would change nothing.
 
 
 class Weights(Struct, frozen=True, dict=True):
@@ -34,21 +36,21 @@ class Weights(Struct, frozen=True, dict=True):
         weights: Scores = self._table.take(keys)
         return weights
 
-    def of_vectors(self, vectors: Vectors) -> Scores:
+    def of_vectors(self, vectors: Sequence[Vectors]) -> Scores:
         """A score for each vector in each of its roles."""
-        return vectors @ np.frombuffer(self.dense, "<f4").reshape(vectors.shape[1], -1)
+        return np.array(vectors) @ np.frombuffer(self.dense, "<f4").reshape(len(vectors[0]), -1)
 
 
 class Lesson:
     """One example's candidates. Each adds up some parts, so that features which they share are stored once."""
 
-    def __init__(self, example: int, candidates: int, vectors: Vectors | None = None) -> None:
+    def __init__(self, example: int, candidates: int, vectors: Sequence[Vectors]) -> None:
         self.example, self.vectors = example, vectors
         self.priors = np.zeros(candidates, np.float32)
         self.keys: list[Keys] = []
         self.widths: list[Indices] = []
-        self.uses: list[Indices] = []
-        self.vector_uses: list[Indices] = []
+        self.uses: list[tuple[Indices, Indices]] = []
+        self.vector_uses: list[tuple[Indices, Indices, Indices | int]] = []
         self.questions: list[tuple[Indices, Indices]] = []
         self.parts = 0
 
@@ -57,11 +59,12 @@ class Lesson:
         even = isinstance(keys, np.ndarray)
         self.keys.append(np.ravel(keys) if even else np.concatenate(keys))
         self.widths.append(np.full(len(keys), len(keys[0])) if even else np.array([len(row) for row in keys]))
-        self.uses.append(np.stack([candidates, parts + self.parts]))
+        self.uses.append((candidates, parts + self.parts))
         self.parts += len(keys)
 
     def add_vectors(self, candidates: Indices, rows: Indices, roles: Indices | int) -> None:
-        self.vector_uses.append(np.stack(np.broadcast_arrays(candidates, rows, roles)))
+        if self.vectors:
+            self.vector_uses.append((candidates, rows, roles))
 
     def ask(self, right: Indices | list[int], wrong: Indices | list[int]) -> None:
         """Any of `right` should beat all of `wrong`. A value may stand in several places, and any may count."""
@@ -91,22 +94,25 @@ class Problem:
         ends = np.concatenate([[0], *(widths for lesson in lessons for widths in lesson.widths)]).cumsum()
         columns = (used.cumsum(dtype=np.int32) - 1)[keys]
         self._features = csr_array((np.ones(len(keys), np.float32), columns, ends.astype(np.int32)))
-        vectors = [lesson.vectors for lesson in lessons if lesson.vectors is not None]
-        self._vectors = np.concatenate(vectors) if vectors else np.zeros((0, 0), np.float32)
+        # Pages share each word's vector, so it is multiplied once.
+        vectors = {id(vector): vector for lesson in lessons for vector in lesson.vectors}
+        self._vectors = np.array(list(vectors.values())) if vectors else np.zeros((0, 0), np.float32)
+        first_role = {identity: len(ends) - 1 + row * roles for row, identity in enumerate(vectors)}
 
-        uses, self._firsts = [], []
-        candidate, part, vector_part = 0, 0, len(ends) - 1
+        users, parts, self._firsts = [], [], []
+        candidate, part = 0, 0
         for lesson in lessons:
             self._firsts.append(candidate)
-            uses += [pairs + np.array([[candidate], [part]]) for pairs in lesson.uses]
-            uses += [
-                np.stack([c + candidate, rows * roles + role + vector_part]) for c, rows, role in lesson.vector_uses
+            own = np.array([first_role[id(vector)] for vector in lesson.vectors])
+            users += [use[0] + candidate for use in (*lesson.uses, *lesson.vector_uses)]
+            parts += [rows + part for _, rows in lesson.uses] + [
+                own[rows] + role for _, rows, role in lesson.vector_uses
             ]
             candidate, part = candidate + len(lesson.priors), part + lesson.parts
-            vector_part += 0 if lesson.vectors is None else len(lesson.vectors) * roles
-        pairs = np.concatenate(uses, axis=1).astype(np.int32)
-        # The last row stays empty, for NOTHING.
-        self._uses = csr_array((np.ones(pairs.shape[1], np.float32), pairs), shape=(candidate + 1, vector_part))
+        pairs = np.concatenate(users, dtype=np.int32), np.concatenate(parts, dtype=np.int32)
+        shape = (candidate + 1, part + len(vectors) * roles)  # The last row stays empty, for NOTHING.
+        self._uses = csr_array((np.ones(len(pairs[0]), np.float32), pairs), shape=shape)
+        self._features_back, self._uses_back = self._features.T, self._uses.T
         self._priors = np.concatenate([*(lesson.priors for lesson in lessons), np.zeros(1, np.float32)])
 
     def fit(self, examples: NDArray[np.bool_]) -> Weights:
@@ -145,7 +151,7 @@ class Problem:
         pulls = np.outer(np.maximum(-np.expm1(-losses), 1e-9), [-1, 1]).ravel() / sums
         by_candidate = np.bincount(questions.candidates, odds * pulls.repeat(sizes), len(self._priors))
 
-        by_part, by_role = np.split(by_candidate.astype(np.float32) @ self._uses, [self._features.shape[0]])
+        by_part, by_role = np.split(self._uses_back @ by_candidate.astype(np.float32), [self._features.shape[0]])
         by_dense = self._vectors.T @ by_role.reshape(len(self._vectors), self._roles)
-        gradient = np.concatenate([by_part @ self._features, by_dense.ravel()]) + self._penalty * weights
+        gradient = np.concatenate([self._features_back @ by_part, by_dense.ravel()]) + self._penalty * weights
         return float(losses.sum() + self._penalty / 2 * weights @ weights), gradient

@@ -1,6 +1,6 @@
 """Dates and numbers: each way to read each one in the text is a candidate, scored by its context and its size."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +13,18 @@ from reame.documents.values_locale import Reading
 from reame.documents.values_numbers import number_readings
 from reame.learning.extraction.fields import Field, Option, key_of
 from reame.learning.extraction.page import Page, Template, coarse, hashed, slots
-from reame.learning.extraction.ranker import NOTHING, Indices, Keys, Lesson, Problem, Scores, Weights
+from reame.learning.extraction.ranker import (
+    HOPELESS,
+    NOTHING,
+    OPTIONS,
+    SLOTS,
+    Indices,
+    Keys,
+    Lesson,
+    Problem,
+    Scores,
+    Weights,
+)
 
 BEFORE = Template(
     "before",
@@ -25,7 +36,7 @@ AFTER = Template("after", "word:1 word:2 pair:2 shape:0 spaced_shape:1 gap:1 lin
 ELSEWHERE = Template("elsewhere", "term:0 term_distance:0 line_above:0 line_below:0")
 
 PENALTY = 1.0
-OPTIONS = 24
+FACTS = 14
 MAX_SUMMED = 100
 
 
@@ -33,8 +44,9 @@ class Candidates(NamedTuple):
     readings: list[Reading]
     firsts: Indices
     keys: Keys  # A row for each reading.
-    value_keys: list[Keys]  # A row for each distinct value.
-    value_rows: Indices
+    value_rows: Indices  # The number of each reading's value, among the distinct ones.
+    value_keys: Keys
+    key_rows: Indices  # The number of the value that each of `value_keys` describes.
     priors: Scores
 
 
@@ -46,11 +58,12 @@ class ReadingReader(Struct, frozen=True, tag=True):
     def options(self, page: Page) -> list[Option]:
         options = [Option(None, 0.0)]
         if self.weights.slots and (found := _candidates(page, self.kind, self.locale)):
-            by_value = np.array([self.weights.of(keys).sum() for keys in found.value_keys])
+            by_value = np.bincount(found.key_rows, self.weights.of(found.value_keys))
             scores = self.weights.of(found.keys).sum(axis=1) + by_value[found.value_rows] + found.priors
-            if self.weights.dense and page.vectors is not None:
-                scores += self.weights.of_vectors(page.vectors[found.firsts])[:, 0]
-            for row in np.argsort(-scores)[:OPTIONS]:
+            if self.weights.dense and page.word_vectors:
+                scores += self.weights.of_vectors([page.word_vectors[word] for word in found.firsts])[:, 0]
+            best = np.argsort(-scores)[:OPTIONS]
+            for row in best[scores[best] > min(0, scores.max()) - HOPELESS]:
                 reading = found.readings[row]
                 options.append(Option(reading.value, float(scores[row]), (reading.start, reading.end)))
         return options
@@ -66,49 +79,36 @@ def _candidates(page: Page, kind: str, locale: str | None) -> Candidates | None:
 
 def _described(page: Page, readings: list[Reading]) -> Candidates:
     firsts, lasts = page.words_of([(reading.start, reading.end) for reading in readings])
-    numbered: dict[Any, int] = {}
-    rows = np.array([numbered.setdefault(reading.value, len(numbered)) for reading in readings])
-    likely = np.array([not reading.rival for reading in readings])
-    certainty = np.array([reading.certainty for reading in readings], np.float32)
-    form = [hashed(f"{reading.form} {type(reading.value).__name__}") for reading in readings]
     # Like is compared with like: an amount with amounts, and not with telephone numbers.
-    kinds = [(isinstance(reading.value, float), reading.form == "piece", reading.rival) for reading in readings]
-    peers: dict[tuple[bool, bool, bool], list[int]] = {}
-    for index, kind in enumerate(kinds):
-        peers.setdefault(kind, []).append(index)
-    order, from_end, rank, from_least, mentions, sums, kind_keys = np.zeros((7, len(readings)), np.intp)
-    for kind, members in peers.items():
-        values = [readings[index].value for index in members]
-        counts = Counter(values)
-        ranks = {value: place for place, value in enumerate(sorted(counts, reverse=True))}
-        roles = _arithmetic(list(counts)) if kind[0] else {}
-        order[members], from_end[members] = range(len(members)), range(len(members))[::-1]
-        rank[members] = [ranks[value] for value in values]
-        from_least[members] = len(ranks) - 1 - rank[members]
-        mentions[members] = [counts[value] for value in values]
-        sums[members] = [roles.get(value, 0) for value in values]
-        kind_keys[members] = hashed(str(kind))
-    own = [
-        slots("any", 0 * rows),
-        slots("form", form),
-        slots("form", form, likely),
-        slots("certainty", (certainty * 4).astype(np.intp)),
-        slots("size", kind_keys, [_size(reading.value) for reading in readings]),
-        slots("order", kind_keys, coarse(order)),
-        slots("from end", kind_keys, coarse(from_end)),
-        slots("rank", kind_keys, coarse(rank)),
-        slots("from least", kind_keys, coarse(from_least)),
-        slots("mentions", kind_keys, coarse(mentions)),
-        slots("repeated", kind_keys, mentions > 1),
-        slots("rank, repeated", kind_keys, coarse(rank), mentions > 1),
-        slots("sums", sums),
-        slots("sums, rank", sums, coarse(rank)),
-        slots("tenth", firsts * 10 // len(page)),
-    ]
-    keys = np.hstack([BEFORE.keys(page, firsts), AFTER.keys(page, lasts), np.stack(own, axis=1)])
-    elsewhere = ELSEWHERE.keys(page, firsts)[np.argsort(rows, kind="stable")]
-    value_keys = [np.unique(keys) for keys in np.split(elsewhere, np.bincount(rows).cumsum()[:-1])]
-    return Candidates(readings, firsts, keys, value_keys, rows, np.log(certainty.clip(0.1)))
+    peers: dict[int, list[int]] = defaultdict(list)
+    for row, reading in enumerate(readings):
+        peers[isinstance(reading.value, float) + 2 * (reading.form == "piece") + 4 * reading.rival].append(row)
+    facts = np.zeros((len(readings), FACTS), np.intp)
+    for kind, rows in peers.items():
+        facts[rows] = _facts([readings[row] for row in rows], kind)
+    own = np.column_stack([slots("fact", np.arange(FACTS)[None], facts), slots("tenth", firsts * 10 // len(page))])
+    keys = np.hstack([BEFORE.keys(page, firsts), AFTER.keys(page, lasts), own])
+
+    numbered: dict[Any, int] = {}
+    value_rows = np.array([numbered.setdefault(reading.value, len(numbered)) for reading in readings])
+    key_rows, value_keys = np.divmod(np.unique(value_rows[:, None] * SLOTS + ELSEWHERE.keys(page, firsts)), SLOTS)
+    priors = np.log(np.array([reading.certainty for reading in readings], np.float32).clip(0.1))
+    return Candidates(readings, firsts, keys, value_rows, value_keys.astype(np.uint32), key_rows, priors)
+
+
+def _facts(peers: list[Reading], kind: int) -> Indices:
+    """For each reading: how it is written, and its place, size and mentions among its peers."""
+    values = [reading.value for reading in peers]
+    counts = Counter(values)
+    ranks = {value: place for place, value in enumerate(sorted(counts, reverse=True))}
+    roles = _arithmetic(list(counts)) if isinstance(values[0], float) else {}
+    rank, mentions, sums = np.array([(ranks[value], counts[value], roles.get(value, 0)) for value in values]).T
+    form = np.array([hashed(f"{reading.form} {type(reading.value).__name__}") for reading in peers])
+    order = np.arange(len(peers))
+    steps = coarse([rank, len(ranks) - 1 - rank, order, order[::-1], mentions])
+    among = [*steps, form, mentions > 1, 2 * steps[0] + (mentions > 1), [_size(value) for value in values]]
+    certainty = [int(4 * reading.certainty) for reading in peers]
+    return np.vstack([8 * np.array(among) + kind, 0 * order, form, certainty, sums, 8 * steps[0] + sums]).T
 
 
 def _size(value: str | int | float) -> int:
@@ -143,12 +143,11 @@ class ReadingTeacher:
         for row, (page, value) in enumerate(zip(pages, values, strict=True)):
             if not (found := _candidates(page, field.kind, locale)):
                 continue
-            lesson, each = Lesson(row, len(found.readings), page.vectors), np.arange(len(found.readings))
+            lesson, each = Lesson(row, len(found.readings), page.word_vectors), np.arange(len(found.readings))
             lesson.priors = found.priors
             lesson.add(found.keys, each, each)
-            lesson.add(found.value_keys, each, found.value_rows)
-            if page.vectors is not None:
-                lesson.add_vectors(each, found.firsts, 0)
+            lesson.add(np.split(found.value_keys, np.bincount(found.key_rows).cumsum()[:-1]), each, found.value_rows)
+            lesson.add_vectors(each, found.firsts, 0)
             right = stands_in(page, field, value, locale)
             self._located[row] = right.any()
             if key_of(field, value) is None:

@@ -1,6 +1,7 @@
 """Text fields and lists of text: every run of words is a candidate, scored by its start, its end and what it holds."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,28 +11,34 @@ from numpy.typing import NDArray
 
 from reame.learning.extraction.fields import Field, Option, Span, key_of
 from reame.learning.extraction.page import Page, Template, coarse, slots
-from reame.learning.extraction.ranker import NOTHING, Indices, Keys, Lesson, Problem, Scores, Weights
+from reame.learning.extraction.ranker import HOPELESS, NOTHING, OPTIONS, Indices, Keys, Lesson, Problem, Scores, Weights
 from reame.learning.extraction.spelling import Spelling, learn_spelling
 
+# A feature that is named twice weighs more. Those are the general ones, which carry over to unseen words.
 START = Template(
     "start",
-    "word:0 word:-1 word:-2 word:1 pair:-1 pair:0 shape:0 shape:-1 spaced_shape:0 shape_pair:0 shape_pair:1 gap:0 "
-    "prefix:0 suffix:0 suffix:-1 line_number:0 place:0 line_start:0 line_above:0 line_shape:0 line_shape:-1 "
-    "term:0 word:-10:-1 known_start:0 known_start:0 known_end:-1 rarity:0 rarity:-1",
+    "word:0 word:-1 word:-1 word:-2 word:1 pair:0 prefix:0 suffix:0 context:-10:-1 shape:0 shape:-1 spaced_shape:0 "
+    "shape_pair:0 shape_pair:1 case:0 case:-1 case_pair:0 case_pair:0 case_run:0 case_run:1 gap:0 gap:0 line_number:0 "
+    "place:0 line_above:0 line_shape:0 line_end:0 line_end:-1 repeats:0 known_start:0 known_start:0 known_end:-1 "
+    "rarity:0 rarity:0 rarity:-1",
 )
 END = Template(
     "end",
-    "word:0 word:1 word:2 word:-1 pair:2 pair:1 pair:0 shape:0 shape:1 spaced_shape:1 shape_pair:1 shape_pair:0 gap:1 "
-    "suffix:0 prefix:1 line_number:0 line_shape:0 line_shape:1 line_below:0 "
-    "word:1:6 known_end:0 known_end:0 known_start:1 rarity:0 rarity:1",
+    "word:0 word:1 word:2 word:-1 pair:1 pair:0 suffix:0 context:1:6 shape:0 shape:1 spaced_shape:1 shape_pair:1 "
+    "shape_pair:0 case:0 case:1 case_pair:1 case_pair:1 case_run:1 case_run:2 gap:1 gap:1 line_number:0 line_below:0 "
+    "line_shape:0 line_shape:1 line_end:0 line_end:1 repeats:0 known_end:0 known_end:0 known_start:1 rarity:0 rarity:0 "
+    "rarity:1",
 )
-INSIDE = Template("inside", "word:0 spaced_shape:0 suffix:0 known_inside:0 rarity:0")
+INSIDE = Template("inside", "word:0 suffix:0 spaced_shape:0 case:0 line_end:0 known_inside:0 rarity:0")
 
-PENALTY = 0.5
+# A span's line breaks, whose number is often the same in every example.
+MOST_BREAKS = 6
+BREAK_KEYS = np.stack([slots("breaks", np.arange(MOST_BREAKS + 1))] * 4, axis=1)
+
+PENALTY = 0.7
 MAX_WORDS = 200
-OPTIONS = 24
 # A text with more candidates is taught by the wrong ones that a fit likes best, over several rounds.
-ALL_CANDIDATES, ROUNDS = 150, 3
+ALL_CANDIDATES, ROUNDS = 300, 3
 WORDS_AT_ONCE = 4096
 
 
@@ -45,11 +52,14 @@ class SpanReader(Struct, frozen=True, tag=True):
         if self.weights.slots and len(page):
             firsts, lasts, scores = _best_spans(page, self.weights, self.longest)
             for start, end, score in zip(page.starts[firsts].tolist(), page.ends[lasts].tolist(), scores, strict=True):
-                options.append(Option(self.spelling.value_of(page.text[start:end]), float(score), (start, end)))
+                if score > min(0, scores[0]) - HOPELESS:
+                    options.append(Option(self.spelling.value_of(page.text[start:end]), float(score), (start, end)))
         return options
 
 
-def _length_keys(lengths: Indices) -> Keys:
+@cache
+def _length_keys(longest: int) -> Keys:
+    lengths = np.arange(longest)
     return np.stack([slots("length", coarse(lengths)), slots("any", 0 * lengths)], axis=1)
 
 
@@ -58,12 +68,14 @@ def _best_spans(page: Page, weights: Weights, longest: int) -> tuple[Indices, In
     roles = np.concatenate(
         [[weights.of(role.keys(page, words)).sum(axis=1) for role in (START, END, INSIDE)] for words in chunks], axis=1
     )
-    if weights.dense and page.vectors is not None:
-        roles += weights.of_vectors(page.vectors).T
+    if weights.dense and page.word_vectors:
+        roles += weights.of_vectors(page.word_vectors).T
     start, end, inside = roles.astype(np.float64)
     held = inside.cumsum()
     ends = sliding_window_view(np.concatenate([end + held, np.full(longest - 1, -np.inf)]), longest)
-    scores = (start - held + inside)[:, None] + ends + weights.of(_length_keys(np.arange(longest))).sum(axis=1)
+    scores = (start - held + inside)[:, None] + ends + weights.of(_length_keys(longest)).sum(axis=1)
+    last_lines = sliding_window_view(np.concatenate([page.lines, np.full(longest - 1, page.lines[-1])]), longest)
+    scores += weights.of(BREAK_KEYS).sum(axis=1).take(last_lines - page.lines[:, None], mode="clip")
     # The best spans start at the best starts, and there are far fewer of those to sort.
     firsts = np.argsort(-scores.max(axis=1))[:OPTIONS]
     best = np.argsort(-scores[firsts], axis=None)[:OPTIONS]
@@ -97,15 +109,16 @@ class SpanTeacher:
         taught = [row for row, own in enumerate(places) if len(pages[row]) and (not own or any(own.values()))]
         candidates = {row: self._first_candidates(row) for row in taught}
         large = [row for row in taught if not self._is_small(pages[row])]
-        for round_number in range(ROUNDS):
-            lessons = [self._lesson(row, sorted(spans)) for row, spans in candidates.items()]
-            self._problem = Problem(lessons, PENALTY, roles=3)
-            if not large or round_number == ROUNDS - 1:
-                break
+        lessons = {row: self._lesson(row, sorted(spans)) for row, spans in candidates.items()}
+        self._problem = Problem(list(lessons.values()), PENALTY, roles=3)
+        # Where most texts are small, theirs are enough of a start.
+        for _ in range(ROUNDS - 1 if 2 * len(large) > len(taught) else bool(large)):
             weights = self._problem.fit(np.ones(len(pages), bool))
             for row in large:
                 firsts, lasts, _ = _best_spans(pages[row], weights, self._longest)
                 candidates[row].update(zip(firsts.tolist(), lasts.tolist(), strict=True))
+                lessons[row] = self._lesson(row, sorted(candidates[row]))
+            self._problem = Problem(list(lessons.values()), PENALTY, roles=3)
 
     def fit(self, examples: NDArray[np.bool_]) -> SpanReader:
         pairs = [
@@ -136,7 +149,7 @@ class SpanTeacher:
     def _lesson(self, row: int, spans: list[Span]) -> Lesson:
         page, places = self._pages[row], self._places[row]
         firsts, lasts = np.array(spans, np.intp).reshape(-1, 2).T
-        lesson, each, sizes = Lesson(row, len(spans), page.vectors), np.arange(len(spans)), lasts - firsts + 1
+        lesson, each, sizes = Lesson(row, len(spans), page.word_vectors), np.arange(len(spans)), lasts - firsts + 1
         if not spans:
             return lesson
         holders = each.repeat(sizes)
@@ -146,9 +159,9 @@ class SpanTeacher:
         ):
             distinct, parts = np.unique(words, return_inverse=True)
             lesson.add(template.keys(page, distinct), users, parts)
-            if page.vectors is not None:
-                lesson.add_vectors(users, words, role)
-        lesson.add(_length_keys(np.arange(self._longest)), each, sizes - 1)
+            lesson.add_vectors(users, words, role)
+        lesson.add(_length_keys(self._longest), each, sizes - 1)
+        lesson.add(BREAK_KEYS, each, np.minimum(page.lines[lasts] - page.lines[firsts], MOST_BREAKS))
 
         number = {span: index for index, span in enumerate(spans)}
         rights = [[number[span] for span in found] for found in places.values()]

@@ -51,16 +51,20 @@ def learn_spelling(field: Field, pairs: Sequence[tuple[str, str, int]]) -> Spell
         if best[1] < len(sample) and (tried := merit([*rewrites, name])) > best:
             rewrites, best = [*rewrites, name], tried
 
-    # A value is looked up only if, among the examples, that mends more than it breaks.
+    return Spelling(rewrites, _known_values(field, pairs, rewrites))
+
+
+def _known_values(field: Field, pairs: Sequence[tuple[str, str, int]], rewrites: list[str]) -> dict[str, str]:
+    """Values to look up, as when a scan garbles a name's punctuation. None, if that would break more than it mends."""
     seen: dict[str, dict[int, tuple[str, str]]] = defaultdict(dict)
     for words, value, group in pairs:
         seen[skeleton(words)][group] = (_rewritten(words, rewrites), value)
     gain, known = 0, {}
     for letters, uses in seen.items():
-        values = Counter(value for _, value in uses.values())
-        known[letters] = values.most_common(1)[0][0]
-        for written, value in uses.values():
-            if others := (values - Counter([value])).most_common(1):
-                wanted = key_of(field, value)
-                gain += (key_of(field, others[0][0]) == wanted) - (key_of(field, written) == wanted)
-    return Spelling(rewrites, known if gain > 0 else {})
+        keys = [(key_of(field, written), key_of(field, value)) for written, value in uses.values()]
+        votes = Counter(wanted for _, wanted in keys)
+        usual, count = votes.most_common(1)[0]
+        if letters and count > len(uses) / 2 and (count > 1 or keys[0][0] != usual):
+            known[letters] = next(value for _, value in uses.values() if key_of(field, value) == usual)
+            gain += sum((usual == wanted) - (written == wanted) for written, wanted in keys)
+    return known if gain > 0 else {}

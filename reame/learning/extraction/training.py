@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from contextlib import AbstractContextManager
+from itertools import chain, combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from reame.learning.extraction.choices import ChoiceTeacher
 from reame.learning.extraction.confidence import Familiarity, calibrate
-from reame.learning.extraction.decoding import decode
-from reame.learning.extraction.extractor import Extractor
-from reame.learning.extraction.fields import Cell, Embedder, Field, Span, key_of, same
-from reame.learning.extraction.lexicon import Known, Lexicon
+from reame.learning.extraction.decoding import USUAL_BOOST, Decoder
+from reame.learning.extraction.extractor import Extractor, Reader
+from reame.learning.extraction.fields import Cell, Embedder, Field, Option, Span, key_of
+from reame.learning.extraction.lexicon import Known, Lexicon, Usualness
 from reame.learning.extraction.meanings import Meanings
 from reame.learning.extraction.page import Page, pages_of
 from reame.learning.extraction.readings import ReadingTeacher, stands_in
@@ -21,9 +22,17 @@ from reame.learning.folds import folds_of_groups, near_copies
 
 FOLDS, FOLDS_WHEN_LARGE, LARGE = 5, 3, 500
 SHORT_WORDS = 128
+MAX_UNDECLARED_CHOICES = 30
 
-Places = list[dict[str, list[Span]]]  # For each example, the first and last word of each mention of each value.
-Teacher = SpanTeacher | ReadingTeacher | ChoiceTeacher
+Places = dict[str, list[Span]]  # The first and last word of each mention of each of an example's values.
+
+
+class _Column(NamedTuple):
+    field: Field
+    values: list[Any]
+    places: list[Places]  # Empty, unless the field is learnt as runs of words.
+    found: float
+    chosen: bool  # It is learnt as a choice.
 
 
 class Trained(NamedTuple):
@@ -39,113 +48,104 @@ def train(
     embedder: Embedder,
     locale: str | None = None,
 ) -> Trained:
+    """Of an example that is longer than a page, only the first page teaches."""
+    if not texts or len(texts) != len(records):
+        raise ValueError("An extractor needs at least one example, and a record for each text.")
+    pages, groups = [next(pages_of(text)) for text in texts], near_copies(texts)
+    columns = [_column(field, pages, [record.get(field.name) for record in records], locale) for field in fields]
+    lexicon, usualness = _mark(pages, groups.tolist(), columns)
+    short = bool(np.quantile([len(page) for page in pages], 0.9) <= SHORT_WORDS)
+    meanings = Meanings(short and any(column.places for column in columns), any(column.chosen for column in columns))
+    meanings.add(pages, embedder)
+
+    folds = folds_of_groups(groups, FOLDS if len(texts) < LARGE else FOLDS_WHEN_LARGE)
+    readers: list[Reader] = []
+    options: list[list[list[Option]]] = [[] for _ in texts]
+    with _one_thread():
+        for column in columns:
+            teacher = _teacher(column, pages, groups.tolist(), locale)
+            readers.append(teacher.fit(folds >= 0))
+            for fold in np.unique(folds):
+                reader = teacher.fit(folds != fold)
+                for row in np.flatnonzero(folds == fold):
+                    options[row].append(reader.options(pages[row]))
+
+    distinct = np.unique(groups, return_index=True)[1].tolist()  # Near copies are no further evidence.
+    decoder = Decoder(list(fields), _rivals(columns), [0.0 if column.chosen else USUAL_BOOST for column in columns])
+    decoder = decoder.tuned([options[row] for row in distinct], [[c.values[row] for c in columns] for row in distinct])
+    calibrations, held_out = [], {}
+    for (field, values, *_), cells in zip(columns, zip(*map(decoder.cells, options), strict=True), strict=True):
+        calibration = calibrate(field, [cells[row] for row in distinct], [values[row] for row in distinct])
+        calibrations.append(calibration)
+        pairs = zip(cells, values, strict=True)
+        held_out[field.name] = [cell._replace(confidence=calibration.confidence(cell, value)) for cell, value in pairs]
+    extractor = Extractor(readers, calibrations, decoder, lexicon, Familiarity.of(usualness), meanings)
+    return Trained(extractor, held_out, {column.field.name: column.found for column in columns})
+
+
+def _one_thread() -> AbstractContextManager[Any]:
+    """These products are too small for threads, which would only spin against the model's."""
     import scipy.optimize  # type: ignore[import-untyped]  # noqa: F401 (Its BLAS must be loaded to be limited.)
     from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-    if not texts or len(texts) != len(records):
-        raise ValueError("An extractor needs at least one example, and a record for each text.")
-    # These products are too small for threads, which would only spin against the model's.
-    with threadpool_limits(limits=1, user_api="blas"):
-        return _train(
-            list(fields), texts, [[record.get(field.name) for record in records] for field in fields], embedder, locale
-        )
+    limits: AbstractContextManager[Any] = threadpool_limits(limits=1, user_api="blas")
+    return limits
 
 
-def _train(
-    fields: list[Field], texts: Sequence[str], columns: list[list[Any]], embedder: Embedder, locale: str | None
-) -> Trained:
-    pages, groups = [next(pages_of(text)) for text in texts], near_copies(texts)
-    places = {
-        number: [
-            {item: locate(page, item) for item in items_of(field, value)}
-            for page, value in zip(pages, values, strict=True)
-        ]
-        for number, (field, values) in enumerate(zip(fields, columns, strict=True))
-        if field.kind in ("text", "texts")
-    }
-    found = [_found(field, pages, columns[n], places.get(n), locale) for n, field in enumerate(fields)]
-    chosen = [_is_choice(*each) for each in zip(fields, columns, found, strict=True)]
-    places = {number: own for number, own in places.items() if not chosen[number]}
-    lexicon, usualness = _mark(pages, groups.tolist(), places)
-    short = bool(np.quantile([len(page) for page in pages], 0.9) <= SHORT_WORDS)
-    meanings = Meanings(of_words=short and bool(places), of_texts=any(chosen))
-    meanings.add(pages, embedder)
-
-    count = FOLDS if len(texts) < LARGE else FOLDS_WHEN_LARGE
-    folds, readers, options = folds_of_groups(groups, count), [], []
-    for number, (field, values) in enumerate(zip(fields, columns, strict=True)):
-        teacher: Teacher
-        if chosen[number]:
-            teacher = ChoiceTeacher(field, pages, values)
-        elif number in places:
-            teacher = SpanTeacher(field, pages, places[number], groups.tolist())
-        else:
-            teacher = ReadingTeacher(field, pages, values, locale)
-        unseen = {}
-        for fold in np.unique(folds):
-            reader = teacher.fit(folds != fold)
-            unseen.update({row: reader.options(pages[row]) for row in np.flatnonzero(folds == fold).tolist()})
-        options.append(unseen)
-        readers.append(teacher.fit(folds >= 0))
-
-    apart = _apart(fields, places)
-    rows = [decode(fields, [unseen[row] for unseen in options], apart) for row in range(len(texts))]
-    distinct = np.unique(groups, return_index=True)[1].tolist()  # Near copies are no further evidence.
-    calibrations, held_out = [], {}
-    for number, (field, values) in enumerate(zip(fields, columns, strict=True)):
-        cells = [row[number] for row in rows]
-        calibration = calibrate(
-            [cells[row] for row in distinct], [same(field, cells[row].value, values[row]) for row in distinct]
-        )
-        calibrations.append(calibration)
-        held_out[field.name] = [cell._replace(confidence=calibration.confidence(cell)) for cell in cells]
-    extractor = Extractor(fields, readers, calibrations, apart, lexicon, Familiarity.of(usualness), meanings)
-    return Trained(extractor, held_out, {field.name: share for field, share in zip(fields, found, strict=True)})
-
-
-def _found(field: Field, pages: list[Page], values: list[Any], places: Places | None, locale: str | None) -> float:
-    """A label need not stand in its text, so it counts as found."""
-    located: list[bool] = []
-    if places is not None:
+def _column(field: Field, pages: list[Page], values: list[Any], locale: str | None) -> _Column:
+    if field.kind == "label":
+        return _Column(field, values, [], found=1.0, chosen=True)
+    places, given = [], [row for row, value in enumerate(values) if key_of(field, value) is not None]
+    if field.kind in ("date", "number"):
+        located = [bool(stands_in(pages[row], field, values[row], locale).any()) for row in given]
+    else:
+        pairs = zip(pages, values, strict=True)
+        places = [{item: locate(page, item) for item in items_of(field, value)} for page, value in pairs]
         located = [bool(spans) for own in places for spans in own.values()]
-    elif field.kind != "label":
-        given = [(page, value) for page, value in zip(pages, values, strict=True) if key_of(field, value) is not None]
-        located = [bool(stands_in(page, field, value, locale).any()) for page, value in given]
-    return sum(located) / len(located) if located else 1.0
+    found = sum(located) / len(located) if located else 1.0
+    # A few values that recur and are seldom in the text, such as a rating, are labels in all but name.
+    recur = len({key_of(field, values[row]) for row in given}) <= min(len(given) / 4, MAX_UNDECLARED_CHOICES)
+    chosen = field.kind in ("text", "number") and found < 0.5 and recur
+    return _Column(field, values, [] if chosen else places, found, chosen)
 
 
-def _is_choice(field: Field, values: list[Any], found: float) -> bool:
-    """A few values that recur and are seldom in the text, such as a rating, are labels in all but name."""
-    given = [key for value in values if (key := key_of(field, value)) is not None]
-    recur = len(set(given)) <= min(len(given) / 4, 30)
-    return field.kind == "label" or (field.kind in ("text", "number") and found < 0.5 and recur)
+def _teacher(
+    column: _Column, pages: list[Page], groups: list[int], locale: str | None
+) -> ChoiceTeacher | SpanTeacher | ReadingTeacher:
+    if column.chosen:
+        return ChoiceTeacher(column.field, pages, column.values)
+    if column.places:
+        return SpanTeacher(column.field, pages, column.places, groups)
+    return ReadingTeacher(column.field, pages, column.values, locale)
 
 
-def _mark(pages: list[Page], groups: list[int], places: dict[int, Places]) -> tuple[Lexicon, list[float]]:
+def _mark(pages: list[Page], groups: list[int], columns: list[_Column]) -> tuple[Lexicon, list[Usualness]]:
     words: dict[int, set[int]] = defaultdict(set)
     values: dict[int, set[Known]] = {group: set() for group in groups}
     for row, (page, group) in enumerate(zip(pages, groups, strict=True)):
         words[group].update(page.hashes.tolist())
         letters, hashes = page.letters
-        for number, own in places.items():
-            for first, last in (spans[0] for spans in own[row].values() if spans):
+        for number, column in enumerate(columns):
+            mentions = column.places[row].values() if column.places else ()
+            for first, last in (spans[0] for spans in mentions if spans):
                 if phrase := tuple(hashes[letters.searchsorted(first) : letters.searchsorted(last, "right")]):
                     values[group].add((number, phrase))
     lexicon = Lexicon.of(list(words.values()), list(values.values()))
     return lexicon, [lexicon.mark(page, values[group]) for page, group in zip(pages, groups, strict=True)]
 
 
-def _apart(fields: list[Field], places: dict[int, Places]) -> list[tuple[int, int]]:
-    """The pairs of text fields whose values seldom shared a word."""
+def _rivals(columns: list[_Column]) -> list[list[int]]:
+    """For each text field, the others whose values seldom shared a word with its own."""
+    rivals: list[list[int]] = [[] for _ in columns]
+    texts = [number for number, column in enumerate(columns) if column.places and column.field.kind == "text"]
+    for first, second in combinations(texts, 2):
+        both = [pair for pair in zip(columns[first].places, columns[second].places, strict=True) if all(pair)]
+        if sum(_must_overlap(*pair) for pair in both) <= 0.05 * len(both):
+            rivals[first].append(second)
+            rivals[second].append(first)
+    return rivals
 
-    def clash(first: dict[str, list[Span]], second: dict[str, list[Span]]) -> bool:
-        pairs = [(a, b) for one in first.values() for a in one for other in second.values() for b in other]
-        return bool(pairs) and all(a[0] <= b[1] and b[0] <= a[1] for a, b in pairs)
 
-    single = [number for number in places if fields[number].kind == "text"]
-    return [
-        (a, b)
-        for a, b in combinations(single, 2)
-        if sum(map(clash, places[a], places[b]))
-        <= 0.05 * sum(bool(x and y) for x, y in zip(places[a], places[b], strict=True))
-    ]
+def _must_overlap(first: Places, second: Places) -> bool:
+    overlaps = [a[0] <= b[1] and b[0] <= a[1] for a, b in product(chain(*first.values()), chain(*second.values()))]
+    return bool(overlaps) and all(overlaps)
