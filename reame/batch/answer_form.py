@@ -22,6 +22,8 @@ Values = dict[str, Any]
 DOUBTFUL = 0.8  # A value with a lower confidence is tinted.
 # A spreadsheet's date is a count of days from here, which shows when a cell has lost its format.
 _DAY_ZERO = datetime(1899, 12, 30)
+_UNIT = re.compile(r"\W*([A-Z]{2,3})?\W*")
+_SHEET_ERROR = re.compile(r"#(NAME\?|N/A|(VALUE|REF|NUM|NULL|DIV/0)!)|###+")
 _WHOLE_DATE = re.compile(r"\d{5}$|\w+[-/., ]+\w+[-/., ]+\d+(T|$| )")
 
 
@@ -121,6 +123,8 @@ class AnswerForm:
         field, cell = self.fields[name], cell.strip()
         if not cell:
             return field.type.value_of("") if name in self._required else None
+        if habits and _SHEET_ERROR.fullmatch(cell):
+            raise InvalidRequest(f"{name}: {cell} is a spreadsheet's error, and no value.", name)
         if field.kind in ("choices", "texts"):
             items = label_set(cell, field.choices) if field.kind == "choices" or cell[0] == "[" else _entries(cell)
             return [field.item.value_of(item) for item in items]
@@ -128,7 +132,7 @@ class AnswerForm:
             meanings = self._meanings(field, cell, habits)
             if len(meanings) > 1:
                 listed = " or ".join(sorted(map(cell_of, meanings)))
-                raise InvalidRequest(f"{name}: {cell!r} may mean {listed}. Write it in one of those ways.", name)
+                raise InvalidRequest(f"{name}: {cell!r} may mean {listed}. Write whichever is right.", name)
             if meanings:
                 return meanings.pop()
         return field.type.value_of(cell)
@@ -146,8 +150,15 @@ class AnswerForm:
             return exact
         if field.kind == "number" and re.fullmatch(r"-?\d+(\.\d+)?([eE][-+]?\d{1,2})?", cell) and not self.locale:
             return _exact(field, [Decimal(cell)])
-        within = (values.dates if field.kind == "date" else values.numbers)(cell, self.locale)
-        return {_whole(each.value) for each in within}
+        found = (values.dates if field.kind == "date" else values.numbers)(cell, self.locale)
+        # A selection may catch a few more words, and the page shows what it made of them. A sheet shows nothing.
+        if habits and not all(_UNIT.fullmatch(cell[: each.start] + cell[each.end :]) for each in found):
+            return set()
+        if field.kind == "date" and len(found) == 1 and not self.locale:
+            ways = _exact(field, Habits().values(cell[found[0].start : found[0].end]))
+            if len(ways) > 1:
+                return ways
+        return {_whole(each.value) for each in found}
 
 
 def _exact(field: Field, meanings: Iterable[Decimal | datetime]) -> set[Any]:

@@ -1,5 +1,6 @@
 """A table's job as its journal describes it: all that it takes to show its rows, or to write its output again."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,10 @@ class Description(msgspec.Struct, frozen=True):
             return msgspec.json.decode(stored, type=cls) if (stored := journal.description()) else None
         except msgspec.DecodeError as error:
             raise Conflict(f"{journal.path} describes a job that this release cannot read: {error}.") from error
+
+    def as_json(self) -> str:
+        # A file's name need not be Unicode, and JSON must.
+        return json.dumps(msgspec.to_builtins(self), ensure_ascii=False).encode(errors="replace").decode()
 
     def source_beside(self, output: Path) -> Path:
         return Path(os.path.normpath(output.resolve().parent / self.source))

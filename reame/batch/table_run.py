@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-from reame.batch.cells import to_json
 from reame.batch.columns import Columns
 from reame.batch.corrections import Corrections
 from reame.batch.description import Description, is_a_jobs_file
@@ -55,7 +54,7 @@ class TableRun:
         taught = [example[:2] for example in self.learnt]
         is_new_round = taught != [example[:2] for example in before.learnt] if before else bool(taught)
         rearranged = rearranging(before.held if before else self._first_columns.held, self.columns)
-        description = to_json(self._describe(keys.digest(settings, taught).hex()[:16]))
+        description = self._describe(keys.digest(settings, taught).hex()[:16]).as_json()
         journal.begin(settings, description, forget=forget, again=is_new_round, rearranged=rearranged)
         journal.drop_failed(worklist.__contains__)
         journal.catch_up(worklist.lines(), worklist.input)
@@ -70,18 +69,13 @@ class TableRun:
             spec=self.spec,
             learnt=self.learnt,
             round=round_name,
-            source=_as_text(os.path.relpath(self.source.resolve(), self.output.resolve().parent)),
+            source=os.path.relpath(self.source.resolve(), self.output.resolve().parent),
             layout=layout,
-            cache=(_as_text(str(cache.root.absolute())), cache.max_bytes),
+            cache=(str(cache.root.absolute()), cache.max_bytes),
             kind=self.kind,
             unit=self._table.unit,
             copied=self._table.copied(self._table.columns),
             added=self._added,
             held=self.columns.held,
-            command=_as_text(self.command),
+            command=self.command,
         )
-
-
-def _as_text(name: str) -> str:
-    """A file's name need not be Unicode, and JSON must."""
-    return os.fsencode(name).decode(errors="replace")

@@ -8,6 +8,7 @@ from reame.batch.cells import cell_of, to_json
 from reame.batch.checked import Check, CheckedRows
 from reame.batch.score import share
 from reame.batch.stored_job import AnsweredRow, StoredJob, check_of
+from reame.documents import values as in_text
 from reame.errors import Conflict, InvalidRequest, NotFound
 from reame.review.choice import Chooser
 from reame.review.marks import pieces
@@ -113,14 +114,18 @@ class Session:
 
     def read(self, key: bytes, cells: dict[str, str]) -> Json:
         """What the typed cells mean, and where that stands in the text."""
-        form, values, problems = self.job.form, {}, {}
+        form, text, values, problems = self.job.form, self._row(key).text, {}, {}
         for name in cells.keys() & form.fields.keys():
             try:
                 values[name] = form.typed(name, cells[name])
             except InvalidRequest as error:
                 problems[name] = str(error)
+                # The rest of the text may tell whether its dates have the day first.
+                dates = in_text.dates(text, form.locale) if form.fields[name].kind == "date" else []
+                if len(selected := {each.value for each in dates if text[each.start : each.end] in cells[name]}) == 1:
+                    values[name] = selected.pop()
         meant = {name: self._cell(name, values) for name in values}
-        return {"cells": meant, "problems": problems, "pieces": pieces(self._row(key).text, values, form)}
+        return {"cells": meant, "problems": problems, "pieces": pieces(text, values, form)}
 
     def view(self) -> Json:
         return self._view(*self.next_row(), None)

@@ -80,3 +80,12 @@ def test_other_origins_hosts_and_forms_are_refused(pets):
     for body in [], {"key": "zz"}, {"key": "00"}, {"key": "00", "shown": '{"label": "cat"}'}:
         assert client.post("/accept", json=body).status_code == 400
     assert not checks(pets)
+
+
+def test_a_selection_is_converted_and_a_date_with_two_meanings_is_not_guessed(bills):
+    client = client_of(bills("out.csv"))
+    row = client.post("/next", json={}).json["row"]
+    read = client.post("/read", json={"key": row["key"], "cells": {"day": ", 5 June 2018,", "total": "$ 12.50"}}).json
+    assert read["cells"] == {"day": "2018-06-05", "total": "12.5"}
+    assert [piece for piece in read["pieces"] if piece[1]] == [["5 June 2018", "day"], ["12.50", "total"]]
+    assert "may mean 2018-05-06 or 2018-06-05" in accept(client, row, day="5/6/2018").json["error"]

@@ -109,6 +109,7 @@ def test_nothing_is_imported_from_a_copy_with_a_bad_row(bills):
     job = bills("out.csv")
     rows = job.rows
     changes = {"shop": "Good"}, {"total": "lots"}, {"day": "31/02/2024"}, {"day": "03/04/2024"}, {"text": "Other"}
+    rows[5]["shop"], rows[6]["total"] = "#REF!", "about 5"
     for row, change in zip(rows, changes, strict=False):
         row |= change
     assert (imports(job, table(rows)), checks(job)) == (2, [])
@@ -118,6 +119,7 @@ def test_nothing_is_imported_from_a_copy_with_a_bad_row(bills):
         "line 6: day: '03/04/2024' may mean",
     ):
         assert said in job.said
+    assert "line 8: shop: #REF! is a spreadsheet's error" in job.said and "line 9: total: 'about 5'" in job.said
     assert "line 7: no answered row has this text" in job.said
 
 
@@ -152,3 +154,25 @@ def test_checks_are_saved_though_the_input_is_gone(pets):
     pets.input.unlink()
     assert (imports(pets, table(rows)), len(checks(pets))) == (0, 1)
     assert "the next `reame batch` will put them in" in pets.said
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.parquet", "out.tsv", "out.xlsx"])
+def test_any_output_is_its_own_unedited_copy_and_shows_a_check(bills, name):
+    job = bills(name)
+    correct(job, "007", total="3")
+    for _ in range(2):
+        copy = job.file(f"copy{job.output.suffix}", job.output.read_bytes())
+        assert (job.command("review", job.output, "--from", copy), job.printed[:6]) == (0, "0 rows")
+    truth = job.file("truth.csv", "id,total\n003,3\n")
+    assert job.command("score", job.output, "--truth-file", truth, "--key", "id") == 0
+    assert "(1 of 1;" in job.printed and "a person checked, which count too: 1" in job.printed
+
+
+def test_sets_of_labels_are_corrected_as_people_type_them(job):
+    job.table("text\nboth\nnone\n")
+    job.answer = lambda prompt: '["dog"]'
+    job.run("--labels", "cat,dog", "--multi")
+    first, second = job.rows
+    assert imports(job, table([first | {"label": "Cat; dog"}, second | {"label": ""}])) == 0
+    assert [row["label"] for row in job.rows] == ['["cat","dog"]', "[]"]
+    assert job.run("--labels", "cat,dog", "--multi", "--relearn") == 0
