@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 
-from tests.harness import wait_until
+from tests import harness
 from tests.review.conftest import checks, program
 from tests.server.test_status_page import QUIET_BROWSER
 
@@ -34,6 +35,11 @@ def serving(job, port=0):
             yield process, process.stdout.readline().strip()
         finally:
             process.kill()
+
+
+def wait_until(condition):
+    """Each look costs the browser as much as the page's own work does."""
+    harness.wait_until(lambda: condition() or time.sleep(0.05))
 
 
 def text_of(browser, name):
@@ -97,3 +103,14 @@ def test_a_record_on_a_phone_is_plain_text_and_takes_a_selection(bills, browser)
         press(browser, Keys.ENTER, until="2 of 7 checked · 1 corrected")
         assert text_of(browser, "text") == "Café <b>Core</b> 😀" and not browser.find_elements("tag name", "b")
     assert not [entry for entry in browser.get_log("browser") if entry["source"] in ("javascript", "security")]
+
+
+def test_a_set_of_labels_is_typed_one_by_one(job, browser):
+    job.table("text\nboth\n")
+    job.answer = lambda prompt: '["dog"]'
+    job.run("--labels", "cat,dog,bird", "--multi")
+    with serving(job) as (_, address):
+        browser.get(address)
+        wait_until(lambda: text_of(browser, "text"))
+        press(browser, "do", Keys.ENTER, "c", Keys.ENTER, "ird", Keys.ENTER * 2, until="Every row", within="done")
+    assert [each["label"] for each in checks(job)] == [["cat", "bird"]]
