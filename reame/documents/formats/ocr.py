@@ -56,8 +56,21 @@ def _pieces(found: Any) -> list[Piece]:
     tops, sides = corners[:, 1] - corners[:, 0], corners[:, 3] - corners[:, 0]
     long = tops[abs(tops) > LONG_LINE * abs(sides)]
     slant = np.median(np.angle(long)) if len(long) else 0.0
-    return [
+    pieces = [
         Piece(text.strip(), box.real.min(), box.imag.min(), box.real.max(), box.imag.max())
         for text, score, box in zip(found.txts, found.scores, corners * np.exp(-1j * slant), strict=True)
         if score >= LEGIBLE and text.strip()
+    ]
+    line = np.median([piece.height for piece in pieces] or [0])
+    return [part for piece in pieces for part in _unstacked(piece, float(line))]
+
+
+def _unstacked(piece: Piece, line: float) -> list[Piece]:
+    """A table's column of single digits may be taken for one number, written downwards."""
+    step = piece.height / len(piece.text)
+    if not piece.text.isdigit() or step < 0.6 * line or piece.height < 1.5 * (piece.right - piece.left):
+        return [piece]
+    return [
+        piece._replace(text=digit, top=piece.top + at * step, bottom=piece.top + (at + 1) * step)
+        for at, digit in enumerate(piece.text)
     ]
