@@ -121,7 +121,7 @@ class Job:
         self._model._say(note)
 
     def _as_instance(self, result: Answer | ReameError) -> Answer | ReameError:
-        if not (self._class and isinstance(result, Answer)):
+        if not (self._class and isinstance(result, Answer)) or (result.value is None and result.sources == []):
             return result
         try:
             return replace(result, value=self._class.model_validate_json(result.text), written=result.text)

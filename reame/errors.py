@@ -18,7 +18,7 @@ class OptionError(InvalidRequest):
     """Its message names a job's options in backticks, which the command line spells as flags."""
 
 
-class ContextOverflow(InvalidRequest):
+class ContextOverflow(OptionError):
     def __init__(self, limit: int, tokens: int, counted_all: bool = True, advice: str = "Shorten the prompt.") -> None:
         self.limit, self.tokens, self.counted_all = limit, tokens, counted_all
         # LiteLLM recognises an overflow by the first words.

@@ -10,6 +10,7 @@ import numpy as np
 from reame.errors import BackendError
 from reame.ffi.vocabulary import ControlToken
 from reame.jobs.labels.prompt import ANSWER_START
+from reame.jobs.records.line_prompt import TASK, in_words
 
 START, END, BOS = 256, 257, 258
 CONTROLS = {"<|im_start|>": START, "<|im_end|>": END, "<s>": BOS}
@@ -80,7 +81,8 @@ def replying(answer):
 
     def mind(tokens, fingerprint):
         prompt, marker, said = b"".join(map(VOCAB.piece, tokens)).rpartition(ASSISTANT.encode())
-        wanted = (answer(prompt.decode()) if callable(answer) else answer).encode()
+        wanted = answer(prompt.decode()) if callable(answer) else answer
+        wanted = (as_lines(wanted, prompt.decode()) if TASK.encode() in prompt else wanted).encode()
         said = said.removeprefix(f"{ANSWER_START} ".encode())  # A label job writes this for the model.
         logits = np.zeros(VOCAB_SIZE, np.float32)
         logits[[*b'"}]0', END]] = 5, 6, 7, 4, 30
@@ -91,8 +93,26 @@ def replying(answer):
     return mind
 
 
+def as_lines(answer, prompt):
+    """A record that a test gives as JSON, in the form that the prompt asks for."""
+    if not answer.startswith("{"):
+        return answer
+    lines = []
+    for name in re.findall(
+        r"(?m)^- ([^:\n<]+)", prompt.rpartition("Fields:\n")[2].partition("\n\n")[0].partition("<|")[0]
+    ):
+        value = json.loads(answer)
+        for key in name.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        words = "" if value is None else " | ".join(value) if isinstance(value, list) else in_words(value)
+        lines.append(f"{name}: {words}".rstrip() + "\n")
+    return "".join(lines)
+
+
 def last_user_message(prompt):
-    return prompt.rpartition("<|im_start|>user\n")[2].partition("<|im_end|>")[0]
+    """Without the wording that a record job puts before its text."""
+    message = prompt.rpartition("<|im_start|>user\n")[2].partition("<|im_end|>")[0]
+    return message.partition("Text: ")[2] if TASK in prompt else message
 
 
 @dataclass(eq=False)

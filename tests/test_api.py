@@ -57,7 +57,7 @@ def test_extract_takes_a_schema_or_a_class(load):
         examples = [("Bo, 3", Person(name="Bo", age=3)), {"text": "Cy, 4", "name": "Cy", "age": 4}]
         assert model.extract(["Ada, 36"], Person, examples=examples, quote=["name"]) == [Person(name="Ada", age=36)]
         [found] = model.extract(["Ada, 36"], schema=Person.model_json_schema(), confidence=True)
-    assert found == reame.Record({"name": "Ada", "age": 36}, pytest.approx({"name": 1, "age": 1}))
+    assert found == reame.Record({"name": "Ada", "age": 36}, pytest.approx({"name": 1, "age": 1}, abs=0.1))
 
 
 def test_bad_input_is_named(load):

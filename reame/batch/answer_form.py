@@ -13,7 +13,7 @@ from reame.batch.label_cells import label_set
 from reame.batch.spellings import Habits
 from reame.errors import InvalidRequest
 from reame.jobs import schema_fields as fields
-from reame.jobs.records.checks import with_nulls
+from reame.jobs.records.quoting import with_nulls
 from reame.jobs.spec import JobSpec
 
 Kind = Literal["choice", "choices", "date", "moment", "number", "text", "texts", "json"]

@@ -19,7 +19,7 @@ from reame.cache import keys
 from reame.errors import Cancelled, InvalidRequest, ReameError, Unavailable
 from reame.jobs.answers import Answer, Tokens
 from reame.jobs.chat import described_job, ready_reply
-from reame.jobs.records.job import cut_off
+from reame.jobs.records.forms import cut_off
 from reame.jobs.runner import Steps, finish, sorted_windows
 from reame.jobs.service import JobService
 from reame.protocols import anthropic, chat_completions, completions, embeddings, failures, responses, translation
@@ -195,7 +195,7 @@ def _answer(service: JobService, question: str) -> Steps[Finished]:
             whole = answer.whole()
         is_whole = all(choice.finish_reason != "length" for choice in reply.choices)
         if not is_whole and _asks_for_json(body):
-            raise cut_off()
+            raise cut_off(reply.choices[0].text)
         return Finished(
             State.ANSWERED if is_whole else State.CUT_OFF, _result(name, 200, whole), Tokens.of(reply.usage)
         )

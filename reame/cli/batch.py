@@ -94,7 +94,8 @@ def _plan(args: argparse.Namespace, config: Config, spec: JobSpec, has_requests:
     return Plan(
         args.input,
         args.output,
-        *parts,
+        parts[0],
+        parts[1],
         settings,
         open_service=lambda: open_service(config, config.server.parallel),
         open_bar=lambda done, total: _bar(done, total, args.quiet),

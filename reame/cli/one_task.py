@@ -14,7 +14,7 @@ from reame.jobs.answers import Answer
 from reame.jobs.checks import checked
 from reame.jobs.prompt import Prompt, Segments
 from reame.jobs.service import open_service
-from reame.jobs.spec import JobSpec
+from reame.jobs.spec import JobSpec, plain_text
 from reame.protocols.choices import usage_fields
 from reame.service.events import Caller, Usage
 
@@ -35,8 +35,8 @@ def run(args: argparse.Namespace, config: Config, spec: JobSpec, document: str, 
         )
     else:
         write(sys.stdout, f"{found.text}\n")
-        if found.sources and (spec.sources or spec.docs):
-            write(sys.stderr, f"reame: sources: {json.dumps(found.sources, ensure_ascii=False)}\n")
+        for line in _where_from(spec, found):
+            write(sys.stderr, f"reame: {line}\n")
         if spec.confidence:
             confidence = json.dumps(_extras(spec, found)["confidence"], ensure_ascii=False)
             print(f"reame: confidence: {confidence}", file=sys.stderr)
@@ -54,6 +54,14 @@ def _row(prompt: Prompt, document: str, question: str) -> Segments:
         )
     *segments, end = prompt.around([document or question] * len(prompt.columns))
     return [*segments, end + f"\n\n{question}" * bool(document and question)]
+
+
+def _where_from(spec: JobSpec, found: Answer) -> list[str]:
+    if not spec.docs:
+        return [f"sources: {json.dumps(found.sources, ensure_ascii=False)}"] * spec.sources
+    if found.value is None:
+        return ["The documents do not tell."]
+    return [f"from {each['path']}, page {each['page']}: {plain_text(each['text'])}" for each in found.sources]
 
 
 def _extras(spec: JobSpec, found: Answer) -> dict[str, Any]:

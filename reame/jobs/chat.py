@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator
 from typing import Any
 
+from reame.documents.values import check_locale
 from reame.engine.job import Job
 from reame.errors import InvalidRequest
 from reame.jobs.answers import Answer
@@ -11,7 +12,6 @@ from reame.jobs.fitting import fit
 from reame.jobs.host import JobHost
 from reame.jobs.parsing import request_spec
 from reame.jobs.prompt import Segments
-from reame.jobs.records.quoting import converts
 from reame.jobs.spec import JobSpec
 from reame.service import bodies, structured
 from reame.service.events import Caller, Event, Usage
@@ -30,10 +30,16 @@ def asks_for_job(body: bodies.Chat) -> bool:
         raise InvalidRequest(f"`{'multi' if body.multi else 'shortcut'}` needs `labels`.", "labels")
     if body.others.get("nearest"):
         raise InvalidRequest("`nearest` needs `examples` to choose from.", "nearest")
-    if not (body.quote or any(map(body.others.get, _JOB_FIELDS))):
-        return False
-    schema = structured.schema_of(body) if body.response_format else None
-    return schema is not None and (any(map(body.others.get, _JOB_FIELDS)) or converts(schema, body.quote))
+    return (
+        any(map(body.others.get, _JOB_FIELDS)) and bool(body.response_format) and structured.schema_of(body) is not None
+    )
+
+
+def locale_of(body: bodies.Chat) -> str | None:
+    """Only a request with quotes has a use for it."""
+    if locale := body.quote and request_spec({"locale": body.others.get("locale")}).locale:
+        check_locale(locale)
+    return locale or None
 
 
 def described_job(service: JobHost, body: bodies.Chat, messages: list[Message], caller: Caller) -> FittedJob:

@@ -3,6 +3,7 @@
 from reame.errors import OptionError
 from reame.jobs.labels import checks as labels
 from reame.jobs.prompt import Prompt
+from reame.jobs.questions import checks as questions
 from reame.jobs.records import checks as records
 from reame.jobs.spec import OPTIONS, JobSpec
 from reame.service import bodies, structured
@@ -19,6 +20,7 @@ def checked(spec: JobSpec) -> JobSpec:
     """The spec as a job runs it: with its labels filled in, and its examples spelt as its answers will be."""
     Prompt(spec.prompt)
     check_sampling(spec)
+    questions.check(spec)
     for key in spec.given:
         if spec.kind == "records" and "records" not in OPTIONS[key].kinds:
             raise OptionError(f"`{key}` does not go with `schema`: an answer is a label or a record.", key)

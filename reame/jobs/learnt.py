@@ -1,13 +1,17 @@
-"""What label jobs have learnt: in memory for the requests that share it, and on disk for the next start."""
+"""What jobs have learnt: in memory for the requests that share it, and on disk for the next start."""
 
 import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar, cast
+from typing import NamedTuple, Protocol, TypeVar, cast
 
+import msgspec
+
+from reame.cache import keys
 from reame.cache.learnt import LearntStore
 
 log = logging.getLogger(__name__)
@@ -20,6 +24,14 @@ class Learnt(Protocol):
 
 
 T = TypeVar("T", bound=Learnt)
+V = TypeVar("V")
+
+
+class _Fixed(NamedTuple):
+    value: object
+
+    def save(self) -> None:
+        """It was stored when it was made."""
 
 
 @dataclass
@@ -47,6 +59,30 @@ class LearntJobs:
             if entry.learnt is None:
                 entry.learnt = make()
             return cast(T, entry.learnt)
+
+    def kept(
+        self,
+        may_cache: bool,
+        facts: object,
+        make: Callable[[], V],
+        dump: Callable[[V], bytes | None],
+        load: Callable[[bytes], V],
+    ) -> V:
+        """Something that never changes, made once for these `facts`. It is not stored if `dump` gives None."""
+        if not may_cache:
+            return make()
+        name = keys.digest(facts)
+
+        def find() -> _Fixed:
+            with suppress(ValueError, msgspec.DecodeError):  # What cannot be loaded is made again.
+                if self.store and (data := self.store.get(name)):
+                    return _Fixed(load(data))
+            made = make()
+            if self.store and (data := dump(made)):
+                self.store.put(name, data)
+            return _Fixed(made)
+
+        return cast(V, self.shared(name, find).value)
 
     def in_background(self, work: Callable[[], None]) -> None:
         self._trainer.submit(work).add_done_callback(_log_failure)

@@ -72,6 +72,15 @@ class Prompt:
         return self.around(cells)
 
 
+def longest_cell(row: Segments) -> int:
+    """The place of the row's document. The rest, such as a question, is about it."""
+    return max(range(1, len(row), 2), key=lambda at: len(row[at]))
+
+
+def with_cell(row: Segments, at: int, text: str) -> Segments:
+    return [*row[:at], text, *row[at + 1 :]]
+
+
 def _as_text(cell: object) -> str:
     if isinstance(cell, str):
         return cell

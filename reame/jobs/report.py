@@ -7,16 +7,21 @@ from typing import Any
 def lines_of(report: Mapping[str, Any]) -> list[str]:
     """They name options in backticks."""
     rows = [
-        (each["field"], str(each["examples"]), _share(each["extractor"]), _share(each["model"]), _answerer(each))
+        (each["field"], str(each["examples"]), _share(each["extractor"]), _contest(each["model"]), _answerer(each))
         for each in report.get("fields", ())
     ]
-    rows = [("field", "examples", "extractor right", "model right", "who answers"), *rows] if rows else []
+    heads = "field", "examples", "extractor right", "on the hardest: extractor, model", "who answers"
+    rows = [heads, *rows] if rows else []
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] + list(report["notes"])
 
 
-def _share(measured: Mapping[str, int] | None) -> str:
-    return f"{measured['right']} of {measured['tried']}" if measured and measured["tried"] else "-"
+def _share(measured: Mapping[str, int]) -> str:
+    return f"{measured['right']} of {measured['tried']}" if measured["tried"] else "-"
+
+
+def _contest(model: Mapping[str, int]) -> str:
+    return f"{model['extractor_right']} and {model['right']} of {model['tried']}" if model["tried"] else "-"
 
 
 def _answerer(field: Mapping[str, Any]) -> str:

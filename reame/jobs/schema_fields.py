@@ -13,7 +13,7 @@ _OPENINGS = ("additionalProperties", "patternProperties", "allOf", "anyOf", "one
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
 
-def _target(part: Schema, root: Schema) -> Any:
+def target_of(part: Schema, root: Schema) -> Any:
     reference = str(part.get("$ref"))
     if not reference.startswith(("#/$defs/", "#/definitions/")):
         return part
@@ -23,7 +23,7 @@ def _target(part: Schema, root: Schema) -> Any:
 
 
 def _described(schema: Schema) -> Schema:
-    described = _target(schema, schema)
+    described = target_of(schema, schema)
     return described if isinstance(described, dict) else {}
 
 
@@ -49,9 +49,19 @@ def alternatives(field: Any, root: Schema, also: tuple[str, ...] = ()) -> Iterat
         part = parts.pop()
         if id(part) not in seen and isinstance(part, dict):
             seen.add(id(part))
-            parts.append(_target(part, root))
+            parts.append(target_of(part, root))
             parts += [each for key in ("anyOf", "oneOf", "allOf", *also) for each in _listed(part.get(key))]
             yield part
+
+
+def validator_of(schema: Schema) -> Any:
+    from jsonschema import Draft202012Validator, FormatChecker, validators  # It is slow to import.
+
+    return validators.validator_for(schema, Draft202012Validator)(schema, format_checker=FormatChecker(["date"]))
+
+
+def fits(value: Any, field: Any, root: Schema) -> bool:
+    return bool(validator_of(root).evolve(schema=field).is_valid(value))
 
 
 class FieldType:

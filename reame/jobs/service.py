@@ -10,7 +10,7 @@ from reame.jobs import chat
 from reame.jobs.host import JobHost
 from reame.jobs.labels.job import LabelJob
 from reame.jobs.named import NamedJobs
-from reame.jobs.records import chat as record_chat
+from reame.jobs.records.json_records import JsonRecords
 from reame.service import bodies
 from reame.service.events import Caller
 from reame.service.reply import Reply
@@ -43,7 +43,7 @@ class JobService(JobHost):
             return chat.RowReply(job, ["", text, ""], body, caller)
         if body.quote or body.confidence:
             with self.advising(body):
-                return record_chat.answer(self, record_chat.widened(body), messages, caller)
+                return JsonRecords(body, locale=chat.locale_of(body)).start(self, messages, caller)
         return super().answer(body, messages, caller)
 
     def prompt_of(
@@ -55,7 +55,7 @@ class JobService(JobHost):
         elif chat.asks_for_job(body):
             job, row = chat.described_job(self, body, messages, caller), ["", messages[-1]["content"], ""]
         else:
-            return super().prompt_of(record_chat.widened(body) if body.quote else body, messages, caller, limit)
+            return super().prompt_of(JsonRecords(body).body if body.quote else body, messages, caller, limit)
         if (tokens := job.tokens_of(row, caller)) is None:
             raise InvalidRequest("This job has no one prompt for a text, so none can be counted or warmed.", "messages")
         return tokens

@@ -54,18 +54,17 @@ class AfterThoughtMatcher:
             return None
         return self._answer.forced() if self._answering else self._rule.bridge[self._bridged]
 
-    def allowed(self) -> NDArray[np.bool_]:
-        if self._bridged is None:
-            return self._rule.in_thought
-        return self._answer.allowed() if self._answering else np.arange(self._rule.vocab.size) == self.forced()
+    def _allowed(self) -> NDArray[np.bool_]:
+        """Before the answer."""
+        return self._rule.in_thought if self._bridged is None else np.arange(self._rule.vocab.size) == self.forced()
 
     def constrain(self, logits: Logits) -> Logits:
         if self._answering:
             return self._answer.constrain(logits)
-        return np.where(self.allowed(), logits, np.float32(-np.inf))
+        return np.where(self._allowed(), logits, np.float32(-np.inf))
 
     def permits(self, token: int) -> bool:
-        return self._answer.permits(token) if self._answering else bool(self.allowed()[token])
+        return self._answer.permits(token) if self._answering else bool(self._allowed()[token])
 
     def consume(self, token: int) -> None:
         if self._answering:

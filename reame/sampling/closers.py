@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.arrays import Logits
+from reame.sampling.likeliest import NEGLIGIBLE
 
-NEGLIGIBLE = 7.0  # Logits this far below the best allowed one are a thousandth as likely.
 MAX_MOVED = 16
 # What comes before the end of the value, and the punctuation from there on.
 _AFTER_STRING = re.compile(rb'([^"\\]*")([\s,\]}]*).*', re.DOTALL)

@@ -4,9 +4,6 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
 from reame.arrays import Logits
 
 
@@ -24,8 +21,6 @@ class Matcher(Protocol):
 
     def forced(self) -> int | None:
         """The next token, if there is no choice."""
-
-    def allowed(self) -> NDArray[np.bool_]: ...
 
     def constrain(self, logits: Logits) -> Logits:
         """A copy of the logits in which only allowed tokens can be chosen."""

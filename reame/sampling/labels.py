@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.arrays import Logits
-from reame.errors import InvalidRequest
 from reame.sampling.constraint import Lookahead
-from reame.text.vocab import Vocab, end_tokens
+from reame.text.vocab import Vocab, end_tokens, spelt
 
 
 class _Path(NamedTuple):
@@ -120,11 +119,7 @@ class LabelSet:
         return {token for token in firsts if len(self.vocab.piece(token).strip()) >= min(2, len(label))}
 
     def _tokens(self, text: str) -> list[int]:
-        """Tokens that spell exactly this text. SentencePiece adds a space, unless the text follows a line break."""
-        for tokens in (self.vocab.tokenize(text), self.vocab.tokenize("\n" + text)[len(self.vocab.tokenize("\n")) :]):
-            if b"".join(map(self.vocab.piece, tokens)) == text.encode(errors="replace"):
-                return tokens
-        raise InvalidRequest(f"This model's vocabulary cannot spell the label {text.strip()!r}.", "labels")
+        return spelt(self.vocab, text)
 
 
 class LabelMatcher:

@@ -183,4 +183,4 @@ class Monitoring:
         resp.set_header("Content-Security-Policy", status_page.POLICY)
         scheme = "https" if req.forwarded_scheme == "https" else "http"
         origin = f"{scheme}://{req.forwarded_host}"
-        resp.text = status_page.render(self._service, self._metrics, self._health(), origin)
+        resp.text = status_page.render(self._service, self._metrics, self._health(), origin, req.context.typed_key)

@@ -36,7 +36,7 @@ class Prompter:
         self._limit = context_limit
         self._encoder = Encoder(vocab, _markers_of(template.source) if template else ())
         self._prompt = template and ChatPrompt(template, self._encoder, schema_in_prompt, continue_assistant)
-        self._grammars = structured.Grammars(vocab)
+        self.grammars = structured.Grammars(vocab)
 
     @property
     def _chats(self) -> ChatPrompt:
@@ -64,7 +64,7 @@ class Prompter:
             logprobs=body.top_logprobs if body.logprobs else None,
             form=form,
             confidence=body.confidence,
-            grammar=self._grammars.of(body, form, must_call) if needs_grammar else None,
+            grammar=self.grammars.of(body, form, must_call) if needs_grammar else None,
             max_reasoning_tokens=None if thinking == "never" else body.thinking_token_budget,
         )
 
@@ -83,7 +83,7 @@ class Prompter:
             logprobs=body.logprobs,
             prompt_logprobs=body.logprobs if scores_prompt else None,
             stream=body.stream and not scores_prompt,  # The prompt's logprobs come with the outcome.
-            grammar=self._grammars.of(body, ReplyFormat()) if structured.constrains(body) else None,
+            grammar=self.grammars.of(body, ReplyFormat()) if structured.constrains(body) else None,
         )
         return [replace(common, prompt=self.raw(prompt, self._limit)) for prompt in prompts]
 

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import Any, Protocol
 
+from reame.errors import InvalidRequest
 from reame.ffi.vocabulary import ControlToken
 
 
@@ -31,3 +32,12 @@ class Vocab(Hashable, Protocol):
 def end_tokens(vocab: Vocab) -> list[int]:
     candidates = {vocab.eos, *(control.id for control in vocab.controls.values())}
     return sorted(token for token in candidates if token is not None and vocab.is_end(token))
+
+
+def spelt(vocab: Vocab, text: str) -> list[int]:
+    """Tokens that spell exactly this text. SentencePiece adds a space, unless the text follows a line break."""
+    for lead in "", "\n":
+        tokens = vocab.tokenize(lead + text)[len(vocab.tokenize(lead)) :]
+        if b"".join(map(vocab.piece, tokens)) == text.encode(errors="replace"):
+            return tokens
+    raise InvalidRequest(f"This model's vocabulary cannot spell {text.strip()!r}.")

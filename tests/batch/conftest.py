@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -36,7 +37,7 @@ class JobFolder:
 
     @property
     def asked(self):
-        return sorted(body["messages"][-1]["content"] for body in self.bodies)
+        return sorted(re.sub(r"(?s)^Fields:.*?Text: ", "", body["messages"][-1]["content"]) for body in self.bodies)
 
     @property
     def labelled(self):

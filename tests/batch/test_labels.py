@@ -68,7 +68,7 @@ def test_examples_go_through_the_prompt_and_name_the_labels(job):
         (["--labels", "a,b", "--quote", "a"], "--quote needs --schema"),
         (["--multi"], "--multi needs --labels"),
         (["--confidence"], "--confidence needs"),
-        (["--schema", "schema.json", "--quote", "age"], "only free text"),
+        (["--schema", "schema.json", "--quote", "ok"], "only free text"),
         (["--schema", "schema.json", "--quote", "nmae"], "no such field"),
         (["--schema", "schema.json", "--nearest", "2"], "needs --examples"),
         (
@@ -82,7 +82,7 @@ def test_a_bad_task_is_named_before_the_model_loads(job, monkeypatch, flags, mes
     job.table(PETS)
     job.file("pets.csv", PETS)
     job.file("people.csv", "text,name,age\nAda is 3,Ada,3\nBo is old,Bo,old\n")
-    job.schema(properties={"name": {"type": "string"}, "age": {"type": "integer"}})
+    job.schema(properties={"name": {"type": "string"}, "age": {"type": "integer"}, "ok": {"type": "boolean"}})
     assert message in job.refuses(*flags)
 
 
@@ -93,7 +93,9 @@ def test_confidence_stands_beside_each_field_and_quotes_come_from_the_cells(job)
     assert job.run(*schema, "--confidence", "--quote", "name") == 0
     [row] = job.rows
     assert list(row)[1:] == ["name", "name_confidence", "age", "age_confidence", "confidence", "answered_by", "error"]
-    assert row["name"] in row["text"] and float(row["name_confidence"]) < 0.9
+    assert (row["name"], row["age"]) == ("", "0") and float(row["age_confidence"]) <= 0.3 < float(
+        row["name_confidence"]
+    )
 
 
 def test_run_gives_the_bare_label(job, monkeypatch):

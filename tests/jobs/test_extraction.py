@@ -7,7 +7,7 @@ import pytest
 from reame.engine.request import Choice, TokenProbability
 from reame.errors import ContextOverflow
 from reame.jobs.fitting import fit
-from reame.jobs.records.confidence import field_confidence
+from reame.jobs.records.probabilities import field_probabilities
 from reame.jobs.spec import Example, JobSpec
 from reame.service import bodies
 from reame.service.events import Caller
@@ -26,7 +26,7 @@ def test_each_field_gets_the_tokens_that_decided_it():
     for piece, probability in pieces:
         spans.append(TokenProbability((at, at := at + len(piece.encode())), probability))
     choice = Choice("".join(piece for piece, _ in pieces), "stop", [], spans)
-    found = field_confidence(choice, ReplyFormat(), {"properties": {"left_out": {}, "é": {}, "n": {}}})
+    found = field_probabilities(choice, ReplyFormat(), {"properties": {"left_out": {}, "é": {}, "n": {}}})
     assert found == pytest.approx({"left_out": 0.9, "é": 0.4, "n": 0.3})
 
 
@@ -40,7 +40,8 @@ def test_a_chat_request_quotes_or_gives_null(open_fake):
 
     assert name_in("Ada King") == ("Ada King", 1)
     assert name_in(None) == (None, 1)
-    assert name_in("Ada Lovelace")[0].startswith("Ada King")
+    assert name_in("Ada Lovelace")[0] in ("Ada", "Ada King")
+    assert name_in("ADA, KING")[0] == "Ada King"
 
 
 def test_a_long_document_is_read_in_parts_with_its_question(open_fake):
@@ -68,4 +69,4 @@ def test_examples_are_turns_in_the_schemas_order(open_fake, nearest, shown):
     service = open_fake(replying(lambda prompt: prompts.append(prompt) or '{"a": 1, "b": 2}'))
     spec = JobSpec(schema=record(a={"type": "integer"}, b={"type": "integer"}), examples=examples, nearest=nearest)
     fit(service, spec, Caller()).one(["", "the sky", ""], Caller())
-    assert set(re.findall(r'user\n(.*)<\|im_end\|>\n<\|im_start\|>assistant\n{"a": 1, "b": 2}', prompts[0])) == shown
+    assert set(re.findall(r"Text: (.*)<\|im_end\|>\n<\|im_start\|>assistant\na: 1\nb: 2", prompts[0])) == shown

@@ -1,59 +1,51 @@
-"""A confidence for each field of a JSON answer: the product of the probabilities of the tokens that decided it."""
+"""From the model's probability of a value to the chance that the value is right."""
 
-import json
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
-from reame.engine.request import Choice
-from reame.jobs.schema_fields import properties
-from reame.text.reply import ReplyFormat
+from reame.jobs.records.fields import Field, is_empty
+from reame.jobs.records.places import leaves_of, places_of
 
-WHOLE = "answer"  # The one field of an answer that is not an object.
-_DECODER = json.JSONDecoder()
-
-
-def field_confidence(choice: Choice, form: ReplyFormat, schema: dict[str, Any] | None) -> dict[str, float]:
-    """Empty for an answer that was cut off."""
-    if choice.finish_reason != "stop":
-        return {}
-    text = choice.text
-    opening = text.rfind(form.parse(text).content.strip())
-
-    def probability(start: int, stop: int) -> float:
-        first, last = len(text[:start].encode()), len(text[:stop].encode())
-        return math.prod(
-            token.probability for token in choice.probabilities if token.span[0] < last and token.span[1] > first
-        )
-
-    if not text.startswith("{", opening):
-        return {WHOLE: probability(opening, len(text))}
-    members = list(_members(text, opening))
-    # A number is decided only by what follows it.
-    present = {name: probability(start, stop + text[stop - 1].isdigit()) for name, start, stop in members}
-    # A field that is left out was decided between its neighbours.
-    gaps = zip(
-        [opening, *(stop for *_, stop in members)], [*(start for _, start, _ in members), len(text)], strict=True
-    )
-    left_out = [probability(*gap) for gap in gaps]
-    described, passed = {}, 0
-    for name in properties(schema or {}):
-        passed += name in present
-        described[name] = present.get(name, left_out[passed])
-    return described | present
+# A small model is too sure of itself. These were fitted on its answers without examples: see benchmarks/extraction.py.
+SLOPE, SHIFT, SHIFT_WHEN_EMPTY = 0.6, 0.0, 0.0
+SUREST = 0.99
+# The most for a value that is not in the text, and for one that stands in the prompt instead.
+NOT_IN_TEXT, FROM_PROMPT = 0.3, 0.05
+PRIOR_WEIGHT = 1.0  # Of no further shift, against the measured answers.
 
 
-def _members(text: str, at: int) -> Iterator[tuple[str, int, int]]:
-    """Each key of the object that opens at `at`, and where its value starts and stops."""
-    while text[at] != "}" and text[at := _next(text, at + 1)] == '"':
-        name, at = _DECODER.raw_decode(text, at)
-        start = _next(text, _next(text, at) + 1)
-        _, stop = _DECODER.raw_decode(text, start)
-        yield name, start, stop
-        at = _next(text, stop)
+def of_value(
+    field: Field, value: Any, probability: float, text: str, prompt: str, locale: str | None, shift: float = 0.0
+) -> float:
+    """`prompt` holds the descriptions and the examples that the model was shown. `shift` is in log odds."""
+    odds = _log_odds(probability) * SLOPE + (SHIFT_WHEN_EMPTY if is_empty(value) else SHIFT)
+    confidence = _chance(odds + shift)
+    # A label need not stand in the text, and nor need the parts of a value of no known kind.
+    for leaf in leaves_of(value) if field.kind != "label" else ():
+        if not places_of(leaf, text, locale):
+            copied = len(str(leaf)) > 2 and places_of(leaf, prompt, locale)
+            if field.kind != "other":
+                confidence = min(confidence, FROM_PROMPT if copied else _chance(_log_odds(NOT_IN_TEXT) + shift))
+            elif copied and str(leaf) not in repr(field.schema):
+                confidence = min(confidence, NOT_IN_TEXT)
+    return confidence
 
 
-def _next(text: str, at: int) -> int:
-    while text[at].isspace():
-        at += 1
-    return at
+def measured_shift(results: Sequence[tuple[float, bool]]) -> float:
+    """The shift under which these confidences best foretell which answers were right."""
+
+    def loss(shift: float) -> float:
+        chances = (_chance((_log_odds(confidence) + shift) * (1 if right else -1)) for confidence, right in results)
+        return PRIOR_WEIGHT * shift**2 / 2 - sum(map(math.log, chances))
+
+    return min((step / 10 for step in range(-40, 41)), key=loss)
+
+
+def _log_odds(probability: float) -> float:
+    probability = min(max(probability, 1 - SUREST), SUREST)
+    return math.log(probability / (1 - probability))
+
+
+def _chance(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-log_odds))

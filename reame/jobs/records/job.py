@@ -1,123 +1,151 @@
-"""Fill a schema from many texts, with examples, quotes, confidence, and long documents read in parts."""
+"""Fill a schema from each text: the extractor gives the fields that it is sure of, and the model the rest."""
 
 import json
-from collections.abc import Hashable, Iterable, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import msgspec
-import numpy as np
-
-from reame.errors import InvalidRequest
-from reame.jobs import schema_fields as fields
-from reame.jobs.answers import Answer, Tokens
+from reame.errors import ContextOverflow
+from reame.jobs import schema_fields
+from reame.jobs.answers import Answer, Answerer
 from reame.jobs.fitted import Conversation, FittedJob
 from reame.jobs.host import JobHost
-from reame.jobs.labels.prompt import MOST_EXAMPLE_TOKENS, TURN_TOKENS
 from reame.jobs.prompt import Segments
-from reame.jobs.records import chat, parts
-from reame.jobs.runner import Steps, result_of
-from reame.jobs.spec import Example, JobSpec
-from reame.learning.examples import choose
+from reame.jobs.records import confidence
+from reame.jobs.records.fields import Field, fields_of, is_empty, record_of
+from reame.jobs.records.forms import Reading
+from reame.jobs.records.learning import FEWEST_EXAMPLES, MOST_SHOWN, Learner, Verdict
+from reame.jobs.records.model import RecordModel
+from reame.jobs.records.places import Sources
+from reame.jobs.records.quoting import with_nulls
+from reame.jobs.runner import Steps
+from reame.jobs.spec import JobSpec
+from reame.learning.extraction import Cell
 from reame.service.events import Caller
-from reame.text.template import Message
 
-USUAL_ANSWER_TOKENS = 512
+PREDICTED_AT_ONCE = 16
+# Where the extractor is sure of no field, the text is unlike the examples. The model may be only so much surer.
+MOST_ABOVE_EXTRACTOR = 0.4
 
 
 class RecordJob(FittedJob):
     def __init__(self, service: JobHost, spec: JobSpec, caller: Caller, conversation: Conversation) -> None:
         super().__init__(service, spec)
-        self._schema = spec.schema or {}
-        body = msgspec.structs.replace(
-            conversation.body, quote=list(spec.quote), confidence=spec.confidence or spec.split
-        )
-        self._body = chat.widened(body, spec.quote * spec.keeps_to_schema)
-        self._budget = min(MOST_EXAMPLE_TOKENS, service.engine.context_limit // 3)
-        self._preamble: list[Message] = spec.system_messages
-        if spec.nearest:
-            self._vectors = self._embed([example.text for example in spec.examples], caller)
+        self._schema = with_nulls(spec.schema or {}, spec.quote, spec.keeps_to_schema)
+        self._fields = fields_of(self._schema)
+        self._verdicts: dict[str, Verdict] = {}
+        scope, examples = service.scope_of(conversation.body, caller), spec.examples
+        self._learner = learner = Learner(service, spec, self._fields, conversation, scope) if self._learns() else None
+        # The others are held back, to compare the model with the extractor.
+        showable = examples[: min(len(examples) // 2, MOST_SHOWN)] if learner else examples
+        self._model = RecordModel(service, spec, conversation, scope, showable, learner.copied if learner else ())
+        shown = examples if spec.nearest else self._model.shown
+        self._prompt_text = json.dumps([self._schema, *(each.answer for each in shown)], ensure_ascii=False)
+        if learner:
+            self._verdicts, failure = learner.verdicts(self._model, self._model_confidence, caller)
+            self.report["fields"] = learner.report(self._verdicts)
+            self.report["notes"] += learner.warnings()
+            if failure:
+                self.report["notes"].append(f"The model could not be tried on some of the examples. {failure}")
+
+    def _learns(self) -> bool:
+        spec = self.spec
+        if not spec.examples or spec.edition < 2 or spec.answer_with == "model":
+            return False
+        if all(field.kind == "other" for field in self._fields):
+            reason = "No field of this schema is a text, a list of texts, a date, a number or a choice"
+        elif len(spec.examples) < FEWEST_EXAMPLES and not spec.answer_with:
+            reason = f"It takes {FEWEST_EXAMPLES} examples to test an extractor, and there are {len(spec.examples)}"
         else:
-            self._preamble += _turns(choose(spec.examples, self._group_of, self._cost_of, self._budget))
+            return True
+        self.report["notes"].append(f"{reason}, so the model answers every field.")
+        return False
 
-    def _begin(self, rows: Sequence[Segments], caller: Caller) -> Iterable[Steps[Answer]]:
-        return (self._extract(row, caller) for row in rows)
+    def tokens_of(self, row: Segments, caller: Caller) -> list[int]:
+        return self._model.tokens_of(row)
 
-    def _extract(self, segments: Segments, caller: Caller) -> Steps[Answer]:
-        preamble = self._preamble + (_turns(self._nearest("".join(segments), caller)) if self.spec.nearest else [])
-        if not self.spec.split:
-            return (yield from self._ask(preamble, segments, caller))
-        limit, vocab = self.service.engine.context_limit, self.service.engine.vocab
+    def _begin(self, rows: Sequence[Segments], caller: Caller) -> Iterator[Steps[Answer]]:
+        for start in range(0, len(rows), PREDICTED_AT_ONCE):
+            some = rows[start : start + PREDICTED_AT_ONCE]
+            found: list[dict[str, Cell]] = [{}] * len(some)
+            if self._learner:
+                found = self._learner.trained.extractor.predict(["".join(row) for row in some], self.service.embedder)
+            yield from (self._answer(row, cells, caller) for row, cells in zip(some, found, strict=True))
 
-        def room_beside(others: Segments) -> int:
-            used = self.service.prompter.chat_tokens(self._body, [*preamble, _question(others)])
-            return limit - len(used) - (self._body.max_tokens or min(USUAL_ANSWER_TOKENS, limit // 4))
+    def _answer(self, row: Segments, found: dict[str, Cell], caller: Caller) -> Steps[Answer]:
+        text = "".join(row)
+        usable = {each.name: cell for each in self._fields if (cell := self._usable(each, found.get(each.name), text))}
+        settled = {name: cell for name, cell in usable.items() if cell.confidence >= self._verdicts[name].threshold}
+        if len(settled) == len(self._fields):
+            return self._assembled(row, settled, "extractor")
+        try:
+            reading = yield from self._model.read(row, {name: cell.value for name, cell in settled.items()}, caller)
+        except ContextOverflow:
+            if len(usable) < len(self._fields):
+                raise
+            return self._assembled(row, usable, "extractor")
+        most = MOST_ABOVE_EXTRACTOR + max((cell.confidence for cell in found.values()), default=1.0)
+        cells = {
+            each.name: settled.get(each.name)
+            or Cell(reading.values[each.name], min(most, self._model_confidence(reading, text, each)))
+            for each in self._fields
+        }
+        return self._assembled(row, cells, "both" if settled else "model", reading)
 
-        found = []
-        for part in parts.split(segments, vocab, room_beside):
-            found.append((yield from self._ask(preamble, part, caller)))
-        return parts.merge(found, self._schema)
+    def _usable(self, field: Field, cell: Cell | None, text: str) -> Cell | None:
+        """The extractor's cell as the schema wants it, if it can be."""
+        if cell is None:
+            return None
+        if is_empty(cell.value):
+            return cell if field.may_be_absent else None
+        value = cell.value[: field.most] if field.kind == "texts" else cell.value
+        if field.is_integer and field.kind == "number":
+            if not float(value).is_integer():
+                return None
+            value = int(value)
+        if field.name in self.spec.quote:
+            if not cell.spans:
+                return None
+            words = [text[start:end] for start, end in cell.spans]
+            value = {"text": words[0], "texts": words[: field.most]}.get(field.kind, value)
+        fits = field.is_plain or schema_fields.fits(value, field.schema, self._schema)
+        return cell._replace(value=value) if fits else None
 
-    def _ask(self, preamble: list[Message], segments: Segments, caller: Caller) -> Steps[Answer]:
-        messages = [*preamble, _question(segments)]
-        reply = chat.answer(self.service, self._body, messages, caller, segments[1::2])
-        [choice], usage, extras = yield from result_of(reply)
-        if choice.finish_reason == "length":
-            raise cut_off()
-        written, confidence, consensus = choice.text.strip(), extras.get("confidence"), extras.get("consensus")
+    def _model_confidence(self, reading: Reading, text: str, field: Field) -> float:
+        probability = reading.probability_of(field)
+        if self.spec.edition < 2:
+            return probability
+        shift = self._verdicts.get(field.name, Verdict()).shift
+        value = reading.values[field.name]
+        return confidence.of_value(field, value, probability, text, self._prompt_text, self.spec.locale, shift)
+
+    def _assembled(
+        self, row: Segments, cells: dict[str, Cell], who: Answerer, reading: Reading | None = None
+    ) -> Answer:
+        reading = reading or Reading({}, {})
+        if who == "model" and reading.written:
+            record, written = json.loads(reading.written), reading.written
+        else:
+            record = record_of(self._fields, {name: cell.value for name, cell in cells.items()})
+            written = json.dumps(record, ensure_ascii=False)
+        # A schema that is not taken apart into fields still has a probability for each of its keys.
+        by_field = {} if self._fields[0].path else dict(reading.probabilities)
+        for field in self._fields:
+            if field.path or not isinstance(record, dict):
+                name = field.path[0] if field.path else field.name
+                by_field[name] = (by_field.get(name, 1.0) if field.path else 1.0) * cells[field.name].confidence
+        sources = self._sources(row, record, cells, reading) if self.spec.sources else None
+        sure = math.prod(cell.confidence for cell in cells.values())
+        return Answer(record, sure, who, sources, by_field, None, reading.consensus, False, written, reading.tokens)
+
+    def _sources(self, row: Segments, record: Any, cells: dict[str, Cell], reading: Reading) -> dict[str, Any]:
+        places = Sources(row, self.prompt.columns, self.spec.locale, reading.passages)
+        named = record if isinstance(record, dict) else {self._fields[0].name: record}
+        return {name: places.of(value, cells[name].spans if name in cells else ()) for name, value in named.items()}
+
+    def _as_given(self, row: Segments, value: Any) -> Answer:
+        names = [*schema_fields.properties(self._schema)] or [self._fields[0].name]
+        sources = self._sources(row, value, {}, Reading({}, {})) if self.spec.sources else None
         return Answer(
-            json.loads(written),
-            field_confidence=confidence,
-            consensus=consensus,
-            written=written,
-            tokens=Tokens.of(usage),
+            value, 1.0, "person", sources, dict.fromkeys(names, 1.0), written=json.dumps(value, ensure_ascii=False)
         )
-
-    def _group_of(self, example: Example) -> Hashable:
-        """Examples are balanced over the first field that is a label, or else over which fields they leave empty."""
-        answer, schema = example.answer, self._schema
-        if not isinstance(answer, dict):
-            return json.dumps(answer) if fields.FieldType(schema, schema).is_label else None
-        for name, field in fields.properties(schema).items():
-            if fields.FieldType(field, schema).is_label:
-                return json.dumps(answer.get(name))
-        return tuple(name for name, value in answer.items() if parts.is_empty(value))
-
-    def _cost_of(self, example: Example) -> int:
-        return len(self.service.engine.vocab.tokenize(example.text + _written(example))) + TURN_TOKENS
-
-    def _embed(self, texts: list[str], caller: Caller) -> Any:
-        """A long text is known by its beginning."""
-        embedder = self.service.embedder
-        tokenized = [embedder.tokenize(text)[: embedder.max_tokens] for text in texts]
-        return embedder.embed_tokens(tokenized, caller.abandoned)
-
-    def _nearest(self, text: str, caller: Caller) -> list[Example]:
-        """The most similar comes last, next to the text."""
-        [vector], chosen, budget = self._embed([text], caller), [], self._budget
-        for row in np.argsort(-(self._vectors @ vector), kind="stable")[: self.spec.nearest].tolist():
-            if (cost := self._cost_of(self.spec.examples[row])) <= budget:
-                chosen.append(self.spec.examples[row])
-                budget -= cost
-        return chosen[::-1]
-
-
-def cut_off() -> InvalidRequest:
-    return InvalidRequest(
-        "The answer was cut off at the token limit, so it is not whole JSON. Raise the limit, or bound the "
-        "schema's strings and lists with maxLength and maxItems.",
-        "max_tokens",
-        "answer_cut_off",
-    )
-
-
-def _question(segments: Segments) -> Message:
-    return {"role": "user", "content": "".join(segments)}
-
-
-def _written(example: Example) -> str:
-    return json.dumps(example.answer, ensure_ascii=False)
-
-
-def _turns(examples: list[Example]) -> list[Message]:
-    pairs = ((_question([each.text]), {"role": "assistant", "content": _written(each)}) for each in examples)
-    return [turn for pair in pairs for turn in pair]

@@ -3,16 +3,19 @@
 import functools
 import json
 import re
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reame.errors import InvalidRequest
-from reame.jobs import schema_fields as fields
-from reame.jobs.answers import Answer, Tokens
-from reame.jobs.prompt import Segments
-from reame.jobs.records.confidence import WHOLE
+from reame.jobs import schema_fields
+from reame.jobs.answers import Tokens
+from reame.jobs.prompt import Segments, longest_cell, with_cell
+from reame.jobs.records.fields import Field, is_empty
+from reame.jobs.records.forms import Reading
+from reame.jobs.records.places import leaves_of, places_of
 from reame.text.vocab import Vocab
 
 OVERLAP = 1 / 8
@@ -23,63 +26,87 @@ MARGIN_TOKENS = 8
 _WORD = re.compile(r"\s*\S{1,24}|\s+")
 
 
-def split(segments: Segments, vocab: Vocab, room_beside: Callable[[Segments], int]) -> Iterator[Segments]:
+class Part(NamedTuple):
+    row: Segments
+    overlap: str = ""  # What the part before it saw too.
+
+
+def split(segments: Segments, vocab: Vocab, room_beside: Callable[[Segments], int]) -> Iterator[Part]:
     """The longest of the input's texts is cut up. The rest, such as a question, goes with every part."""
-    place = max(range(1, len(segments), 2), key=lambda at: len(segments[at]))
-
-    def holding(text: str) -> Segments:
-        return [*segments[:place], text, *segments[place + 1 :]]
-
+    place = longest_cell(segments)
+    holding = functools.partial(with_cell, segments, place)
     document, room = segments[place], room_beside(holding("")) - MARGIN_TOKENS
     if len(vocab.tokenize(document)) <= room:
-        yield segments
+        yield Part(segments)
         return
     if room < FEWEST_TOKENS:
         raise InvalidRequest("The prompt and the answer leave no room in the context for a part of the text.", "split")
     words = _WORD.findall(document)
     tokens_in = functools.cache(lambda word: len(vocab.tokenize(word)))
     before = np.cumsum([0, *map(tokens_in, words)])  # The tokens before each word.
-    start = 0
+    start = stop = 0
     while True:
+        overlap = "".join(words[start:stop])
         stop = max(start + 1, int(np.searchsorted(before, before[start] + room, "right")) - 1)
-        yield holding("".join(words[start:stop]).strip())
+        yield Part(holding("".join(words[start:stop]).strip()), overlap)
         if stop == len(words):
             return
         start = max(start + 1, int(np.searchsorted(before, before[stop] - OVERLAP * room)))
 
 
-def is_empty(value: Any) -> bool:
-    return value is None or value in ("", [], {})
+def merge(
+    parts: Sequence[Part], readings: Sequence[Reading], fields: Sequence[Field], schema: schema_fields.Schema
+) -> Reading:
+    consensus = min((each.consensus for each in readings if each.consensus is not None), default=None)
+    merged = Reading({}, {}, functools.reduce(Tokens.plus, (each.tokens for each in readings)), consensus)
+    for field in fields:
+        values = [each.values[field.name] for each in readings]
+        if field.path or not all(isinstance(value, dict) for value in values):
+            sureness = [each.probability_of(field) for each in readings]
+            merged.values[field.name], merged.probabilities[field.name] = _best(
+                parts, values, sureness, field.schema, schema
+            )
+            continue
+        # An object whose fields are not fixed is merged key by key.
+        record = merged.values[field.name] = {}
+        for key in dict.fromkeys(key for value in values for key in value):
+            own, sureness = (
+                [value.get(key) for value in values],
+                [each.probabilities.get(key, 0.0) for each in readings],
+            )
+            described = schema_fields.properties(schema).get(key)
+            record[key], merged.probabilities[key] = _best(parts, own, sureness, described, schema)
+    return merged
 
 
-def merge(parts: list[Answer], schema: fields.Schema) -> Answer:
-    if len(parts) == 1:
-        return parts[0]
-    answers = [part.value for part in parts]
-    are_records = all(isinstance(answer, dict) for answer in answers)
-    records = answers if are_records else [{WHOLE: answer} for answer in answers]
-    described = fields.properties(schema) if are_records else {WHOLE: schema}
-    merged, confidence = {}, {}
-    for name in dict.fromkeys([*described, *(name for record in records for name in record)]):
-        sureness = [(part.field_confidence or {}).get(name, 0.0) for part in parts]
-        if found := [(record[name], sure) for record, sure in zip(records, sureness, strict=True) if name in record]:
-            merged[name], confidence[name] = _best(found, described.get(name), schema)
-        else:
-            confidence[name] = min(sureness)
-    value = merged if are_records else merged[WHOLE]
-    consensus = min((part.consensus for part in parts if part.consensus is not None), default=None)
-    tokens = functools.reduce(Tokens.plus, (part.tokens for part in parts))
-    written = json.dumps(value, ensure_ascii=False)
-    return Answer(value, field_confidence=confidence, consensus=consensus, written=written, tokens=tokens)
-
-
-def _best(found: list[tuple[Any, float]], field: Any, schema: fields.Schema) -> tuple[Any, float]:
+def _best(
+    parts: Sequence[Part], values: list[Any], sureness: list[float], field: Any, schema: schema_fields.Schema
+) -> tuple[Any, float]:
     """Most parts do not hold a given field, so one that is sure of that must not outvote one that found it."""
-    filled = [pair for pair in found if not is_empty(pair[0])]
-    if not filled:
-        return min(found, key=lambda pair: pair[1])
+    found = list(zip(values, sureness, strict=True))
+    if not (filled := [pair for pair in found if not is_empty(pair[0])]):
+        return min(found, key=lambda pair: (pair[0] is None, pair[1]))
     if not all(isinstance(value, list) for value, _ in filled):
         return max(filled, key=lambda pair: pair[1])
-    items = {json.dumps(item, sort_keys=True): item for value, _ in filled for item in value}
-    most = min((part["maxItems"] for part in fields.alternatives(field, schema) if "maxItems" in part), default=None)
-    return list(items.values())[:most], min(confidence for _, confidence in filled)
+    rules = list(schema_fields.alternatives(field, schema))
+    items = _joined(parts, [value or [] for value in values], any(each.get("uniqueItems") for each in rules))
+    most = min((each["maxItems"] for each in rules if "maxItems" in each), default=None)
+    return items[:most], min(confidence for _, confidence in filled)
+
+
+def _joined(parts: Sequence[Part], lists: list[list[Any]], unique: bool) -> list[Any]:
+    """An item that two parts give is one item if it stands in what both saw, or nowhere, as a tag does."""
+    items: list[Any] = []
+    before: list[Any] = []
+    for part, listed in zip(parts, lists, strict=True):
+        dropped = Counter[str]()
+        for item in listed:
+            name, text = json.dumps(item, sort_keys=True), "".join(part.row)
+            standing = [leaf for leaf in leaves_of(item) if places_of(leaf, text, None)]
+            both_saw = min((len(places_of(leaf, part.overlap, None)) for leaf in standing), default=0)
+            if dropped[name] < min(both_saw, before.count(item)):
+                dropped[name] += 1
+            elif item not in items or (standing and not unique):
+                items.append(item)
+        before = listed
+    return items

@@ -1,9 +1,122 @@
-"""Which fields are taken from the text."""
+"""A schema's quoted fields: what they may hold, what the model writes for them, and the values that come of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from reame.jobs.schema_fields import Schema
+from reame.errors import OptionError
+from reame.jobs import schema_fields
+from reame.jobs.records.pointing import Shown
+from reame.jobs.schema_fields import FieldType, Schema
+
+_BRANCHES = ("anyOf", "oneOf", "allOf")
 
 
-def converts(schema: Schema, quoted: Sequence[str]) -> bool:
-    return False
+def with_field(schema: Schema, path: str, change: Callable[[Any], Any]) -> Schema:
+    """A copy in which the field at this dotted path is changed. Other users of its definitions keep theirs."""
+
+    def changed(part: Any, rest: str, seen: tuple[int, ...]) -> Any:
+        if not isinstance(part, dict) or id(part) in seen:
+            return part
+        new, seen = dict(part), (*seen, id(part))
+        if (target := schema_fields.target_of(part, schema)) is not part and (
+            own := changed(target, rest, seen)
+        ) != target:
+            return {key: value for key, value in part.items() if key != "$ref"} | own
+        for key in filter(lambda key: isinstance(part.get(key), list), _BRANCHES):
+            new[key] = [changed(each, rest, seen) for each in part[key]]
+        if "items" in part:
+            new["items"] = changed(part["items"], rest, seen)
+        for name, field in part["properties"].items() if isinstance(part.get("properties"), dict) else ():
+            if rest == name or rest.startswith(f"{name}."):
+                own = change(field) if rest == name else changed(field, rest[len(name) + 1 :], ())
+                new["properties"] = {**new["properties"], name: own}
+        return new
+
+    result: Schema = changed(schema, path, ())
+    return result
+
+
+def schema_at(schema: Schema, path: str) -> Any:
+    found: list[Any] = []
+
+    def note(field: Any) -> Any:
+        found.append(field)
+        return field
+
+    with_field(schema, path, note)
+    if not found:
+        names = ", ".join(schema_fields.properties(schema)) or "none"
+        raise OptionError(f"Cannot quote {path!r}: the schema has no such field. It has {names}.", "quote")
+    return {"anyOf": found}
+
+
+def kind_of(schema: Schema, path: str) -> str:
+    """What the field holds, within any lists: text, date, number or integer."""
+    parts = list(schema_fields.alternatives(schema_at(schema, path), schema, also=("items",)))
+    held = FieldType({"anyOf": parts}, schema)
+    types = held.types - {"null", "array"} or {"string"}
+    if not held.choices and "string" in types:
+        return "date" if any(part.get("format") == "date" for part in parts) else "text"
+    if not held.choices and types <= {"number", "integer"}:
+        return "number" if "number" in types else "integer"
+    raise OptionError(f"Cannot quote {path!r}: only free text, dates, numbers and lists of them can be.", "quote")
+
+
+def nullable(field: Any) -> Any:
+    if isinstance(field, dict) and isinstance(field.get("type"), str) and not field.keys() & {"enum", "const"}:
+        return {**field, "type": [field["type"], "null"]}
+    return {"anyOf": [field, {"type": "null"}]}
+
+
+def with_nulls(schema: Schema, quoted: Sequence[str], keeps_to_schema: bool = False) -> Schema:
+    """The schema in which each quoted field may be null, for a text that does not have it. A list may be empty."""
+
+    def widened(field: Any) -> Any:
+        types = FieldType(field, schema).types
+        return field if keeps_to_schema or "null" in types or not types - {"array"} else nullable(field)
+
+    for path in quoted:
+        kind_of(schema, path)
+        schema = with_field(schema, path, widened)
+    return schema
+
+
+def as_words(schema: Schema, quoted: Sequence[str]) -> Schema:
+    """The schema that the model follows, in which a quoted date or number is the text's own words for it."""
+
+    def words(field: Any) -> Any:
+        parts, types = list(schema_fields.alternatives(field, schema)), FieldType(field, schema).types
+        kept = {key: part[key] for part in parts for key in ("description", "minItems", "maxItems") if key in part}
+        own = "array" if "array" in types else "string"
+        items = {"items": {"type": "string"}} if own == "array" else {}
+        return {"type": [own, "null"] if "null" in types else own, **items, **kept}
+
+    for path in quoted:
+        if kind_of(schema, path) != "text":
+            schema = with_field(schema, path, words)
+    return schema
+
+
+def pointed_at(record: Any, schema: Schema, quoted: Sequence[str], shown: Shown) -> tuple[Any, dict[str, float]]:
+    """The record with each quote as the text spells it, or converted, and each field's least certainty of that."""
+    certainty = dict.fromkeys(quoted, 1.0)
+
+    def within(value: Any, path: str) -> Any:
+        if isinstance(value, dict):
+            return {key: within(each, f"{path}.{key}" if path else key) for key, each in value.items()}
+        if isinstance(value, list):
+            return [within(each, path) for each in value]
+        if not (isinstance(value, str) and path in certainty):
+            return value
+        kind, field = kind_of(schema, path), schema_at(schema, path)
+        found = shown.pointed(kind, value)
+        if found and any(schema_fields.fits(each, field, schema) for each in (found.value, [found.value])):
+            certainty[path] = min(certainty[path], found.certainty)
+            return found.value
+        if kind == "text":  # A pattern or a length may rule out the text's own spelling.
+            return value
+        if not schema_fields.fits(None, field, schema):
+            raise OptionError(f"The model quoted {value!r} for {path!r}, which the schema does not allow.", "quote")
+        return None
+
+    return within(record, ""), certainty

@@ -1,0 +1,156 @@
+"""A record as `key: value` lines, and the prompt that Reame writes for them."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from reame.documents import values
+from reame.jobs.answers import Tokens
+from reame.jobs.host import JobHost
+from reame.jobs.records import line_prompt
+from reame.jobs.records.fields import Field, is_empty
+from reame.jobs.records.forms import Form, Reading, cut_off
+from reame.jobs.records.pointing import Pointed, Shown
+from reame.jobs.runner import Steps, result_of
+from reame.jobs.spec import Example, JobSpec, plain_text
+from reame.sampling.line_values import ITEM_MARK, REFUSED, Choices, Copied, Items, Value
+from reame.sampling.lines import Line, Lines
+from reame.service import bodies
+from reame.service.events import Caller
+from reame.text.template import Message
+
+# In logits: how much likelier other words must be than the text's own, for a field that the text may lack.
+COST_OF_OTHER_WORDS = 4.0
+LEANS = {"text": -0.5, "label": -2.0}
+_PATTERNS = {
+    "date": r"\d{4}-((0[13578]|1[02])-(0[1-9]|[12]\d|3[01])|(0[469]|11)-(0[1-9]|[12]\d|30)|02-(0[1-9]|1\d|2[0-8]))",
+    "number": r"-?(0|[1-9]\d{0,17})(\.\d{1,12})?",
+    "integer": r"-?(0|[1-9]\d{0,17})",
+}
+
+
+def suits(spec: JobSpec, fields: Sequence[Field], body: bodies.Chat) -> bool:
+    """Whether lines can hold the record. Votes, reasoning and stop strings are all defined on JSON."""
+    if spec.edition < 2 or body.best_of > 1 or body.stop or body.reasoning_effort not in (None, "none"):
+        return False
+    for field in fields:
+        words = [field.name, *map(line_prompt.in_words, field.choices)]
+        if not (field.path and field.is_plain and field.most != 0) or any(
+            not each or plain_text(each) != each for each in words
+        ):
+            return False
+        if len(set(words[1:])) < len(field.choices):
+            return False
+        if not all(_fits_a_line(field.value_in(each.answer), each.text) for each in spec.examples):
+            return False
+    return True
+
+
+def _fits_a_line(value: Any, text: str) -> bool:
+    if isinstance(value, list):
+        return all(ITEM_MARK not in item and _fits_a_line(item, text) for item in value)
+    return not (isinstance(value, str) and "\n" in value) or plain_text(value) in plain_text(text)
+
+
+class LineForm(Form):
+    def __init__(
+        self, service: JobHost, spec: JobSpec, fields: Sequence[Field], body: bodies.Chat, copied: Sequence[str]
+    ) -> None:
+        """The `copied` fields are quoted too."""
+        self._service = service
+        self._spec = spec
+        self._fields = fields
+        self._quoted = {*spec.quote, *copied}
+        self._listing = line_prompt.listing(fields, service.config.model.schema_in_prompt)
+        self._written: dict[str, str] = {}
+        self.body = msgspec.structs.replace(
+            body, response_format=None, quote=[], confidence=True, reasoning_effort="none"
+        )
+
+    @cached_property
+    def _has_room_for_lessons(self) -> bool:
+        lessons = self._service.prompter.chat_tokens(self.body, line_prompt.with_lessons(None, "", ""))
+        return len(lessons) <= self._service.engine.context_limit // 3
+
+    def written(self, example: Example) -> str:
+        if example.text not in self._written:
+            cells = {each.name: self._spelt(each, each.value_in(example.answer), example.text) for each in self._fields}
+            self._written[example.text] = line_prompt.lines_of(cells)
+        return self._written[example.text]
+
+    def messages(self, examples: Sequence[Example], earlier: Sequence[Message], text: str) -> list[Message]:
+        if self._has_room_for_lessons and not examples:
+            return line_prompt.with_lessons(self._spec.instructions, self._listing, text)
+        pairs = [(each.text, self.written(each)) for each in examples]
+        return line_prompt.with_examples(self._spec.instructions, self._listing, pairs, text)
+
+    def _spelt(self, field: Field, value: Any, text: str) -> str:
+        """A date or a number is spelt as the text has it, which teaches the model to point."""
+        if is_empty(value):
+            return ""
+        if field.kind in ("date", "number") and (found := values.find(text, value, field.kind, self._spec.locale)):
+            value = text[found[0][0] : found[0][1]]
+        return plain_text(f" {ITEM_MARK} ".join(value) if field.kind == "texts" else line_prompt.in_words(value))
+
+    def ask(
+        self, messages: list[Message], texts: Sequence[str], settled: Mapping[str, Any], caller: Caller
+    ) -> Steps[Reading]:
+        service, shown = self._service, Shown(texts, self._spec.locale)
+        lines = [
+            Line(field.name, self._spelt(field, settled[field.name], shown.text))
+            if field.name in settled
+            else Line(field.name, self._value(field, shown), field.may_be_absent, LEANS.get(field.kind, 0.0))
+            for field in self._fields
+        ]
+        request = service.prompter.chat(self.body, messages, service.cache_scope_of(self.body, caller))
+        request = replace(request, grammar=Lines(service.engine.vocab, lines), stream=False)
+        reply = service.start([request], self.body, caller)
+        _, usage, _ = yield from result_of(reply)
+        [choice] = reply.outcomes[0].answer.choices
+        if choice.finish_reason == "length":
+            raise cut_off(choice.text)
+        reading, start = Reading(dict(settled), dict.fromkeys(settled, 1.0), Tokens.of(usage)), 0
+        for field, line in zip(self._fields, choice.text.split("\n"), strict=False):
+            stop = start + len(line.encode()) + 1
+            if field.name not in settled:
+                found = self._read(field, line[len(field.name) + 1 :].strip(), shown)
+                chosen = (token.probability for token in choice.probabilities if start <= token.span[0] < stop)
+                reading.values[field.name] = found.value
+                reading.probabilities[field.name] = math.prod(chosen) * found.certainty
+            start = stop
+        return reading
+
+    def _value(self, field: Field, shown: Shown) -> Value:
+        if field.kind == "label":
+            return Choices(list(map(line_prompt.in_words, field.choices)))
+        kind = _kind(field)
+        if field.name in self._quoted:
+            value = Copied(shown.runs(kind), REFUSED)
+        elif kind != "text":
+            value = Copied(shown.runs(kind), COST_OF_OTHER_WORDS * field.may_be_absent, _PATTERNS[kind])
+        else:  # A text that must be there may as well be one to compose, such as a summary.
+            value = Copied(shown.runs(kind), COST_OF_OTHER_WORDS) if field.may_be_absent else Copied(None, 0.0)
+        return Items(value, field.most) if field.kind == "texts" else value
+
+    def _read(self, field: Field, words: str, shown: Shown) -> Pointed:
+        if field.kind == "texts":
+            items = [self._read(field._replace(kind="text"), each.strip(), shown) for each in words.split(ITEM_MARK)]
+            return Pointed([item.value for item in items if item.value])
+        if not words:
+            return Pointed(None)
+        if field.kind == "label":
+            choices = {line_prompt.in_words(choice): choice for choice in field.choices}
+            folded = {each.lower(): choice for each, choice in choices.items()}
+            return Pointed(choices[words] if words in choices else folded[words.lower()])
+        if field.kind == "text":
+            return (field.name in self._quoted and shown.pointed("text", words)) or Pointed(words)
+        return shown.pointed(_kind(field), words) or Pointed(words if field.kind == "date" else json.loads(words))
+
+
+def _kind(field: Field) -> str:
+    return "integer" if field.is_integer else "text" if field.kind == "texts" else field.kind

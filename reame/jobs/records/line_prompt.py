@@ -1,0 +1,82 @@
+"""The prompt that Reame writes for a record in lines. With no examples, it is all that teaches a small model."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from reame.jobs.records.fields import Field
+from reame.jobs.spec import plain_text
+from reame.text.template import Message
+
+TASK = "Fill in the fields from the text, one a line. Leave a field empty if the text does not give it."
+
+# Another job, worked through. Made-up examples of the user's own fields taught the model to copy them, or to leave
+# every field empty.
+_LESSON_FIELDS = {
+    "product": "What was bought",
+    "colour": "Its colour",
+    "price": "What it cost",
+    "shop": "The shop's name",
+    "buyer": "Who bought it",
+    "paid_by": "How it was paid (cash, card)",
+}
+_LESSONS = {
+    "I picked up a desk lamp at Norrow Goods yesterday": ("desk lamp", "", "", "Norrow Goods", "", ""),
+    "my sister wants the green one, and will use her Visa": ("", "green", "", "", "my sister", "card"),
+    "get me something for 40 euros": ("", "", "40 euros", "", "", ""),
+    "At Pell Market, Dana handed over 12 dollars in coins for a red kettle.": (
+        *("kettle", "red", "12 dollars", "Pell Market", "Dana", "cash"),
+    ),
+}
+
+
+def in_words(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def lines_of(cells: Mapping[str, str]) -> str:
+    return "\n".join(f"{name}: {cell}".rstrip() for name, cell in cells.items())
+
+
+def listing(fields: Sequence[Field], describes: bool) -> str:
+    return _listing({field.name: _meaning(field) * describes for field in fields})
+
+
+def with_examples(
+    instructions: str | None, fields: str, examples: Sequence[tuple[str, str]], text: str
+) -> list[Message]:
+    """`fields` is their listing, and each example is a text with its lines."""
+    turns = [turn for each, lines in examples for turn in (_question(each), _answer(lines))]
+    return [{"role": "system", "content": _joined(instructions, TASK, fields)}, *turns, _question(text)]
+
+
+def with_lessons(instructions: str | None, fields: str, text: str) -> list[Message]:
+    turns: list[Message] = []
+    for lesson, cells in _LESSONS.items():
+        lines = lines_of(dict(zip(_LESSON_FIELDS, cells, strict=True)))
+        turns += [_question(lesson, None if turns else _listing(_LESSON_FIELDS)), _answer(lines)]
+    return [{"role": "system", "content": TASK}, *turns, _question(text, _joined(instructions, fields))]
+
+
+def _meaning(field: Field) -> str:
+    choices = ", ".join(map(in_words, field.choices))
+    hint = {"label": f"({choices})", "texts": "(a list, parted by |)", "date": "(a date)", "number": "(a number)"}
+    return plain_text(f"{field.description} {hint.get(field.kind, '')}")
+
+
+def _listing(meanings: Mapping[str, str]) -> str:
+    return "Fields:\n" + "\n".join(f"- {name}: {meaning}".removesuffix(": ") for name, meaning in meanings.items())
+
+
+def _joined(*paragraphs: str | None) -> str:
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _question(text: str, lead: str | None = None) -> Message:
+    return {"role": "user", "content": _joined(lead, f"Text: {text.strip()}")}
+
+
+def _answer(lines: str) -> Message:
+    return {"role": "assistant", "content": lines}

@@ -1,0 +1,34 @@
+"""Apply a rule that is too slow to try on a whole vocabulary to the tokens that matter."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from reame.arrays import Logits
+
+FIRST_TRIED = 32
+NEGLIGIBLE = 7.0  # Logits this far below another are a thousandth as likely.
+
+
+def rescore_likeliest(
+    logits: Logits, scores: Logits, cost_of: Callable[[int], float], rival: float = -math.inf
+) -> bool:
+    """Set `scores` to the logits less their cost, for the likeliest tokens. Returns whether any can be chosen.
+
+    More are tried for as long as every one is refused, with an infinite cost, unless they could not come near the
+    `rival` score of a token that is allowed already.
+    """
+    tried, count = 0, FIRST_TRIED
+    while tried < len(logits):
+        count = min(count, len(logits))
+        top = np.argpartition(-logits, count - 1)[:count]
+        top = top[logits[top] > -np.inf].tolist()
+        costs = list(map(cost_of, top))
+        scores[top] = logits[top] - np.array(costs, np.float32)
+        if min(costs, default=math.inf) < math.inf:
+            return True
+        if len(top) < count or logits[top].min() < rival - NEGLIGIBLE:
+            break
+        tried, count = count, 16 * count
+    return False

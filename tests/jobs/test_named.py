@@ -1,0 +1,241 @@
+"""One job file, from every front."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pydantic
+import pytest
+
+import reame
+from reame import api
+from reame.batch.spec_files import load_spec
+from reame.errors import InvalidRequest
+from reame.jobs.folder import JobFolder
+from tests.batch.conftest import job  # noqa: F401
+from tests.batch.fake_command import echo, opener
+from tests.fakes import last_user_message, replying
+from tests.harness import as_format, chat_body, serving, wait_until
+
+PETS = "prompt: '{note}'\nsystem: Pets.\nlabels: [cat, dog]\nexamples: [pets.csv]\n"
+PEOPLE = "schema:\n  properties:\n    name: {type: [string, null]}\n  required: [name]\nquote: name\nsources: yes\n"
+NAME = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
+
+
+def reply(prompt):
+    return json.dumps({"name": last_user_message(prompt).split()[0]}) if "- name" in prompt else echo(prompt)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (jobs := tmp_path / "jobs").mkdir()
+    (jobs / "pets.yaml").write_text(PETS)
+    (jobs / "pets.csv").write_text("note,label\npurr,cat\nwoof,dog\n")
+    (jobs / "people.yml").write_text(PEOPLE)
+    return jobs
+
+
+@pytest.fixture
+def serve(open_fake, folder):
+    def served(*settings):
+        service = open_fake(replying(reply), *settings)
+        service.named.folder = JobFolder(folder, lambda path, on_read: load_spec({}, path, on_read=on_read))
+        service.named.folder.check()
+        return serving(service, service.config)
+
+    return served
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "column", "value"),
+    [("pets", "dog barks", "label", "dog"), ("people", "Ada is here", "name", "Ada")],
+)
+def test_every_front_gives_one_answer(job, folder, serve, monkeypatch, name, text, column, value):  # noqa: F811
+    [file], job.answer = folder.glob(f"{name}.y*"), reply
+    whole = value if column == "label" else {column: value}
+    job.between(job.file("in.csv", f"note,text\n{text},{text}\n"), "out.csv", "--job", file)
+    assert (job.run(), job.rows[0][column]) == (0, value)
+    monkeypatch.setattr("sys.stdin", None)
+    assert job.command("run", job.model, text, "--job", file, "--set", "cache.max_size_mb=0") == 0
+    printed = job.printed.strip()
+    monkeypatch.setattr(api, "open_service", opener(reply))
+    with reame.load("fake", settings={"cache.max_size_mb": 0}) as model:
+        [found] = model.job(file).run([text])
+    with serve() as client:
+        [listed] = client.post(f"/v1/jobs/{name}", input=[{"note": text, "text": text}]).json["data"]
+        chat = client.chat(text, model=name, temperature=0.7, max_tokens=1, top_p=0.9).json
+        streamed = client.chat(text, model=name, stream=True).events
+        assert [each["id"] for each in client.get("/v1/models").json["data"]] == ["fake", "people", "pets"]
+    assert found.value == listed.get("label", listed.get("value")) == whole
+    assert printed == found.text == chat["choices"][0]["message"]["content"]
+    assert printed == "".join(event["choices"][0]["delta"].get("content", "") for event in streamed)
+    assert found.confidence == listed["confidence"] == chat["reame"]["confidence"]
+    assert float(job.rows[0]["confidence"]) == pytest.approx(found.confidence, abs=1e-4)
+    assert found.sources == listed.get("sources") == chat["reame"].get("sources")
+
+
+def test_flags_overrule_the_file_and_examples_add_up(folder):
+    (more := folder / "more.csv").write_bytes("note,label\ncafé,cat\n".encode("cp1252"))
+    spec = load_spec(
+        {"system": "Other.", "examples": [folder / "pets.csv", more]}, folder / "pets.yaml", encoding="cp1252"
+    )
+    assert (spec.instructions, [each.text for each in spec.examples]) == ("Other.", ["purr", "woof", "café"])
+
+
+def test_a_job_file_means_what_was_typed(tmp_path):
+    (file := tmp_path / "job.yaml").write_text(
+        "\ufeffversion: 1\r\nlabels: [yes, no, 007]\r\ntemp: 0.5\r\nmulti: Off\r\nreasoning: off\r\n"
+        "examples:\r\n  - {text: Sure, label: yes}\r\n"
+    )
+    spec = load_spec({}, file)
+    assert ([*spec.labels], spec.temperature, spec.multi, spec.reasoning_effort) == (
+        ["yes", "no", "007"],
+        0.5,
+        False,
+        "none",
+    )
+    assert spec.examples[0][:2] == ("Sure", "yes")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("labels: [a, b]\n\nexampels: x.csv\n", "line 3: unknown key 'exampels'. Did you mean 'examples'"),
+        ("labels: [a, b]\npassages: many\n", "line 2: `passages` cannot be 'many'"),
+        ("system: a\ninstructions: b\n", "one option"),
+        ("labels: a,b\nlabels: c,d\n", "line 2: 'labels' is set twice"),
+        ("labels: [a\n", "not valid YAML"),
+        ("- a\n", "should hold a job's keys"),
+        ("schema: gone.json\n", "Could not read"),
+        ("version: 2\n", "has version 2"),
+    ],
+)
+def test_a_mistake_in_a_job_file_is_named(tmp_path, text, message):
+    (tmp_path / "job.yaml").write_text(text)
+    with pytest.raises(InvalidRequest, match=message):
+        JobFolder(tmp_path, lambda path, on_read: load_spec({}, path)).check()
+
+
+def test_edits_need_no_restart_and_a_bad_one_keeps_the_last_good_job(serve, folder):
+    with serve() as client:
+
+        def label(text):
+            return client.post("/v1/jobs/pets", input=text).json["data"][0]["label"]
+
+        assert label("cat or not") == "cat"
+        (folder / "pets.csv").write_text("note,label\npurr,cat\ncat or not,dog\n")
+        assert label("cat or not") == "dog"
+        (folder / "pets.csv").write_text("note,label\npurr,cow\n")
+        report = client.get("/v1/jobs/pets").json
+        assert label("cat or not") == "dog"
+        assert (report["examples"], report["problem"][:27]) == (2, "pets.csv, line 2: 'cow' is ")
+        (folder / "people.yml").unlink()
+        gone = client.post("/v1/jobs/people", input="a")
+        assert (gone.status, gone.json["error"]["message"]) == (404, "There is no job 'people'. The jobs are: pets.")
+
+
+def test_added_examples_stay_in_their_scope_and_quota_and_outlive_a_restart(serve):
+    keys = "server.api_keys.a=key-a", "server.api_keys.b=key-b", "jobs.examples_mb=1"
+
+    def post(client, key, path, **body):
+        return client.request("POST", f"/v1/jobs/{path}", body, {"Authorization": f"Bearer key-{key}"})
+
+    with serve(*keys) as client:
+        assert post(client, "a", "pets/examples", examples=[{"text": "dog cat", "label": "Cat"}]).status == 400
+        assert post(client, "a", "pets/examples", examples=[{"note": "dog cat", "label": "Cat"}]).json["total"] == 1
+        for refused in {"note": "x", "label": "cow"}, {"note": "x" * (1 << 20), "label": "cat"}:
+            assert post(client, "a", "pets/examples", examples=[{"note": "y", "label": "cat"}, refused]).status == 400
+    with serve(*keys) as client:
+        found = [post(client, key, "pets", input=["dog cat", "y"]).json["data"] for key in "ab"]
+    assert [(rows[0]["label"], rows[0]["answered_by"], rows[1]["answered_by"]) for rows in found] == [
+        ("cat", "person", "model"),
+        ("dog", "model", "model"),
+    ]
+
+
+def test_requests_describe_jobs_but_name_no_files(serve, folder):
+    with serve() as client:
+        assert client.post("/v1/extract", input="Ada is here", schema=NAME).json["data"][0]["value"] == {"name": "Ada"}
+        for key in "schema", "examples", "docs", "labels", "label_column":
+            refused = client.post("/v1/extract", input="a", **{"schema": NAME, key: str(folder / "pets.csv")})
+            assert (refused.status, refused.json["error"]["param"]) == (400, key)
+        message = client.post("/v1/classify", input="a", labels=["a", "b"], answer_with="classifier").json["error"]
+        assert "`answer_with` classifier needs `examples`" in message["message"]
+        assert client.chat("a", model="pets", labels=["a", "b"]).status == 400
+        kept = client.post("/v1/jobs/pets", input=["cat", "x" * 5000], errors="keep").json["data"]
+        assert kept[0]["label"] == "cat" and "context length" in kept[1]["error"]
+
+
+def test_a_chat_request_uses_its_examples(serve):
+    with serve() as client:
+        examples = [{"text": "Hello Bo", "value": {"name": "Bo"}}, {"text": "Cy", "name": "Cy"}]
+        fields = {"response_format": as_format(NAME), "examples": examples}
+        assert client.chat("Hello Bo", **fields).json["choices"][0]["message"]["content"] == '{"name": "Bo"}'
+        counts = [client.chat("Al", **fields, **more).json["usage"]["prompt_tokens"] for more in ({}, {"nearest": 1})]
+        labelled = client.chat("dog", examples=[["dog", "cat"], ["b", "dog"]]).json
+        assert client.chat("a", nearest=2).status == 400
+    assert counts[0] > counts[1] and labelled["choices"][0]["message"]["content"] == "cat"
+
+
+def test_lists_take_no_threads_and_another_key_gets_its_turn(serve):
+    with serve("server.api_keys.a=key-a", "server.api_keys.b=key-b", "cache.answers=false") as client:
+        service_threads, steps = threading.active_count(), []
+
+        def post(key, texts):
+            body = {"input": texts, "labels": ["cat", "dog"]}
+            return client.request("POST", "/v1/classify", body, {"Authorization": f"Bearer key-{key}"}).status
+
+        def metric(name):
+            lines = client.get("/metrics", Authorization="Bearer key-b").text.splitlines()
+            return float(next(line for line in lines if line.startswith(f"reame_{name} ")).split()[1])
+
+        assert post("b", "cat") == post("a", "cat") == 200
+        with ThreadPoolExecutor(30) as clients:
+            lists = [clients.submit(post, "a", [f"cat {one} {row}" for row in range(30)]) for one in range(30)]
+            wait_until(lambda: metric("requests_in_flight") >= 25)
+            assert post("b", "dog") == 200
+            steps.append(sum(each.done() for each in lists))
+            assert threading.active_count() <= service_threads + 35
+        assert {each.result() for each in lists} == {200} and steps[0] < 15
+
+
+class Adult(pydantic.BaseModel):
+    name: str
+
+    @pydantic.field_validator("name")
+    @classmethod
+    def is_known(cls, name):
+        assert name != "Nobody"
+        return name
+
+
+def test_one_failed_row_need_not_cost_the_others(monkeypatch):
+    monkeypatch.setattr(api, "open_service", opener(reply))
+    with reame.load("fake", settings={"cache.max_size_mb": 0}) as model:
+        with pytest.raises(reame.InvalidRequest, match=r"texts\[1\]: Adult rejects"):
+            model.extract(["Ada", "Nobody"], Adult)
+        found = model.job(schema=Adult).run(["Ada", "Nobody", None, "x" * 5000, {"Text": "Bo"}], errors="keep")
+        with pytest.raises(reame.InvalidRequest, match=r"examples\[1\]: the example has no label"):
+            model.job(examples=zip("abc", ["cat", float("nan"), "dog"], strict=True))
+        with pytest.raises(TypeError, match="Did you mean 'schema'"):
+            model.job(shema=Adult)
+    assert [each.value and each.value.name for each in found] == ["Ada", None, None, None, "Bo"]
+    assert [bool(each.error) for each in found] == [False, True, True, True, False]
+
+
+def test_a_file_of_requests_gets_a_files_promise(job, monkeypatch):  # noqa: F811
+    from reame.learning import agreement
+
+    monkeypatch.setattr(agreement, "training_size", lambda label_count: 20)
+    monkeypatch.setattr(agreement, "DISAGREEMENTS_ALLOWED_FOR", 6)
+    texts = sorted(f"{['cat purr', 'dog bark'][number % 2]} {number}" for number in range(240))
+    lines = [{"custom_id": text, "body": chat_body(text)} for text in texts]
+    job.lines(*lines, {"custom_id": "other", "params": chat_body("cat", max_tokens=9)})
+    assert job.run("--labels", "cat,dog", "--shortcut", "0.8") == 0
+    bodies = [each["response"]["body"] for each in job.results]
+    assert "passed its test" in job.said and bodies[-1]["content"][0]["text"] == "cat"
+    assert (
+        sum(body["choices"][0]["message"]["content"] == text[:3] for body, text in zip(bodies, texts, strict=False))
+        >= 192
+    )
+    assert sum(body["reame"]["answered_by"] == "classifier" for body in bodies[:-1]) > 100

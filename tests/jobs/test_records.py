@@ -1,0 +1,223 @@
+"""Record jobs on the fake model: lines, pointing, sources, parts and learning."""
+
+import json
+import random
+import re
+
+import pytest
+
+from reame.errors import ContextOverflow, InvalidRequest
+from reame.jobs.fitting import fit
+from reame.jobs.parsing import spec_of
+from reame.jobs.records.forms import cut_off
+from reame.jobs.records.quoting import with_nulls
+from reame.jobs.runner import in_order
+from reame.jobs.spec import with_flags
+from reame.learning.field_routing import ALL_CELLS, NO_CELLS, HeldOut, thresholds
+from reame.service.events import Caller
+from tests.fakes import VOCAB, last_user_message, replying
+
+TEXT, DATE, NUMBER = {"type": ["string", "null"]}, {"type": "string", "format": "date"}, {"type": "number"}
+LETTER = "Invoice 2207 of 03.04.2025\nDeliver to:\n14 Mill Lane\nNorth Quay, Hull\n\fTotal due: 47,90 EUR"
+
+
+def record(**properties):
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def answers(service, texts, caller=None, **options):
+    job = fit(service, spec_of(options), caller or Caller())
+    return job, in_order(job.run([["", text, ""] for text in texts], caller or Caller()), "texts")
+
+
+def answer(service, text, **options):
+    return answers(service, [text], **options)[1][0]
+
+
+def saying(**values):
+    return replying(json.dumps(values))
+
+
+@pytest.mark.parametrize("extra", [{}, {"maxLength": 80}], ids=["lines", "json"])
+def test_the_model_points_and_code_converts(open_fake, extra):
+    service = open_fake(saying(address="14 mill lane, North Quay, Hull", date="03.04.2025", total="47,90"))
+    schema = record(address=TEXT | extra, date=DATE, total=NUMBER)
+    found = answer(service, LETTER, schema=schema, quote="address,date,total", sources=True, locale="de_DE")
+    assert found.value == {"address": "14 Mill Lane\nNorth Quay, Hull", "date": "2025-04-03", "total": 47.9}
+    words = {name: (LETTER[each["start"] : each["end"]], each["page"]) for name, each in found.sources.items()}
+    assert words == {"address": (found.value["address"], 1), "date": ("03.04.2025", 1), "total": ("47,90", 2)}
+
+
+@pytest.mark.parametrize("extra", [{}, {"maxLength": 80}], ids=["lines", "json"])
+def test_a_quoted_date_is_never_invented_and_a_guess_is_less_sure(open_fake, extra):
+    service, schema = open_fake(saying(date="03/04/25")), record(date=DATE | extra)
+    assert answer(service, "No date here.", schema=schema, quote="date").value == {"date": None}
+    guessed, told = (answer(service, "03/04/25", schema=schema, quote="date", locale=each) for each in (None, "en_US"))
+    assert told.value == {"date": "2025-03-04"} and guessed.confidence < 0.8 < told.confidence
+
+
+def test_lines_hold_every_plain_kind_of_field_and_an_absent_one_costs_its_key(open_fake):
+    size = {"enum": ["small", "smaller", 3, None]}
+    schema = record(who=record(name=TEXT, ok={"type": "boolean"}), tags={"type": "array", "items": {"type": "string"}})
+    schema["properties"] |= {"size": size, "count": {"type": "integer"}, "note": {"type": "string"}}
+    wanted = {"who": {"name": None, "ok": False}, "tags": ["red", "big box"], "size": "small", "count": 12}
+    found = answer(open_fake(saying(**wanted)), "12 red big box", schema=schema)
+    assert found.value == wanted and json.loads(found.text) == wanted
+    assert found.tokens.completion < 0.75 * len(json.dumps(wanted))
+    assert set(found.field_confidence) == {"who", "tags", "size", "count", "note"}
+
+
+def test_a_job_of_the_first_edition_keeps_its_prompt_and_does_not_learn(open_fake):
+    service, examples = open_fake(saying(name="Ada")), [(f"I am N{each}", {"name": f"N{each}"}) for each in range(12)]
+    spec = spec_of({"schema": record(name=TEXT), "examples": examples, "instructions": "Names."}).but(edition=1)
+    job = fit(service, spec, Caller())
+    prompt = VOCAB.text(job.tokens_of(["", "I am N1", ""], Caller()))
+    assert prompt.startswith("<|im_start|>system\nNames.\n\nAnswer with JSON that follows this schema:\n{")
+    assert 'user\nI am N3<|im_end|>\n<|im_start|>assistant\n{"name": "N3"}' in prompt
+    assert job.one(["", "I am N1", ""], Caller()).value == {"name": "Ada"}
+
+
+def test_a_value_from_the_prompt_and_not_from_the_text_gets_a_low_confidence(open_fake):
+    schema = record(term=TEXT | {"description": "How long, such as 2 years"})
+    copied = answer(open_fake(saying(term="2 years")), "It lasts a while.", schema=schema, sources=True)
+    assert copied.confidence <= 0.05 and copied.sources == {"term": None}
+    assert answer(open_fake(saying(term="2 years")), "It lasts 2 years.", schema=schema).confidence > 0.8
+
+
+def test_quoting_one_field_leaves_the_other_users_of_its_definition_alone():
+    place = {"$ref": "#/$defs/place"}
+    schema = record(home=place, work=place) | {"$defs": {"place": record(city={"type": "string"})}}
+    widened = with_nulls(schema, ["home.city"])
+    assert widened["properties"]["home"]["properties"]["city"] == TEXT
+    assert (widened["properties"]["work"], widened["$defs"]) == (place, schema["$defs"])
+
+
+def test_an_example_with_a_date_that_does_not_exist_is_refused(open_fake):
+    with pytest.raises(InvalidRequest, match=r"examples\[0\].*date"):
+        answer(open_fake(), "a", schema=record(date=DATE), examples=[("31/02/2024", {"date": "31/02/2024"})])
+
+
+def test_a_loop_is_named_with_its_field():
+    looped = str(cut_off('{"name": "Ada", "items": ["a", ' + '"pen", ' * 30))
+    assert "looped at the field 'items'" in looped and "maxItems" in looped
+    assert "Raise the limit" in str(cut_off('{"name": "Ada King of'))
+
+
+def test_parts_may_lack_a_field_and_keep_true_repeats(open_fake):
+    def reply(prompt):
+        text = last_user_message(prompt)
+        city = re.search(r"in (\w+)\.", text)
+        return json.dumps({"city": city and city[1], "codes": re.findall(r"K\d\d", text)})
+
+    codes = [f"K{number}" for number in (*range(10, 30), 10)]
+    document = " ".join(f"{code} {'and so on ' * 5}{'in Leeds. ' * (code == 'K17')}" for code in codes)
+    schema = record(city={"type": "string"}, codes={"type": "array", "items": {"type": "string"}})
+    service = open_fake(replying(reply), cells=1024)
+    with pytest.raises(ContextOverflow) as error:
+        fit(service, spec_of({"schema": schema}), Caller()).one(["", document, ""], Caller())
+    assert "--passages" in with_flags(error.value) and "--split" in with_flags(error.value)
+    found = answer(service, document, schema=schema, split=True, sources=True)
+    assert found.value == {"city": "Leeds", "codes": codes}
+    assert [each["start"] for each in found.sources["codes"][::20]] == [0, document.rindex("K10")]
+
+
+def test_the_model_reads_only_the_passages_of_each_field(open_fake):
+    read, filler = [], "Nothing of note happens in this paragraph. " * 10
+    document = "\n\n".join([*[filler] * 9, "The governing law is that of Ohio.", *[filler] * 9])
+    service = open_fake(replying(lambda prompt: read.append(last_user_message(prompt)) or '{"law": "Ohio"}'))
+    schema = record(law=TEXT | {"description": "The governing law"})
+    found = answer(service, document, schema=schema, passages=1, sources=True)
+    assert "Ohio" in read[0] and len(read[0]) < 700
+    assert found.sources["law"]["start"] == document.index("Ohio")
+
+
+def orders(count, seed=0):
+    """The total stands in the text. Whether the order's number is even is beyond the extractor."""
+    rng = random.Random(seed)
+    for _ in range(count):
+        number, total = rng.randrange(10**6), rng.randrange(100, 9999) / 100
+        words = " ".join(rng.sample(["bolt", "nut", "pin", "cog", "rod", "hub", "cap", "rim", "tap", "key"], 4))
+        yield f"Order {number} for {words}\nTotal {total:.2f}", {"total": total, "even": number % 2 == 0}
+
+
+def knows_parity(prompt):
+    text = last_user_message(prompt)
+    return json.dumps({"total": 1, "even": int(text.split()[1]) % 2 == 0})
+
+
+def test_each_field_goes_to_whoever_tests_better_and_that_is_kept(open_fake):
+    options = {"schema": record(total=NUMBER, even={"type": "boolean"}), "examples": list(orders(30))}
+    texts, truths = zip(*orders(6, seed=1), strict=True)
+    said, mind = [], replying(knows_parity)
+
+    def watched(tokens, fingerprint):
+        said.append(VOCAB.text(tokens))
+        return mind(tokens, fingerprint)
+
+    def filling_in(tokens, fingerprint):
+        """It goes on from a total that was written for it."""
+        text = re.sub(r"assistant\ntotal: [\d.]+\n(?=[^<]*$)", "assistant\ntotal: 1\n", VOCAB.text(tokens))
+        return watched(VOCAB.tokenize(text, True), fingerprint)
+
+    job, found = answers(open_fake(filling_in), texts, **options)
+    assert [(each["field"], each["answered_by"]) for each in job.report["fields"]] == [
+        ("total", "extractor"),
+        ("even", "model"),
+    ]
+    assert [(each.value, each.answered_by) for each in found] == [(truth, "both") for truth in truths]
+
+    said.clear()
+    service = open_fake(watched)
+    assert fit(service, spec_of(options), Caller()).report == job.report and not said
+    fit(service, spec_of(options), Caller("another"))
+    assert said
+    for who in "model", "extractor":
+        assert answer(service, texts[0], **options, answer_with=who).answered_by == who
+
+
+def test_an_error_of_the_model_is_no_measurement(open_fake):
+    options = {"schema": record(total=NUMBER, even={"type": "boolean"}), "examples": list(orders(30))}
+    service = open_fake(replying(knows_parity))
+    stunted = fit(service, spec_of(options | {"max_tokens": 1}), Caller()).report
+    assert stunted["fields"][1]["model"]["tried"] == 0 and "could not be tried" in stunted["notes"][-1]
+    assert fit(service, spec_of(options), Caller()).report["fields"][1]["answered_by"] == "model"
+
+
+def test_a_summary_stays_with_the_model_and_is_warned_of(open_fake):
+    examples = [
+        (text, {"total": each["total"], "gist": f"Someone wants {at} things"})
+        for at, (text, each) in enumerate(orders(12))
+    ]
+    report = fit(
+        open_fake(saying(total=1, gist="Parts")),
+        spec_of({"schema": record(total=NUMBER, gist=TEXT), "examples": examples}),
+        Caller(),
+    ).report
+    assert [each["answered_by"] for each in report["fields"]] == ["extractor", "model"]
+    assert "values for 'gist' were found" in report["notes"][0]
+
+
+def test_a_text_that_is_an_example_gets_its_answer(open_fake):
+    options = {"schema": record(name=TEXT), "examples": [("I am  Bo", {"name": "Bo"})], "sources": True}
+    known, other = answers(open_fake(saying(name="am")), ["I am Bo\n", "I am Cy"], **options)[1]
+    assert (known.value, known.answered_by, known.confidence) == ({"name": "Bo"}, "person", 1)
+    assert known.sources["name"]["start"] == 5 and other.answered_by == "model"
+
+
+@pytest.mark.parametrize(
+    ("model_is_right", "threshold", "most_asked"),
+    [(lambda row: False, ALL_CELLS, 24), (lambda row: row < 30, 0.195, 48), (lambda row: row % 10 == 0, ALL_CELLS, 32)],
+)
+def test_the_model_is_asked_only_until_the_result_is_clear(model_is_right, threshold, most_asked):
+    asked = []
+    cells = [HeldOut(row / 100, row >= 20) for row in range(100)]
+    found = thresholds(
+        {"a": cells}, range(100), lambda rows: {row: asked.append(row) or {"a": model_is_right(row)} for row in rows}
+    )
+    assert found["a"] == pytest.approx(threshold) and len(asked) <= most_asked
+
+
+def test_a_model_that_wins_everywhere_takes_the_field_and_a_sure_extractor_needs_no_model():
+    cells = {"a": [HeldOut(row / 20, row % 2 == 0) for row in range(20)]}
+    assert thresholds(cells, range(20), lambda rows: {row: {"a": True} for row in rows}) == {"a": NO_CELLS}
+    assert thresholds({"a": [HeldOut(0.9, True)] * 20}, range(20), pytest.fail) == {"a": ALL_CELLS}
