@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
+import regex
 
 _UNITS = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen"
@@ -20,8 +21,9 @@ LETTERS_PER_ERROR = 8
 MAX_PLACES = 100
 MAX_FUZZY_LENGTH = 500
 _LOOK_ALIKES = str.maketrans("01i58", "ollsb")
-# From Thai on, scripts have no spaces or join their particles, so a value may end inside a word.
-_FIRST_UNSPACED = "\u0e00"
+# These scripts have no spaces or join their particles, so a value may end inside a word.
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_EDGE_AMONG_LETTERS = regex.compile(rf"{UNSPACED}|\p{{Ll}}\p{{Lu}}")
 
 
 def unaccented(word: str) -> str:
@@ -47,14 +49,16 @@ class Phrases:
         self._skeleton = "".join(pieces)
         self._offsets = np.repeat(np.arange(len(text)), np.fromiter(map(len, pieces), np.intp, len(text)))
 
-    def places(self, phrase: str) -> list[tuple[int, int]]:
-        """Best first: as it is written, then in another case or spacing, then with errors."""
+    def places(self, phrase: str, exactly: bool = False) -> list[tuple[int, int]]:
+        """Best first: as it is written, then in another case or spacing, then, unless `exactly`, with errors."""
         phrase = phrase.strip()
         wanted = skeleton(phrase)
         if not wanted:
             return [match.span() for match in re.finditer(re.escape(phrase), self._text)][:MAX_PLACES] if phrase else []
         spelt = skeleton(re.sub(r"\b\d\d?\b", lambda match: _WORD_FOR.get(match[0], match[0]), phrase))
         spans = [span for form in dict.fromkeys([wanted, spelt]) for span in self._exact(self._skeleton, form)]
+        if not spans and exactly:
+            return []
         if not spans and len(wanted) > 3:
             spans = list(self._exact(self._skeleton.translate(_LOOK_ALIKES), wanted.translate(_LOOK_ALIKES)))
         spans = [self._with_punctuation(*span, phrase) for span in spans or self._nearest(wanted)]
@@ -106,7 +110,7 @@ class Phrases:
         pair = self._text[max(0, at - 1) : at + 1]
         if len(pair) < 2 or not (pair.isalpha() or pair.isdecimal()):
             return True
-        return pair.isalpha() and (max(pair) >= _FIRST_UNSPACED or (pair[0].islower() and pair[1].isupper()))
+        return bool(_EDGE_AMONG_LETTERS.search(pair))
 
     def _with_punctuation(self, start: int, end: int, phrase: str) -> tuple[int, int]:
         """Takes in the marks that the phrase starts or ends with, such as the point of "Inc."."""

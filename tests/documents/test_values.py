@@ -104,6 +104,7 @@ def test_an_unknown_locale_is_refused(name):
     [
         ("a table in Gary, IN", "IN", "text", ["IN", "in"]),
         ("a barbecue", "bar", "text", []),
+        ("Việt", "Vi", "text", []),
         ("by ACME,\nINC. today", "Acme Inc.", "text", ["ACME,\nINC."]),
         ("Große Straße 5, Café", "grosse strasse 5", "text", ["Große Straße 5"]),
         ("at 12 Harbour Raod, Portsmouth. Tel", "12 Harbour Road Portsmouth", "text", ["12 Harbour Raod, Portsmouth"]),

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from reame.errors import Cancelled
 from reame.learning.extraction import Field, dump, load, page, same, train
 from tests.fake_embedder import FakeEmbedder
 
@@ -150,3 +151,37 @@ def test_a_value_is_written_as_the_examples_write_it():
 )
 def test_same(kind, a, b, equal):
     assert same(Field("any", kind), a, b) is equal
+
+
+def test_a_date_an_amount_or_a_rating_may_be_called_a_string():
+    def example(seed):
+        text, record = invoice(seed)
+        return text, {
+            "due": record["due"],
+            "total": f"{record['total']:.2f}",
+            "risk": "low" if record["paid"] else "high",
+        }
+
+    fields = [Field(name, "text") for name in ("due", "total", "risk")]
+    text, record = example(100)
+    extractor = trained_on([example(seed) for seed in range(12)], fields).extractor
+    assert values(extractor.predict([text], EMBEDDER)[0]) == record
+
+
+def test_a_list_may_be_far_longer_than_any_example(trained):
+    text, record = invoice(100)
+    more = [item for seed in range(200, 230) for item in invoice(seed)[1]["goods"]]
+    text = text.replace("Postage", "".join(f"Item {item} 1,50\n" for item in more) + "Postage")
+    assert trained.extractor.predict([text], EMBEDDER)[0]["goods"].value == record["goods"] + more
+
+
+def test_a_field_that_no_example_lacks_is_not_surely_missing(trained):
+    text = "\n".join(line for line in invoice(100)[0].splitlines() if "/20" not in line)
+    value, confidence, _ = trained.extractor.predict([text + "\nDue next Friday"], EMBEDDER)[0]["due"]
+    assert value is None
+    assert confidence <= 0.5
+
+
+def test_training_stops_when_its_caller_has_gone():
+    with pytest.raises(Cancelled):
+        train(FIELDS, [invoice(0)[0]], [invoice(0)[1]], EMBEDDER, abandoned=lambda: True)

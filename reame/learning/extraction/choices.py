@@ -12,9 +12,9 @@ from reame.learning.extraction.page import Page, mix, slots
 from reame.learning.extraction.ranker import Keys, Lesson, Problem, Scores, Weights
 
 PENALTY = 0.3
-# Words times choices, for one text. Past it, only the text's first words count.
-MAX_FEATURES = 3000
-NAMED_PRIOR = 2.0
+# Each word has a weight for each choice. So only a text's first words count, and with many choices none do.
+MAX_WORDS, MANY_CHOICES = 400, 16
+NAMED_PRIOR = 2.0  # What a choice gains by standing in the text, before any example.
 
 
 class ChoiceReader(Struct, frozen=True, tag=True):
@@ -32,13 +32,13 @@ class ChoiceReader(Struct, frozen=True, tag=True):
 
 def _named(page: Page, choices: list[Any]) -> list[Span | None]:
     """Where the text has each choice's own name."""
-    places = [page.phrases.places(choice) if isinstance(choice, str) else [] for choice in choices]
+    places = [page.phrases.places(choice, exactly=True) if isinstance(choice, str) else [] for choice in choices]
     return [spans[0] if spans else None for spans in places]
 
 
 def _features(page: Page, choices: list[Any], spans: list[Span | None]) -> tuple[Keys, Scores]:
     each, named = np.arange(len(choices)), np.array([span is not None for span in spans])
-    words = np.array(page.letters[1][: MAX_FEATURES // (2 * len(choices))], np.uint32)
+    words = np.array(page.letters[1][: MAX_WORDS if len(choices) <= MANY_CHOICES else 0], np.uint32)
     grams = np.unique(np.concatenate([words, mix(words[:-1], words[1:])]))
     general = [
         slots("choice", each),

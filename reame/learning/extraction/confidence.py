@@ -14,6 +14,7 @@ from reame.learning.extraction.lexicon import Usualness
 # The weights of `_evidence`. Until examples say otherwise, a belief is taken at somewhat less than its word.
 PRIOR = np.array([0.0, 0.7, 0.0, 0.0, 0.0])
 PRIOR_STRENGTH = np.array([0.3, 3.0, 1.0, 1.0, 0.5])
+EMPTY = 2
 SUREST = 1 - 1e-3
 NEARLY = 0.85
 MAX_VALUES = 1000
@@ -24,12 +25,14 @@ class Calibration(Struct, frozen=True):
     field: Field
     values: dict[str, int]  # How often the examples have each text value.
     weights: list[float]
-    most: float
+    most: tuple[float, float]  # For a value, and for none: what their held-out cells can vouch for.
 
     def confidence(self, cell: Cell, own_value: Any = None) -> float:
         """`own_value` is the right one, for a text that is an example: it must not vouch for itself."""
-        odds = float(_evidence(self.field, self.values, cell, own_value) @ self.weights)
-        return min(self.most, _sigmoid(odds)) if cell.confidence else 0.0
+        evidence = _evidence(self.field, self.values, cell, own_value)
+        return (
+            min(self.most[int(evidence[EMPTY])], _sigmoid(float(evidence @ self.weights))) if cell.confidence else 0.0
+        )
 
 
 def calibrate(field: Field, cells: Sequence[Cell], truths: Sequence[Any]) -> Calibration:
@@ -47,7 +50,8 @@ def calibrate(field: Field, cells: Sequence[Cell], truths: Sequence[Any]) -> Cal
 
     bounds = [(0.05 if weight else None, None) for weight in PRIOR]
     weights = minimize(loss, PRIOR, bounds=bounds).x.tolist()
-    return Calibration(field, values, weights, (sum(right) + 1) / (sum(right) + 2))
+    filled, empty = np.bincount(evidence[:, EMPTY].astype(np.intp), right, minlength=2).tolist()
+    return Calibration(field, values, weights, ((filled + 1) / (filled + 2), (empty + 1) / (empty + 2)))
 
 
 def _evidence(field: Field, values: dict[str, int], cell: Cell, own_value: Any) -> NDArray[np.float64]:

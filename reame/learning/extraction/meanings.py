@@ -12,7 +12,7 @@ from reame.learning.extraction.fields import Embedder, Vectors
 from reame.learning.extraction.page import Page
 
 # A longer vector weighs more against the other features.
-WORD_SCALE, TEXT_SCALE = 4.0, 4.0
+WORD_SCALE, TEXT_SCALE = 4.0, 8.0
 KEPT_WORDS = 10_000
 MAX_WORDS = 1000  # A text's later words have no vector.
 

@@ -10,7 +10,7 @@ import numpy as np
 import regex
 from numpy.typing import ArrayLike
 
-from reame.documents.values_phrases import Phrases
+from reame.documents.values_phrases import UNSPACED, Phrases
 from reame.learning.extraction.fields import Span, Vectors
 from reame.learning.extraction.ranker import SLOTS, Indices, Keys
 
@@ -19,9 +19,8 @@ PAGE_CHARACTERS = 200_000
 MARGIN = 12
 FEW_WORDS = 64
 
-# In scripts that have no spaces, or that join their particles, each character is a word.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_WORD = regex.compile(rf"\d{{1,40}}|[[\p{{L}}\p{{M}}]--{_UNSPACED}]{{1,40}}|\S\p{{M}}{{0,9}}", regex.V1)
+# In scripts that have no spaces, each character is a word.
+_WORD = regex.compile(rf"\d{{1,40}}|[[\p{{L}}\p{{M}}]--{UNSPACED}]{{1,40}}|\S\p{{M}}{{0,9}}", regex.V1)
 
 TRAITS = (
     "word context pair prefix suffix shape spaced_shape shape_pair case case_pair case_run gap repeats place "

@@ -38,7 +38,8 @@ class Weights(Struct, frozen=True, dict=True):
 
     def of_vectors(self, vectors: Sequence[Vectors]) -> Scores:
         """A score for each vector in each of its roles."""
-        return np.array(vectors) @ np.frombuffer(self.dense, "<f4").reshape(len(vectors[0]), -1)
+        scores: Scores = np.array(vectors) @ np.frombuffer(self.dense, "<f4").reshape(len(vectors[0]), -1)
+        return scores
 
 
 class Lesson:

@@ -37,6 +37,7 @@ BREAK_KEYS = np.stack([slots("breaks", np.arange(MOST_BREAKS + 1))] * 4, axis=1)
 
 PENALTY = 0.7
 MAX_WORDS = 200
+LIST_OPTIONS = 1000
 # A text with more candidates is taught by the wrong ones that a fit likes best, over several rounds.
 ALL_CANDIDATES, ROUNDS = 300, 3
 WORDS_AT_ONCE = 4096
@@ -45,12 +46,13 @@ WORDS_AT_ONCE = 4096
 class SpanReader(Struct, frozen=True, tag=True):
     weights: Weights
     longest: int
+    most_options: int
     spelling: Spelling
 
     def options(self, page: Page) -> list[Option]:
         options = [Option(None, 0.0)]
         if self.weights.slots and len(page):
-            firsts, lasts, scores = _best_spans(page, self.weights, self.longest)
+            firsts, lasts, scores = _best_spans(page, self.weights, self.longest, self.most_options)
             for start, end, score in zip(page.starts[firsts].tolist(), page.ends[lasts].tolist(), scores, strict=True):
                 if score > min(0, scores[0]) - HOPELESS:
                     options.append(Option(self.spelling.value_of(page.text[start:end]), float(score), (start, end)))
@@ -63,7 +65,7 @@ def _length_keys(longest: int) -> Keys:
     return np.stack([slots("length", coarse(lengths)), slots("any", 0 * lengths)], axis=1)
 
 
-def _best_spans(page: Page, weights: Weights, longest: int) -> tuple[Indices, Indices, Scores]:
+def _best_spans(page: Page, weights: Weights, longest: int, count: int) -> tuple[Indices, Indices, Scores]:
     chunks = np.split(np.arange(len(page)), range(WORDS_AT_ONCE, len(page), WORDS_AT_ONCE))
     roles = np.concatenate(
         [[weights.of(role.keys(page, words)).sum(axis=1) for role in (START, END, INSIDE)] for words in chunks], axis=1
@@ -77,8 +79,8 @@ def _best_spans(page: Page, weights: Weights, longest: int) -> tuple[Indices, In
     last_lines = sliding_window_view(np.concatenate([page.lines, np.full(longest - 1, page.lines[-1])]), longest)
     scores += weights.of(BREAK_KEYS).sum(axis=1).take(last_lines - page.lines[:, None], mode="clip")
     # The best spans start at the best starts, and there are far fewer of those to sort.
-    firsts = np.argsort(-scores.max(axis=1))[:OPTIONS]
-    best = np.argsort(-scores[firsts], axis=None)[:OPTIONS]
+    firsts = np.argsort(-scores.max(axis=1))[:count]
+    best = np.argsort(-scores[firsts], axis=None)[:count]
     firsts, lengths = firsts[best // longest], best % longest
     real = firsts + lengths < len(page)
     return firsts[real], (firsts + lengths)[real], scores[firsts, lengths][real].astype(np.float32)
@@ -115,7 +117,8 @@ class SpanTeacher:
         for _ in range(ROUNDS - 1 if 2 * len(large) > len(taught) else bool(large)):
             weights = self._problem.fit(np.ones(len(pages), bool))
             for row in large:
-                firsts, lasts, _ = _best_spans(pages[row], weights, self._longest)
+                count = OPTIONS + min(sum(map(len, places[row].values())), LIST_OPTIONS)
+                firsts, lasts, _ = _best_spans(pages[row], weights, self._longest, count)
                 candidates[row].update(zip(firsts.tolist(), lasts.tolist(), strict=True))
                 lessons[row] = self._lesson(row, sorted(candidates[row]))
             self._problem = Problem(list(lessons.values()), PENALTY, roles=3)
@@ -128,7 +131,8 @@ class SpanTeacher:
             if used and spans
         ]
         weights = self._problem.fit(examples) if pairs else Weights(b"", b"", b"")
-        return SpanReader(weights, self._longest, learn_spelling(self._field, pairs))
+        most_options = LIST_OPTIONS if self._field.kind == "texts" else OPTIONS
+        return SpanReader(weights, self._longest, most_options, learn_spelling(self._field, pairs))
 
     def _is_small(self, page: Page) -> bool:
         return len(page) * min(len(page), self._longest) <= ALL_CANDIDATES

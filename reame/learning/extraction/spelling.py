@@ -13,6 +13,7 @@ MAX_PAIRS = 300
 _NUMBER_WORD = re.compile(rf"\b(?:{'|'.join(NUMBER_WORDS)})\b(?![- ](?:{'|'.join(NUMBER_WORDS)})\b)", re.I)
 _REWRITES = {
     "digits": lambda text: _NUMBER_WORD.sub(lambda match: str(NUMBER_WORDS.get(match[0].lower(), match[0])), text),
+    "decimal point": lambda text: text.replace(".", "").replace(" ", "").replace(",", "."),
     "no spaces": lambda text: text.replace(" ", ""),
     "no capitals": lambda text: text.title() if text.isupper() else text,
     "title": str.title,

@@ -1,13 +1,15 @@
 """Fits a reader for each field, and measures it on examples that it has not seen."""
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import chain, combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from reame.errors import Cancelled
 from reame.learning.extraction.choices import ChoiceTeacher
 from reame.learning.extraction.confidence import Familiarity, calibrate
 from reame.learning.extraction.decoding import USUAL_BOOST, Decoder
@@ -23,6 +25,7 @@ from reame.learning.folds import folds_of_groups, near_copies
 FOLDS, FOLDS_WHEN_LARGE, LARGE = 5, 3, 500
 SHORT_WORDS = 128
 MAX_UNDECLARED_CHOICES = 30
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 Places = dict[str, list[Span]]  # The first and last word of each mention of each of an example's values.
 
@@ -47,6 +50,7 @@ def train(
     records: Sequence[Mapping[str, Any]],
     embedder: Embedder,
     locale: str | None = None,
+    abandoned: Callable[[], bool] = bool,
 ) -> Trained:
     """Of an example that is longer than a page, only the first page teaches."""
     if not texts or len(texts) != len(records):
@@ -66,6 +70,8 @@ def train(
             teacher = _teacher(column, pages, groups.tolist(), locale)
             readers.append(teacher.fit(folds >= 0))
             for fold in np.unique(folds):
+                if abandoned():
+                    raise Cancelled
                 reader = teacher.fit(folds != fold)
                 for row in np.flatnonzero(folds == fold):
                     options[row].append(reader.options(pages[row]))
@@ -96,6 +102,8 @@ def _column(field: Field, pages: list[Page], values: list[Any], locale: str | No
     if field.kind == "label":
         return _Column(field, values, [], found=1.0, chosen=True)
     places, given = [], [row for row, value in enumerate(values) if key_of(field, value) is not None]
+    if field.kind == "text" and given and all(_ISO_DATE.fullmatch(str(values[row])) for row in given):
+        field = field._replace(kind="date")  # A schema often calls a date just a string.
     if field.kind in ("date", "number"):
         located = [bool(stands_in(pages[row], field, values[row], locale).any()) for row in given]
     else:
