@@ -15,9 +15,20 @@ MAX_ROWS = 256
 
 class Context:
     def __init__(
-        self, model: Model, *, cells: int, slots: int = 8, threads: int = 1, kv_type: str = "f16", rollback: int = 0
+        self,
+        model: Model,
+        *,
+        cells: int,
+        slots: int = 8,
+        threads: int = 1,
+        kv_type: str = "f16",
+        rollback: int = 0,
+        callback: tuple[int | None, int | None] = (None, None),
     ) -> None:
-        """`rollback` asks for so many earlier copies of each recurrent state. Not every architecture keeps them."""
+        """`rollback` asks for so many earlier copies of each recurrent state. Not every architecture keeps them.
+
+        `callback` has the addresses of a C function that libllama asks about each node, and of that function's data.
+        """
         if not 0 < slots <= MAX_SLOTS:
             raise ReameError(f"A context has 1 to {MAX_SLOTS} sequence slots, not {slots}.")
         if not model.generates_text:
@@ -40,6 +51,7 @@ class Context:
         params.n_threads = params.n_threads_batch = threads
         params.type_k = params.type_v = KV_TYPES[kv_type]
         params.flash_attn_type = declarations.LLAMA_FLASH_ATTN_TYPE_ENABLED
+        params.cb_eval, params.cb_eval_user_data = callback
         params.kv_unified = params.swa_full = params.no_perf = True
         self._handle = kernels.new_context(model.handle, params, model.choice)
         if not self._handle:

@@ -33,6 +33,8 @@ class Model:
         self.vocab = Vocabulary(llama.llama_model_get_vocab(self.handle))
         self.architecture = self.metadata("general.architecture") or ""
         self.trained_context: int = llama.llama_model_n_ctx_train(self.handle)
+        self.layers: int = llama.llama_model_n_layer(self.handle)
+        self.width: int = llama.llama_model_n_embd(self.handle)
         self.weight_bytes: int = llama.llama_model_size(self.handle)
         self.window: int = llama.llama_model_n_swa(self.handle)
         self.recurrent: bool = llama.llama_model_is_recurrent(self.handle) or llama.llama_model_is_hybrid(self.handle)
@@ -72,10 +74,10 @@ class Model:
         if llama.llama_model_is_recurrent(handle):
             return 0
         heads = llama.llama_model_n_head(handle) or self.number("attention.head_count", 1)
-        head_size = llama.llama_model_n_embd(handle) // heads
+        head_size = self.width // heads
         width = self.number("attention.key_length", head_size) + self.number("attention.value_length", head_size)
         kv_heads = llama.llama_model_n_head_kv(handle) or self.number("attention.head_count_kv", heads)
-        layers = llama.llama_model_n_layer(handle) // self.number("full_attention_interval", 1)
+        layers = self.layers // self.number("full_attention_interval", 1)
         return int(layers * kv_heads * width)
 
     @property
@@ -91,7 +93,7 @@ class Model:
         values = inner * state + (self.number("ssm.conv_kernel", 1) - 1) * channels
         # RWKV's state and LFM2's convolution are described by keys of their own.
         values += self.number("embedding_length") * (self.number("wkv.head_size") + self.number("shortconv.l_cache"))
-        layers = self._llama.llama_model_n_layer(self.handle)
+        layers = self.layers
         if interval := self.number("full_attention_interval"):
             layers -= layers // interval
         return int(4 * layers * values)
