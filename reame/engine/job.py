@@ -24,7 +24,7 @@ class Job:
         self.last_message = max(boundaries[-2:-1], default=0)  # Where it begins.
         self.storable = len(request.prompt) if request.stores_last_message else self.last_message
         # Only requests of one scope share KV. A request that may not use the cache is a scope of its own.
-        self.scope: object = request.scope if request.use_cache else self
+        self.scope: object = request.scope if request.use_cache else request.private_scope or self
         self.owner = self if request.owner is None else request.owner
         self.stored: StoredPrefix | None = None
         self.archive: ArchiveStore | None = None  # Earlier answers of this scope, to draft from.
@@ -116,7 +116,7 @@ class Job:
             for index, choice in enumerate(answer.choices):
                 self._events.put(Delta(index, choice.text, choice.logprobs))
         drafts = self.accepted_drafts, self.rejected_drafts
-        reused = max(0, self.reused_tokens)
+        reused = max(0, self.reused_tokens) if self.request.use_cache else 0
         self._end(Outcome(answer, len(self.prompt), reused, *drafts, self.first_token_seconds, replayed))
 
     def fail(self, error: Exception) -> None:

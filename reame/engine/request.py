@@ -36,6 +36,8 @@ class Request:
     prediction: tuple[int, ...] = ()
     stream: bool = False
     use_cache: bool = True
+    private_scope: object = None  # Without the cache, the requests that have this one object share their KV.
+    followed: bool = False  # Another of that scope comes after this one, and drops the KV when it ends.
     stores_last_message: bool = True  # Whether its KV goes to the disk, with that of the messages before it.
     scope: str = ""  # Only requests of one scope share prefixes, answers and drafts.
     kind: Kind = "generate"

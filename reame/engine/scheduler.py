@@ -222,7 +222,7 @@ class Scheduler:
         """Its slots turn idle, so prefill that was done is there for a retry."""
         for sequence in self.roster.of(job):
             self._retire(sequence)
-        if not job.request.use_cache:
+        if not (job.request.use_cache or job.request.followed):
             self.pool.forget(job.scope)
             if self._controller:
                 self._controller.forget(job.scope)
