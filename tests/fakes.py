@@ -81,9 +81,12 @@ def replying(answer):
 
     def mind(tokens, fingerprint):
         prompt, marker, said = b"".join(map(VOCAB.piece, tokens)).rpartition(ASSISTANT.encode())
+        # A label job writes the text and the start of the answer for the model. The text stands for the question.
+        if begun := re.match(rb'(Text: ".*")\n(?=Label:)', said, re.DOTALL):
+            prompt, said = prompt + b"<|im_start|>user\n" + begun[1] + b"<|im_end|>\n", said[begun.end() :]
         wanted = answer(prompt.decode()) if callable(answer) else answer
         wanted = (as_lines(wanted, prompt.decode()) if TASK.encode() in prompt else wanted).encode()
-        said = said.removeprefix(f"{ANSWER_START} ".encode())  # A label job writes this for the model.
+        said = said.removeprefix(f"{ANSWER_START} ".encode())
         logits = np.zeros(VOCAB_SIZE, np.float32)
         logits[[*b'"}]0', END]] = 5, 6, 7, 4, 30
         if marker and wanted.startswith(said) and said != wanted:

@@ -6,6 +6,7 @@ from reame.config import Config
 from reame.engine.runtime import Runtime
 from reame.jobs.learnt import LearntJobs
 from reame.jobs.runner import Runner
+from reame.service.middle_layer import MiddleLayer
 from reame.service.service import Service
 
 # Beyond those that the engine runs, so that a free place is taken at the very next step.
@@ -16,10 +17,12 @@ class JobHost(Service):
     def __init__(self, runtime: Runtime, config: Config) -> None:
         super().__init__(runtime, config)
         self.learnt_jobs = LearntJobs(self.engine.stores.learnt)
+        self.middle_layer = MiddleLayer(runtime, config)
         self.width = self.engine.snapshot().parallel + SPARE_REQUESTS
         self.runner = Runner(self.width)
         self.rows_answered: Counter[str] = Counter()  # By who answered them.
 
     def close(self) -> None:
         self.learnt_jobs.close()
+        self.middle_layer.close()
         super().close()

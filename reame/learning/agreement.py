@@ -79,7 +79,7 @@ def choose_rule(
     labels = sampled >= FEWEST_OF_A_LABEL
     may_lose = np.maximum(1, MOST_OF_A_LABEL_LOST * (sampled + settled))
     threshold = 0.0 if allowed >= 0 else math.inf
-    wrong = np.flatnonzero(differs & (predictions.confidence >= 0))
+    wrong = np.flatnonzero(differs)
     for count, row in enumerate(wrong[np.argsort(-predictions.confidence[wrong], kind="stable")], 1):
         answer = answers[row]
         if answer != NO_ANSWER and labels[predictions.labels[row]]:

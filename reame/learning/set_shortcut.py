@@ -1,8 +1,8 @@
 """The shortcut on a file or a list, where any row can be drawn, so that the promise holds however they are sorted."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from itertools import count
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,14 +23,15 @@ FEWEST_TO_ASK = 40
 USABLE_BUDGET = 0.6
 # Another round must cost less than this share of the rows that the model would otherwise answer.
 ROUND_COST = 0.15
+# A row's middle layer costs this share of the model's answer, so it must spare the model more than that.
+LAYER_COST = 0.45
+LAYER_TRIED_FROM = 8  # In rows, as a multiple of those that the first classifier learns from.
 
 
 class Rows(Protocol[T_co]):
     """The job's rows by index. What `ask` and `take` produce is passed on to the caller."""
 
     def keys(self, rows: Indices) -> NDArray[np.uint64]: ...
-
-    def embed(self, rows: Indices) -> Vectors: ...
 
     def ask(self, rows: Indices) -> Generator[T_co, None, Labels]:
         """Have the model answer these rows, and return its labels."""
@@ -42,20 +43,37 @@ class Rows(Protocol[T_co]):
         """None if the rows are too few to test."""
 
 
+class Features(NamedTuple):
+    """One way to read the rows, and the model's answers that were collected with it."""
+
+    embed: Callable[[Indices], Vectors]
+    training: TrainingSet
+
+
 class SetShortcut(Generic[T]):
-    def __init__(self, rows: Rows[T], wanted: Indices, target: float, training: TrainingSet, seed: int) -> None:
+    def __init__(
+        self,
+        rows: Rows[T],
+        wanted: Indices,
+        target: float,
+        features: Features,
+        seed: int,
+        with_layer: Callable[[], Features | None] = lambda: None,
+    ) -> None:
+        """`with_layer` gives dearer features, if there are any. They replace `features` if that saves time."""
         self._rows = rows
         self._target = target
-        self._training = training
+        self._embed, self.training = features
+        self._with_layer = with_layer
         self._rng = np.random.default_rng(seed)
         self._budget = (1 - target) * len(wanted)  # In rows. Those that the model answers use none of it.
         self._left = self._rng.permutation(wanted)
-        self._answered = np.zeros(len(training.names))  # By the model's label.
+        self._answered = np.zeros(len(features.training.names))  # By the model's label.
         self._embedded: dict[int, Vectors] = {}
 
     def run(self) -> Iterator[T]:
-        label_count = len(self._training.names)
-        yield from self._ask_first(agreement.training_size(label_count) - len(self._training))
+        label_count = len(self.training.names)
+        yield from self._begin(agreement.training_size(label_count))
         for round_number in count(1):
             size = min(agreement.sample_size(self._target, label_count), len(self._left) // 3)
             risk = agreement.risk_in(round_number)
@@ -66,7 +84,7 @@ class SetShortcut(Generic[T]):
             classifier = yield from self._learn(most=size * 2**round_number)
             tested = yield from self._test(classifier, min(size, len(self._left)), risk)
             for_model = (1 - tested.share) * len(self._left)
-            if size * (1 + 2 ** (round_number + 1)) > ROUND_COST * for_model or len(self._training) == MOST_ROWS:
+            if size * (1 + 2 ** (round_number + 1)) > ROUND_COST * for_model or len(self.training) == MOST_ROWS:
                 break
         self._rows.report(tested)
         # Still in random order: a job that is stopped has then used only its rows' share of the budget.
@@ -78,22 +96,36 @@ class SetShortcut(Generic[T]):
             yield self._rows.take(rows[taken], predictions.among(taken))
             yield from self._ask(rows[~taken], vectors[~taken])
 
+    def _begin(self, size: int) -> Iterator[T]:
+        """Collect the answers for a first classifier, and choose the features."""
+        sample, rate = self._left[:size].copy(), USABLE_BUDGET * (1 - self._target)
+        answers = yield from self._ask_first(size - len(self.training))
+        if len(self._left) < LAYER_TRIED_FROM * size or not len(self.training):
+            return
+        to_beat = self.training.share_taken(rate) + LAYER_COST
+        if to_beat >= 1 or not (other := self._with_layer()):
+            return
+        answers += yield from self._ask_first(size - len(answers))
+        other.training.add(self._rows.keys(sample), other.embed(sample), np.array(answers))
+        if len(other.training) and other.training.share_taken(rate) > to_beat:
+            self._embed, self.training = other
+
     def _learn(self, most: int) -> Generator[T, None, Classifier]:
         """The model must answer the rows that the classifier is least sure of anyway, and they teach the most."""
-        classifier = self._training.train()
+        classifier = self.training.train()
         while True:
             pool = self._left[:POOL]
             confidence = classifier.predict(self._vectors(pool, keep=True)).confidence
             surest_first = np.argsort(-confidence, kind="stable")
             expected = np.cumsum(np.minimum(1, 1 - confidence[surest_first]))
             unsure = int((expected > USABLE_BUDGET * self._budget * len(pool) / len(self._left)).sum())
-            asked = min(unsure // 3, most, len(self._training))
+            asked = min(unsure // 3, most, len(self.training))
             if asked < FEWEST_TO_ASK:
                 return classifier
             self._left[: len(pool)] = pool[surest_first[::-1]]
             yield from self._ask_first(asked)
             most -= asked
-            classifier = self._training.train()
+            classifier = self.training.train()
 
     def _test(self, classifier: Classifier, size: int, risk: float) -> Generator[T, None, Tested]:
         self._rng.shuffle(self._left)
@@ -108,14 +140,16 @@ class SetShortcut(Generic[T]):
         rows, self._left = self._left[:size], self._left[size:]
         return rows
 
-    def _ask_first(self, size: int) -> Iterator[T]:
+    def _ask_first(self, size: int) -> Generator[T, None, list[int]]:
+        answers: list[int] = []
         for start in range(0, min(size, len(self._left)), CHUNK):
             rows = self._draw(min(CHUNK, size - start))
-            yield from self._ask(rows, self._vectors(rows))
+            answers += (yield from self._ask(rows, self._vectors(rows))).tolist()
+        return answers
 
     def _ask(self, rows: Indices, vectors: Vectors) -> Generator[T, None, Labels]:
         answers = yield from self._rows.ask(rows)
-        self._training.add(self._rows.keys(rows), vectors, answers)
+        self.training.add(self._rows.keys(rows), vectors, answers)
         self._answered += np.bincount(answers[answers != NO_ANSWER], minlength=len(self._answered))
         return answers
 
@@ -123,7 +157,7 @@ class SetShortcut(Generic[T]):
         """A row's embedding is dropped once it is used, unless `keep` is set."""
         known, indices = self._embedded, rows.tolist()
         missing = [row for row in indices if row not in known]
-        known.update(zip(missing, self._rows.embed(np.array(missing, np.int32)), strict=True))
+        known.update(zip(missing, self._embed(np.array(missing, np.int32)), strict=True))
         vectors = np.stack([known[row] if keep else known.pop(row) for row in indices])
         if keep:
             self._embedded = dict(zip(indices, vectors, strict=True))

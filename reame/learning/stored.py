@@ -8,7 +8,8 @@ import numpy as np
 from reame.arrays import Logits
 from reame.learning.agreement import Rule
 from reame.learning.classifier import Classifier
-from reame.learning.routing import Comparison
+from reame.learning.familiarity import Familiarity
+from reame.learning.routing import Comparison, Routing
 from reame.learning.stream_shortcut import StreamState
 from reame.learning.training_set import Answers
 
@@ -36,14 +37,29 @@ def load_bias(data: bytes) -> Logits:
     return offsets
 
 
-def dump_routing(classifier: Classifier, comparison: Comparison, accuracy: float) -> bytes:
-    return _dump(**classifier._asdict(), **comparison._asdict(), accuracy=accuracy)
+def dump_routing(routing: Routing) -> bytes:
+    figures = {name: getattr(routing, name) for name in Routing._fields[2:]}
+    return _dump(**routing.classifier._asdict(), **routing.comparison._asdict(), **figures)
 
 
-def load_routing(data: bytes) -> tuple[Classifier, Comparison, float]:
+def load_routing(data: bytes) -> Routing:
+    """A record of the first edition lacks the fields that have defaults."""
     arrays = _load(data)
-    comparison = Comparison(*(arrays[name].item() for name in Comparison._fields))
-    return Classifier(arrays["weights"], arrays["biases"]), comparison, arrays["accuracy"].item()
+
+    def present(names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: arrays[name].item() for name in names if name in arrays}
+
+    classifier = Classifier(arrays["weights"], arrays["biases"])
+    return Routing(classifier, Comparison(**present(Comparison._fields)), **present(Routing._fields))
+
+
+def dump_familiarity(familiarity: Familiarity) -> bytes:
+    return _dump(**familiarity._asdict() | {"examples": familiarity.examples.astype(np.float16)})
+
+
+def load_familiarity(data: bytes) -> Familiarity:
+    arrays = _load(data)
+    return Familiarity(arrays["examples"].astype(np.float32), arrays["chance"].item(), arrays["usual"].item())
 
 
 def dump_answers(answers: Answers) -> bytes:

@@ -27,17 +27,18 @@ def key_of(text: str) -> int:
 class TrainingSet:
     """It keeps the rows with the smallest keys: a uniform sample of all the distinct texts, in bounded memory."""
 
-    def __init__(self, names: Vectors, answers: Answers | None = None) -> None:
+    def __init__(self, names: Vectors, answers: Answers | None = None, layer_width: int = 0) -> None:
         self.names = names
         self._lock = threading.Lock()
-        self._none = Answers(np.empty(0, np.uint64), np.empty((0, names.shape[1]), np.float16), np.empty(0, np.intp), 0)
+        no_vectors = np.empty((0, names.shape[1] + layer_width), np.float16)
+        self._none = Answers(np.empty(0, np.uint64), no_vectors, np.empty(0, np.intp), 0)
         self.answers = answers or self._none
 
     def __len__(self) -> int:
         return len(self.answers.keys)
 
     def add(self, keys: NDArray[np.uint64], vectors: Vectors, labels: Labels) -> None:
-        usable = (labels != NO_ANSWER) & vectors.any(axis=1)
+        usable = labels != NO_ANSWER
         with self._lock:
             old = self.answers
             # The new rows go first, so that a text's latest answer is kept.
@@ -57,3 +58,10 @@ class TrainingSet:
     def train(self) -> Classifier:
         answers = self.answers
         return train(answers.vectors.astype(np.float32), answers.labels, self.names).classifier
+
+    def share_taken(self, rate: float) -> float:
+        """Cross-validated: the share of rows that a classifier could take, and differ on at most `rate` of all."""
+        answers = self.answers
+        held_out = train(answers.vectors.astype(np.float32), answers.labels, self.names).held_out
+        differing = np.cumsum((held_out.labels != answers.labels)[np.argsort(-held_out.confidence)])
+        return float((differing <= rate * len(differing)).mean())

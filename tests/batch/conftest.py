@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from operator import itemgetter
 from pathlib import Path
 
 import msgspec
@@ -42,7 +43,8 @@ class JobFolder:
     @property
     def labelled(self):
         """The texts that went into a label job's prompt."""
-        return {body["messages"][-2]["content"].removeprefix("Text: ").strip('"') for body in self.bodies}
+        chats = (body["messages"] for body in self.bodies)
+        return {re.findall('Text: "(.*)"', "\n".join(map(itemgetter("content"), each)))[-1] for each in chats}
 
     def table(self, content, prompt="{text}"):
         self._input("csv", content)

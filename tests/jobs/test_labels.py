@@ -38,7 +38,7 @@ def answers(service, texts, caller=None, **fields):
 def test_the_confidence_is_the_share_among_the_labels_and_decoding_stops_when_decided(open_fake):
     def mind(tokens, fingerprint):
         logits = np.zeros(VOCAB_SIZE, np.float32)
-        if VOCAB.text(tokens).endswith(f'"purr"<|im_end|>\n{ASSISTANT}Label: '):
+        if VOCAB.text(tokens).endswith(f'{ASSISTANT}Text: "purr"\nLabel: '):
             logits[[*b"cdz"]] = np.log(3), 0, 20
         return logits
 
@@ -50,7 +50,7 @@ def test_the_confidence_is_the_share_among_the_labels_and_decoding_stops_when_de
 def test_a_liking_for_one_label_is_measured_once_and_corrected(open_fake):
     def mind(tokens, fingerprint):
         logits = np.zeros(VOCAB_SIZE, np.float32)
-        logits[[*b"cd"]] = 4, 3 * ("bark" in last_user_message(VOCAB.text(tokens)))
+        logits[[*b"cd"]] = 4, 3 * ("bark" in VOCAB.text(tokens).rpartition(ASSISTANT)[2])
         return logits
 
     assert [ask(open_fake(mind), text, labels=["cat", "dog"]).choices[0].text for text in ("purr", "bark")] == [*WORDS]
@@ -83,7 +83,7 @@ def test_the_order_of_many_labels_does_not_change_which_are_probed_for_bias(open
             open_fake(lambda tokens, at: texts.add(VOCAB.text(tokens)) or mind(tokens, at), "cache.max_size_mb=0"),
             labels=labels,
         )
-        return {last_user_message(text) for text in texts if text.endswith("Label: l")}
+        return {text.rpartition(ASSISTANT)[2] for text in texts if text.endswith("Label: l")}
 
     labels = [f"l{number:02}" for number in range(20)]
     one, other = asked(labels), asked(labels[::-1])
@@ -173,10 +173,10 @@ def test_a_classifier_that_beats_the_model_takes_the_rows_and_is_kept(open_fake)
     found = answers(service, [text for text, _ in rows] + [long], **fields)
     assert [(each["label"], each["answered_by"]) for each in found["data"]] == [
         *((label, "classifier") for _, label in rows),
-        ("dog", "model"),
+        ("cat", "classifier"),
     ]
     assert "cross-validated" in found["reame"]["notes"][0]
-    assert service.rows_answered == {"classifier": 30, "model": 1}
+    assert service.rows_answered == {"classifier": 31}
     assert answers(service, "purr claw", answer_with="model", **fields)["data"][0]["answered_by"] == "model"
 
     service = open_fake(replying("dog"))

@@ -6,7 +6,7 @@ import pytest
 from reame.learning import agreement, stored
 from reame.learning.classifier import Classifier, Predictions, train
 from reame.learning.routing import ALL_ROWS, NO_ROWS, compare
-from reame.learning.set_shortcut import SetShortcut
+from reame.learning.set_shortcut import Features, SetShortcut
 from reame.learning.stream_shortcut import StreamShortcut
 from reame.learning.training_set import TrainingSet
 
@@ -60,7 +60,7 @@ class Rows:
 def run_set(world, vectors, answers, seed, training=None):
     rows = Rows(vectors, answers)
     training = TrainingSet(world.names) if training is None else training
-    list(SetShortcut(rows, np.arange(len(answers), dtype=np.int32), TARGET, training, seed).run())
+    list(SetShortcut(rows, np.arange(len(answers), dtype=np.int32), TARGET, Features(rows.embed, training), seed).run())
     assert (rows.output >= 0).all()
     return rows
 
@@ -205,5 +205,5 @@ def test_confidence_is_calibrated():
 def test_examples_decide_who_answers(classifier_right, model_right, low, high):
     sure, truth = np.linspace(0, 1, 100, dtype=np.float32), np.ones(100, np.intp)
     held_out = Predictions(classifier_right(sure).astype(np.intp), sure)
-    found = compare(held_out, truth, np.arange(100), lambda rows: model_right(sure[rows]).astype(np.intp))
+    found = compare(held_out, truth, np.arange(100), lambda rows: model_right(sure[rows]).astype(np.intp), 2)
     assert low <= found.threshold <= high

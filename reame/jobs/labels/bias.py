@@ -7,6 +7,7 @@ assumes that the labels are equally common in the data.
 import math
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ class Adjusted(NamedTuple):
 def measure(
     labels: LabelSet, names: list[str], request_for: Callable[[str], Request], start: Callable[[Request], Reply]
 ) -> Bias:
-    """`names` are the labels in words."""
+    """`names` are the labels in words. A row's request must follow, to drop what is kept in a private scope."""
     spread = names[:: math.ceil(len(names) / MOST_PROBES)]
     texts = [probe.format(name) for probe in PROBES[: MOST_PROBES // len(spread)] for name in spread]
     seen: list[Logits] = []
@@ -60,7 +61,8 @@ def measure(
     def probe(text: str) -> Request:
         request = request_for(text)
         # A sampled request is never answered from the store, which keeps no logits.
-        return Request(request.prompt, None, Sampling(1.0), grammar=Adjusted(labels, note), use_cache=request.use_cache)
+        sampled = Request(request.prompt, None, Sampling(1.0), grammar=Adjusted(labels, note), followed=True)
+        return replace(sampled, use_cache=request.use_cache, private_scope=request.private_scope)
 
     with ExitStack() as stack:
         for reply in [stack.enter_context(closing(start(probe(text)))) for text in texts]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from reame.errors import OptionError
-from reame.jobs.spec import Example, JobSpec
+from reame.jobs.spec import Example, JobSpec, plain_text
 
 MAX_LABELS = 1000
 MAX_LABEL_LENGTH = 200
@@ -19,7 +19,7 @@ def checked(spec: JobSpec) -> JobSpec:
         raise OptionError("Give at least two labels, or examples of at least two.", "labels")
     _check_pairs(spec)
     # Two labels may differ by case alone, so an exact spelling wins.
-    spellings = {_folded(label): label for label in labels} | {label: label for label in labels}
+    spellings = {folded(label): label for label in labels} | {label: label for label in labels}
     examples = [_checked_example(example, spellings, spec.multi) for example in spec.examples]
     return spec.but(labels=labels, examples=tuple(examples))
 
@@ -34,8 +34,16 @@ def in_words(label: str) -> str:
     return re.sub(r"_+", " ", label).strip() or label
 
 
-def _folded(label: str) -> str:
-    return " ".join(label.split()).casefold()
+def folded(text: str) -> str:
+    return plain_text(text).casefold()
+
+
+def disputes(examples: Iterable[Example]) -> dict[str, list[Example]]:
+    """For each folded text that has several answers, the first example of each answer."""
+    by_text: dict[str, dict[frozenset[str], Example]] = {}
+    for example in examples:
+        by_text.setdefault(folded(example.text), {}).setdefault(frozenset(_names_in(example)), example)
+    return {text: list(by_answer.values()) for text, by_answer in by_text.items() if len(by_answer) > 1}
 
 
 def _names_in(example: Example) -> list[str]:
@@ -48,7 +56,7 @@ def _labels_in(spec: JobSpec) -> list[str]:
     first: dict[str, str] = {}
     for example in spec.examples:
         for name in _names_in(example):
-            first.setdefault(_folded(name), name)
+            first.setdefault(folded(name), name)
     return [first[key] for key in sorted(first)]
 
 
@@ -89,7 +97,7 @@ def _checked_example(example: Example, spellings: Mapping[str, str], multi: bool
         raise OptionError(f"{example.source}: the example has {problem}.", "examples")
     labels = []
     for name in names:
-        if not (label := spellings.get(name) or spellings.get(_folded(name))):
+        if not (label := spellings.get(name) or spellings.get(folded(name))):
             close = difflib.get_close_matches(name, set(spellings.values()), n=1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
             raise OptionError(f"{example.source}: {name!r} is not one of the labels.{hint}", "examples")

@@ -5,18 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from reame.errors import InvalidRequest
+from reame.arrays import Logits
+from reame.errors import ContextOverflow, InvalidRequest
 from reame.jobs.answers import Answer
 from reame.jobs.fitted import Conversation, FittedJob, Groups, Say
 from reame.jobs.host import JobHost
-from reame.jobs.labels.checks import learns
-from reame.jobs.labels.examples import Routing, routing_of
+from reame.jobs.labels import findings
+from reame.jobs.labels.checks import disputes, folded
+from reame.jobs.labels.examples import Learnt, learn
 from reame.jobs.labels.model import LabelModel
 from reame.jobs.labels.shortcut import RowSet, StreamRow
 from reame.jobs.prompt import Segments
-from reame.jobs.runner import Steps, ready
+from reame.jobs.runner import Steps
 from reame.jobs.spec import JobSpec
-from reame.learning.classifier import Vectors
+from reame.learning.classifier import Vectors, most_likely
+from reame.learning.routing import Comparison
 from reame.service.events import Caller, Usage
 from reame.service.reply import ReadyReply, Reply
 
@@ -25,10 +28,13 @@ class LabelJob(FittedJob):
     def __init__(self, service: JobHost, spec: JobSpec, caller: Caller, conversation: Conversation) -> None:
         super().__init__(service, spec)
         self.model = LabelModel(service, spec, conversation, caller.scope)
-        self._routing: Routing | None = None
-        if learns(spec) and spec.shortcut is None and spec.answer_with != "model":
-            self._routing, finding = routing_of(self.model, caller)
-            self.report["notes"].append(finding)
+        disputed = disputes(spec.examples)
+        # The most confidence that such a text may get.
+        self._disputed = {text: 1 / len(examples) for text, examples in disputed.items() if spec.edition > 1}
+        self._learnt = learn(self.model, caller) if spec.examples and spec.shortcut is None else None
+        if self._learnt:
+            self.report |= findings.measured(spec, self._learnt)
+        self.report["notes"] += findings.of_disputes(list(disputed.values()))
 
     def _answer_set(self, rows: Sequence[Segments], wanted: Iterable[int], caller: Caller, say: Say) -> Groups:
         """A shortcut's promise holds for the `wanted` rows, however they are sorted."""
@@ -38,8 +44,8 @@ class LabelJob(FittedJob):
 
     def _begin(self, rows: Sequence[Segments], caller: Caller) -> Iterable[Steps[Answer]]:
         texts = ["".join(row) for row in rows]
-        if self._routing:
-            return self._routed(texts, self._routing, caller)
+        if self._learnt:
+            return self._from_examples(texts, self._learnt, caller)
         if self.spec.shortcut is None:
             return (self.model.ask(text, caller) for text in texts)
         pairs = zip(texts, self.model.embed(texts, caller), strict=True)
@@ -74,19 +80,41 @@ class LabelJob(FittedJob):
         row.learn(answer.label)
         return answer
 
-    def _routed(self, texts: list[str], routing: Routing, caller: Caller) -> Iterator[Steps[Answer]]:
-        vectors = self.model.embed(texts, caller)
-        labels, confidence = routing.classifier.predict(vectors)
-        for text, vector, label, sure in zip(texts, vectors, labels.tolist(), confidence.tolist(), strict=True):
-            if sure >= routing.comparison.threshold:
-                yield ready(Answer(self.model.labels[label], sure, "classifier"))
+    def _from_examples(self, texts: list[str], learnt: Learnt, caller: Caller) -> Iterator[Steps[Answer]]:
+        routing = learnt.routing if learnt.routing and learnt.routing.comparison.uses_classifier else None
+        ceilings = np.array([self._disputed.get(folded(text), 1.0) for text in texts])
+        logits: Iterable[Logits | None] = [None] * len(texts)
+        if routing or learnt.familiarity:
+            vectors = self.model.embed(texts, caller, bool(routing and learnt.reads_layer))
+            if routing:
+                logits = routing.classifier.logits(vectors)
+            if learnt.familiarity:
+                ceilings = np.minimum(ceilings, learnt.familiarity.ceilings(vectors))
+        for text, own, ceiling in zip(texts, logits, ceilings.tolist(), strict=True):
+            if routing and own is not None:
+                yield _at_most(ceiling, self._routed(text, own, routing.comparison, caller))
             else:
-                yield self._with_second_opinion(text, vector, routing, caller)
+                yield _at_most(ceiling, self.model.ask(text, caller))
 
-    def _with_second_opinion(self, text: str, vector: Vectors, routing: Routing, caller: Caller) -> Steps[Answer]:
-        """The model gets the hard rows and is too sure of them, so they would outrank the classifier's easy ones."""
-        answer = yield from self.model.ask(text, caller)
-        if not vector.any():
-            return answer
-        second = routing.classifier.probability(vector, self.model.place_of(answer))
-        return replace(answer, confidence=((answer.confidence or 0.0) + second) / 2)
+    def _routed(self, text: str, logits: Logits, comparison: Comparison, caller: Caller) -> Steps[Answer]:
+        labels = self.model.labels
+        [own_label], [own_confidence] = most_likely(logits[None])
+        own = Answer(labels[own_label], float(own_confidence), "classifier")
+        if own_confidence >= comparison.threshold:
+            return own
+        try:
+            answer = yield from self.model.ask(text, caller)
+        except ContextOverflow:
+            return own  # The classifier reads a text of any length.
+        label, confidence = self.model.place_of(answer), answer.confidence or 0.0
+        if not comparison.votes:
+            # The model gets the hard rows and is too sure of them, so they would outrank the classifier's easy ones.
+            second = float(np.exp(logits[label] - np.logaddexp.reduce(logits)))
+            return replace(answer, confidence=(confidence + second) / 2)
+        chosen, confidence = comparison.vote(logits, label, confidence)
+        return replace(answer if chosen == label else own, confidence=confidence, tokens=answer.tokens)
+
+
+def _at_most(ceiling: float, steps: Steps[Answer]) -> Steps[Answer]:
+    answer = yield from steps
+    return replace(answer, confidence=ceiling) if (answer.confidence or 0.0) > ceiling else answer

@@ -3,7 +3,7 @@
 import json
 import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -29,6 +29,9 @@ from reame.service import bodies
 from reame.service.events import Caller, Json
 from reame.service.reply import Reply
 
+# Raise this when the same examples would teach something else, or the middle layer is read otherwise.
+LEARNING_VERSION = 2
+
 # Fields that shape the answer in another way, or that could leave it short of a label.
 _NOT_WITH_LABELS = (
     *("guided_json", "guided_regex", "guided_choice", "tools", "quote", "vote_on"),
@@ -43,40 +46,49 @@ class LabelModel:
         self.service = service
         self.spec = spec
         self.labels = list(spec.labels)
-        self.prompt = LabelPrompt(service.prompter, service.engine.vocab, service.engine.context_limit, spec)
+        self.prompt = self._prompt_for(spec)
         self.store: LearntStore | None = service.learnt_jobs.store if body.cache_prompt else None
         self.shares = body.cache_prompt
         self._scope = service.scope_of(body, Caller(account))
         self._known_bias: bias.Bias | None = None
         self._measuring = threading.Lock()
 
-    def request(self, text: str) -> Request:
+    def _prompt_for(self, spec: JobSpec) -> LabelPrompt:
+        return LabelPrompt(self.service.prompter, self.service.engine.vocab, self.service.engine.context_limit, spec)
+
+    def request(self, text: str, private_scope: object = None) -> Request:
+        return replace(self._request(self.prompt, text), private_scope=private_scope)
+
+    def _request(self, prompt: LabelPrompt, text: str) -> Request:
         turns = [*self._earlier, {"role": "user", "content": text}]
-        return self.prompt.request(self.body, turns, self._scope if self.shares else None)
+        return prompt.request(self.body, turns, self._scope if self.shares else None)
 
     def start(self, text: str, caller: Caller) -> Reply:
-        request = self.request(text)
+        request = self.request(text, private_scope=object())
         if request.grammar is self.prompt.labels and not self.spec.multi:
-            offsets = self._bias(caller).offsets
+            offsets = (self._known_bias or self._bias(request, caller)).offsets
             request = replace(request, grammar=bias.Adjusted(self.prompt.labels, lambda logits: logits + offsets))
         return self.service.start([request], self.body, caller, partial(_bare, request))
 
-    def _bias(self, caller: Caller) -> bias.Bias:
+    def _bias(self, row: Request, caller: Caller) -> bias.Bias:
+        """Without the cache, the probes share their prefix with each other and with this one row."""
+        with self.service.advising(self.body):
+            self.service.engine.check(row)
         with self._measuring:
             if not self._known_bias:
                 asking = self.service.engine.stores.model_digest.hex(), self.request("").prompt, self.labels
                 name = keys.digest("bias", stored.VERSION, BEHAVIOUR_VERSION, self._scope, asking)
-                find = partial(self._find_bias, name, caller)
+                find = partial(self._find_bias, name, row.private_scope, caller)
                 self._known_bias = self.service.learnt_jobs.shared(name, find) if self.shares else find()
             return self._known_bias
 
-    def _find_bias(self, name: bytes, caller: Caller) -> bias.Bias:
+    def _find_bias(self, name: bytes, private_scope: object, caller: Caller) -> bias.Bias:
         if self.store and (data := self.store.get(name)):
             return bias.Bias(stored.load_bias(data))
         measured = bias.measure(
             self.prompt.labels,
             sorted(map(in_words, self.labels), key=str.casefold),
-            self.request,
+            partial(self.request, private_scope=private_scope),
             lambda request: self.service.start([request], self.body, caller),
         )
         if self.store:
@@ -91,30 +103,41 @@ class LabelModel:
     def place_of(self, result: Answer | ReameError) -> int:
         return self.labels.index(str(result.label)) if isinstance(result, Answer) else NO_ANSWER
 
-    def embed(self, texts: Iterable[str], caller: Caller) -> Vectors:
-        """Zeros for a text that is too long."""
-        embedder = self.service.embedder
-        tokenized = [embedder.tokenize(text) for text in texts]
-        fitting = [row for row, tokens in enumerate(tokenized) if 0 < len(tokens) <= embedder.max_tokens]
-        vectors = np.zeros((len(tokenized), embedder.dimensions), np.float32)
-        if fitting:
-            vectors[fitting] = embedder.embed_tokens([tokenized[row] for row in fitting], caller.abandoned)
-        return vectors
+    def embed(self, texts: Sequence[str], caller: Caller, with_layer: bool = False) -> Vectors:
+        vectors = self.service.embedder.embed(texts, caller.abandoned)
+        return np.hstack([vectors, self.service.middle_layer.embed(texts, caller.abandoned)]) if with_layer else vectors
 
     def embed_names(self, caller: Caller) -> Vectors:
-        names = (f"{in_words(label)} {meaning}".strip() for label, meaning in self.spec.labels.items())
+        names = [f"{in_words(label)} {meaning}".strip() for label, meaning in self.spec.labels.items()]
         return self.embed(names, caller)
+
+    @property
+    def layer_width(self) -> int:
+        """0 if a classifier cannot read the model's middle layer."""
+        return self.service.middle_layer.dimensions if self.spec.edition > 1 else 0
+
+    def layer(self, texts: Sequence[str], caller: Caller) -> Vectors | None:
+        return self.service.middle_layer.embed(texts, caller.abandoned) if self.layer_width else None
 
     def name_of(self, record: str) -> bytes:
         """The name of something learnt. Whatever would change it is part of the name."""
         return keys.digest(record, self._identity)
 
+    def from_first_edition(self, record: str) -> bytes | None:
+        """What this job stored in its first edition, whose names held less, and another prompt."""
+        if not self.store:
+            return None
+        request = self._request(self._prompt_for(self.spec.but(edition=1)), "")
+        asking = request.prompt, repr(request.sampling), request.n, request.max_reasoning_tokens, self.labels
+        return self.store.get(keys.digest(record, self._digest(asking)))
+
     @cached_property
     def _identity(self) -> str:
-        service = self.service
-        request = self.request("")
-        models = service.engine.stores.model_digest.hex(), service.embedder.identity.hex()
-        asking = request.prompt, repr(request.sampling), request.n, request.max_reasoning_tokens, self.labels
+        asking = self.request("").answer_facts(), self.service.engine.context_limit, self.labels
+        return self._digest((self.spec.edition, LEARNING_VERSION, asking))
+
+    def _digest(self, asking: object) -> str:
+        models = self.service.engine.stores.model_digest.hex(), self.service.embedder.identity.hex()
         examples = [(example.text, example.answer) for example in self.spec.examples]
         return keys.digest(stored.VERSION, BEHAVIOUR_VERSION, self._scope, models, asking, examples).hex()
 

@@ -22,6 +22,8 @@ from reame.text.vocab import Vocab
 MOST_EXAMPLE_TOKENS = 1536
 TURN_TOKENS = 18  # What a template and our wording add to each example, about.
 ANSWER_START = "Label:"  # Written for the model, which then has only the label left to say.
+# Where the text stands in the model's own turn, the user says only this.
+CUE, CUE_TOKENS = "Label the next text.", 6
 
 _label_set = functools.lru_cache(maxsize=16)(LabelSet)
 
@@ -34,6 +36,8 @@ class LabelPrompt:
         # Sorted, because a small model's answers would otherwise depend on the order in which they were typed.
         self._meanings = dict(sorted(spec.labels.items(), key=lambda item: (item[0].casefold(), item[0])))
         self.labels = _label_set(vocab, tuple(spec.labels), spec.multi, " ")
+        # A text in the model's own turn is followed by four fixed tokens, and one in the user's by nine or more.
+        self._in_own_turn = spec.edition > 1 and not spec.multi
         self.shown = self._choose(min(MOST_EXAMPLE_TOKENS, context_limit // 3))
         self._preamble = [{"role": "system", "content": self._instructions()}]
         for example in self.shown:
@@ -51,7 +55,10 @@ class LabelPrompt:
             add_generation_prompt=None,
         )
         begun = {"role": "assistant", "content": thought.open if thought else ANSWER_START}
-        request = self._prompter.chat(plain, [*self._preamble, *map(_reworded, turns), begun], cache_scope)
+        messages = [*self._preamble, *map(_reworded, turns), begun]
+        if self._in_own_turn and not thought:
+            messages = _with_texts_in_answers(messages)
+        request = self._prompter.chat(plain, messages, cache_scope)
         form = replace(request.form, begun="")
         # The text's KV could serve only the same text again, and its answer is stored.
         request = replace(request, confidence=True, form=form, stream=False, stores_last_message=False)
@@ -82,10 +89,11 @@ class LabelPrompt:
         def cost(text: str) -> int:
             return len(self._vocab.tokenize(text))
 
+        wording = TURN_TOKENS + CUE_TOKENS * self._in_own_turn
         chosen = choose(
             [*named, *examples],
             self._written,
-            lambda example: cost(example.text) + cost(self._written(example)) + TURN_TOKENS,
+            lambda example: cost(example.text) + cost(self._written(example)) + wording,
             budget,
         )
         return chosen if examples or spec.multi else [example for example in named if example in chosen]
@@ -120,6 +128,17 @@ def _question(text: str) -> Message:
 
 def _answer(label: str) -> Message:
     return {"role": "assistant", "content": f"{ANSWER_START} {label}"}
+
+
+def _with_texts_in_answers(messages: list[Message]) -> list[Message]:
+    """Each text moves to the start of its answer. Turns that do not alternate are left as they are."""
+    system, *turns = messages
+    if [turn["role"] for turn in turns] != ["user", "assistant"] * (len(turns) // 2):
+        return messages
+    moved = [system]
+    for question, answer in zip(turns[::2], turns[1::2], strict=True):
+        moved += [question | {"content": CUE}, answer | {"content": f"{question['content']}\n{answer['content']}"}]
+    return moved
 
 
 def _reworded(turn: Message) -> Message:

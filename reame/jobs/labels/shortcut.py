@@ -16,7 +16,7 @@ from reame.jobs.prompt import Segments
 from reame.learning import stored
 from reame.learning.agreement import Tested
 from reame.learning.classifier import Labels, Predictions, Vectors
-from reame.learning.set_shortcut import Indices, SetShortcut
+from reame.learning.set_shortcut import Features, Indices, SetShortcut
 from reame.learning.stream_shortcut import StreamShortcut
 from reame.learning.training_set import NO_ANSWER, TrainingSet, key_of
 from reame.service.events import Caller
@@ -32,9 +32,14 @@ class ShortcutMemory:
     def __init__(self, model: LabelModel, caller: Caller) -> None:
         self._store, self._name = model.store, model.name_of("shortcut")
         self._jobs, self._labels = model.service.learnt_jobs, model.labels
-        data = self._store and self._store.get(self._name)
+        self._layered_name = model.name_of("shortcut with layer")
+        # Answers to an earlier prompt teach as well, and the test is on fresh ones.
+        data = self._store and (self._store.get(self._name) or model.from_first_edition("shortcut"))
         self.training = TrainingSet(model.embed_names(caller), stored.load_answers(data) if data else None)
-        self._saved_at = self.training.answers.seen
+        self.layered: TrainingSet | None = None  # Where a set of rows has chosen to read the middle layer.
+        if self._store and (data := self._store.get(self._layered_name)) and model.layer_width:
+            self.layered = TrainingSet(self.training.names, stored.load_answers(data), model.layer_width)
+        self._saved_at = self._seen()
         self._streams: dict[float, StreamShortcut] = {}
         self._lock = threading.Lock()
 
@@ -55,16 +60,20 @@ class ShortcutMemory:
     def _stream_name(self, target: float) -> bytes:
         return keys.digest("stream", self._name.hex(), target)
 
+    def _seen(self) -> tuple[int, int]:
+        return self.training.answers.seen, 0 if self.layered is None else self.layered.answers.seen
+
     def save_if_due(self) -> None:
-        if self.training.answers.seen - self._saved_at >= SAVE_EVERY:
+        if sum(self._seen()) - sum(self._saved_at) >= SAVE_EVERY:
             self.save()
 
     def save(self) -> None:
         with self._lock:
-            answers = self.training.answers
-            if self._store and answers.seen != self._saved_at:
-                self._store.put(self._name, stored.dump_answers(answers))
-            self._saved_at = answers.seen
+            before, self._saved_at = self._saved_at, self._seen()
+            kept = zip((self._name, self._layered_name), (self.training, self.layered), before, strict=True)
+            for name, training, seen in kept:
+                if self._store and training is not None and training.answers.seen != seen:
+                    self._store.put(name, stored.dump_answers(training.answers))
             for target, stream in self._streams.items():
                 if self._store:
                     self._store.put(self._stream_name(target), stream.dumped(stored.dump_stream))
@@ -92,9 +101,10 @@ def describe(tested: Tested, labels: Sequence[str]) -> str:
     )
     thin = ", ".join(repr(label) for label, allowed in zip(labels, tested.rule.labels, strict=True) if not allowed)
     return (
-        f"the shortcut passed its test on {size} random rows: from a confidence of {tested.rule.threshold:.2f} the "
-        f"classifier took {tested.share:.0%} of them, and {1 - tested.changed.sum() / size:.1%} of all agreed with the "
-        f"model. By label: {by_label}.{thin and f' Too few were sampled of {thin}, which only the model gives.'}"
+        f"the shortcut passed its test on {size} random rows. The classifier answers when its confidence is at least "
+        f"{tested.rule.threshold:.2f}, as it was for {tested.share:.0%} of those rows, and "
+        f"{1 - tested.changed.sum() / size:.1%} of the rows then agreed with the model. By label: {by_label}."
+        f"{thin and f' Only the model gives {thin}, since the test had too few such rows.'}"
     )
 
 
@@ -130,8 +140,11 @@ class RowSet:
     def keys(self, rows: Indices) -> NDArray[np.uint64]:
         return np.array([key_of(self._text(row)) for row in rows.tolist()], np.uint64)
 
-    def embed(self, rows: Indices) -> Vectors:
-        return self._model.embed(map(self._text, rows.tolist()), self._caller)
+    def _features(self, training: TrainingSet, with_layer: bool) -> Features:
+        def embed(rows: Indices) -> Vectors:
+            return self._model.embed(list(map(self._text, rows.tolist())), self._caller, with_layer)
+
+        return Features(embed, training)
 
     def ask(self, rows: Indices) -> Generator[Results, None, Labels]:
         model, answers = self._model, dict.fromkeys(rows.tolist(), NO_ANSWER)
@@ -151,10 +164,21 @@ class RowSet:
 
     def with_shortcut(self, wanted: Indices, target: float) -> Groups:
         memory = ShortcutMemory.of(self._model, self._caller)
+        layered = memory.layered is not None
+        features = self._features(memory.training if memory.layered is None else memory.layered, layered)
+
+        def with_layer() -> Features | None:
+            width = 0 if layered else self._model.layer_width
+            return self._features(TrainingSet(memory.training.names, None, width), True) if width else None
+
         # The same job from the same start gives the same output. Once it has learnt more, its samples are new.
-        seed = keys.digest(self._model.name_of("seed").hex(), memory.training.answers.seen, len(wanted))
+        seed = keys.digest(self._model.name_of("seed").hex(), features.training.answers.seen, len(wanted))
+        shortcut = SetShortcut(self, wanted, target, features, int.from_bytes(seed, "little"), with_layer)
         try:
-            for results in SetShortcut(self, wanted, target, memory.training, int.from_bytes(seed, "little")).run():
+            for results in shortcut.run():
+                if shortcut.training is not features.training and not layered:
+                    memory.layered, layered = shortcut.training, True
+                    self._say("the shortcut's classifier also reads the model's middle layer, which tested better.")
                 memory.save_if_due()
                 yield results
         finally:
