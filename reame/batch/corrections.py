@@ -13,7 +13,8 @@ from reame.batch.results import Results
 from reame.batch.worklist import Worklist
 from reame.errors import InvalidRequest
 from reame.jobs.answers import Answer
-from reame.jobs.prompt import Prompt
+from reame.jobs.prompt import Prompt, Segments
+from reame.jobs.records.places import Sources
 from reame.jobs.spec import Example, JobSpec
 
 log = logging.getLogger(__name__)
@@ -47,10 +48,13 @@ class Corrections:
         )
 
     def _text(self, check: Check) -> str:
+        return "".join(self._segments(check))
+
+    def _segments(self, check: Check) -> Segments:
         """In the prompt's present wording, if the row has the cells for it."""
         if not check.cells.keys() >= set(self._prompt.columns):
-            return check.text
-        return "".join(self._prompt.around([check.cells[name] for name in self._prompt.columns]))
+            return ["", check.text, ""]
+        return self._prompt.around([check.cells[name] for name in self._prompt.columns])
 
     def apply(self, worklist: Worklist, journal: Journal, columns: Columns) -> None:
         self._follow_moved(worklist)
@@ -80,7 +84,9 @@ class Corrections:
 
     def _result(self, check: Check, columns: Columns) -> str:
         sure = dict.fromkeys(self.form.fields, 1.0)
-        values = columns.values(Answer(self.form.answer(check.values), 1.0, "person", field_confidence=sure))
+        places = Sources(self._segments(check), self._prompt.columns, self._spec.locale)
+        sources = places.of(check.values) if self._spec.sources else None
+        values = columns.values(Answer(self.form.answer(check.values), 1.0, "person", sources, sure))
         held = zip(columns.held, values, strict=True)
         return to_json([*(None if holds == "consensus" else value for (_, holds, _), value in held), None])
 

@@ -1,5 +1,6 @@
 """A person's word is final, and the job learns from it."""
 
+import json
 import os
 import shutil
 import sqlite3
@@ -169,3 +170,11 @@ def test_a_journal_that_is_cut_short_gets_a_message(pets):
 def test_a_jobs_own_files_may_not_lie_among_its_docs(job):
     job.table("text\nWho?\n")
     assert "is inside --docs" in job.refuses("--docs", job.folder)
+
+
+def test_a_checked_value_has_its_source(bills):
+    job = bills("out.csv")
+    correct(job, "Acme, 5 June 2018, 12.50", code="June")
+    assert job.run("--overwrite", "--sources", "--confidence") == 0
+    source = json.loads(job.rows[0]["code_source"])
+    assert (source["start"], source["end"], job.rows[0]["code_confidence"]) == (8, 12, "1.0")
