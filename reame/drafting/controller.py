@@ -88,7 +88,8 @@ class Controller:
 
     def end(self, draft: Draft) -> None:
         if self._model:
-            self._model.release(draft.history)
+            history = draft.history
+            self._model.release(history, len(history.tokens) - len(draft.proposed) - history.prompt_length)
 
     def forget(self, scope: object) -> None:
         if self._model:

@@ -16,8 +16,8 @@ from reame.sampling.sampler import Sampler, pick
 
 # While it does not pay, this share of the time still goes to finding out whether that has changed.
 PROBE_SHARE = 0.01
-# Reading a prompt is paid for by the proposals that follow. This many are expected.
-EXPECTED_PROPOSALS = 24
+# Reading a prompt is paid for by the proposals that follow. This many are expected, or fewer if answers are short.
+MOST_PROPOSALS = 24
 ROWS_PER_CALL = 64
 
 
@@ -36,6 +36,7 @@ class DraftModel:
         self._owners: list[History | None] = [None] * backend.slots
         self._scopes: list[object] = [None] * backend.slots
         self._probe_seconds = 0.0
+        self._answer_tokens = float(MOST_PROPOSALS)
         self.call_seconds = 0.0
         self.row_seconds = 0.0
         self.hit_rate = 0.6
@@ -46,8 +47,9 @@ class DraftModel:
     def note_result(self, hit: bool) -> None:
         self.hit_rate += 0.03 * (hit - self.hit_rate)
 
-    def release(self, history: History) -> None:
+    def release(self, history: History, written: int) -> None:
         """Its slot keeps its tokens, as a prefix for the next request."""
+        self._answer_tokens += 0.5 * (min(written, MOST_PROPOSALS) - self._answer_tokens)
         self._owners = [None if owner is history else owner for owner in self._owners]
 
     def forget(self, scope: object) -> None:
@@ -70,7 +72,9 @@ class DraftModel:
             return None
         start = len(self._held[slot])
         catching_up = (len(tokens) - start - 1) * self.row_seconds
-        if worth <= self.call_seconds + catching_up / EXPECTED_PROPOSALS:
+        # An answer that has outlasted the usual ones is likely to go on.
+        proposals = min(MOST_PROPOSALS, max(1, self._answer_tokens, len(tokens) - history.prompt_length))
+        if worth <= self.call_seconds + catching_up / proposals:
             if not may_probe or self._probe_seconds < self.call_seconds + catching_up:
                 return None
             self._probe_seconds -= self.call_seconds + min(catching_up, ROWS_PER_CALL * self.row_seconds)

@@ -91,6 +91,21 @@ def test_a_slow_draft_model_is_switched_off_and_comes_back_when_costs_change():
     assert accepted_share(0.001, settling=3)[0] > 0.7
 
 
+def test_a_draft_model_reads_no_prompts_for_answers_too_short_to_repay_it():
+    engine, small = with_draft_model(unpredictable, unpredictable)
+    small.seconds = lambda rows: 5e-4 + 4e-4 * rows
+    prompts = iter(np.random.default_rng(0).integers(1, 128, (40, 40)).tolist())
+
+    def prompts_read(answer_tokens):
+        del small.batches[:]
+        for prompt in itertools.islice(prompts, 20):
+            run_all(engine, Request(prompt, answer_tokens))
+        return sum(len(batch.tokens) > 30 for batch in small.batches)
+
+    assert prompts_read(answer_tokens=2) <= 5
+    assert prompts_read(answer_tokens=40) == 20
+
+
 def test_drafting_stops_when_rows_are_dear_and_resumes_when_they_are_cheap():
     backend = FakeBackend()
     engine, prompts = make_engine(backend), ([letter] for letter in itertools.count(1))
