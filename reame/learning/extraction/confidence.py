@@ -82,4 +82,4 @@ class Familiarity(Struct, frozen=True):
 
     def trust(self, text: Usualness) -> float:
         reached = min(own / least if least else 1 for own, least in zip(text, self.least, strict=True))
-        return float(np.interp(reached, [0.65, 0.95], [STRANGE, 1]))
+        return float(np.interp(reached, [0.55, 0.9], [STRANGE, 1]))
