@@ -82,7 +82,7 @@ def read_back(paths, rows, kind):
     texts = [read(path).text for path in paths]
     worker.stop()
     seconds = sum(os.times()[:4]) - before
-    bodies = [text.partition("\n\n")[2] if kind == "eml" else text for text in texts]
+    bodies = [text.rpartition("\n\n")[0] if kind == "eml" else text for text in texts]
     return sum(body.split() == row["text"].split() for body, row in zip(bodies, rows, strict=True)), seconds
 
 

@@ -155,13 +155,13 @@ def test_the_given_encoding_serves_where_the_stated_one_is_wrong(pages):
 def test_a_mail_has_its_headers_body_and_attachments(pages, caplog):
     message = mail("Grüße", bill_pdf=pdf(column(50, "One"), column(50, "Two")), junk_zip=b"PK\x03\x04\0")
     message.add_attachment(mail("Forwarded"))
-    headers = "From: Café <a@example.com>\nSubject: Größe\n\n"
+    headers = "\n\nFrom: Café <a@example.com>\nSubject: Größe"
     assert pages("a.eml", bytes(message)) == [
-        headers + "Grüße",
+        "Grüße" + headers,
         "Attachment: bill.pdf\nOne",
         "Two",
         "Attachment: junk.zip\n(It could not be read.)",
-        f"Attachment: unnamed.eml\n{headers}Forwarded",
+        f"Attachment: unnamed.eml\nForwarded{headers}",
     ]
     assert "a.eml is read without an attachment" in caplog.text
 
@@ -172,12 +172,12 @@ def test_a_mail_with_two_bodies_gives_one(pages, plain):
     message.add_alternative("<p>The whole <b>message</b> is here</p>", subtype="html")
     message.get_payload(1).add_related(b"logo", "image", "png", cid="<logo>")
     [page] = pages("a.eml", bytes(message))
-    assert page.partition("\n\n")[2] == "The whole message is here"
+    assert page.partition("\n\n")[0] == "The whole message is here"
 
 
 def test_a_wrong_name_does_not_hide_the_kind(pages):
     assert pages("a.txt", pdf(column(50, "One"))) == pages("b", "<!DOCTYPE html><p>One") == ["One"]
-    assert pages("1234", bytes(mail()))[0].endswith("\n\nSee attached.")
+    assert pages("1234", bytes(mail()))[0].startswith("See attached.\n\nFrom: ")
     assert pages("c.txt", "\ufeffa\r\nb\fc\n") == ["a\nb", "c"]
 
 

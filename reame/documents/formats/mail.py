@@ -1,4 +1,4 @@
-"""Read a mail: its main headers and its body, then each attachment from a new page."""
+"""Read a mail: its body and its main headers, then each attachment from a new page."""
 
 import email
 import email.policy
@@ -30,7 +30,8 @@ def _pages(message: Any, source: Source) -> list[str]:
         raise ValueError("it is cut short, or its parts are not marked")
     headers = "".join(f"{name}: {value}\n" for name in HEADERS for value in message.get_all(name, []))
     body = _body(message, source)
-    pages = [f"{headers}\n{body}"]
+    # Headers that come first are taken for the top of the letter, with its sender and its date.
+    pages = [f"{body.rstrip()}\n\n{headers}"]
     for part in _attachments(message, with_pictures=not body.strip()):
         name = part.get_filename() or "unnamed" + (mimetypes.guess_extension(part.get_content_type()) or "")
         first, *rest = _attachment(part, name, source) or [""]
