@@ -1,14 +1,15 @@
-"""The shortcut's promise, on made-up rows whose model is known. Nothing here loads a model."""
+"""The shortcut's promise, on made-up rows whose model is known. The learner is the real one."""
 
 import numpy as np
 import pytest
 
 from reame.learning import agreement, stored
-from reame.learning.classifier import Classifier, Predictions, train
-from reame.learning.routing import ALL_ROWS, NO_ROWS, compare
+from reame.learning.classifier import Predictions, train
+from reame.learning.features import train_on_best
+from reame.learning.routing import ALL_ROWS, NO_ROWS, Comparison, compare
 from reame.learning.set_shortcut import Features, SetShortcut
 from reame.learning.stream_shortcut import StreamShortcut
-from reame.learning.training_set import TrainingSet
+from reame.learning.training_set import NO_ANSWER, TrainingSet
 
 TARGET = 0.95
 DRIFT_CAUGHT_WITHIN = 2000  # Rows, when the classifier is wrong on 40% of them. The docs state this.
@@ -65,31 +66,17 @@ def run_set(world, vectors, answers, seed, training=None):
     return rows
 
 
-def nearest_mean(vectors, labels, names):
-    """A quick learner, so that many runs fit in a test. The promise does not depend on the learner."""
-    means = np.stack([np.vstack([vectors[labels == at], name]).mean(axis=0) for at, name in enumerate(names)])
-    return Classifier(12 * means, -6 * (means**2).sum(axis=1))
-
-
-@pytest.fixture
-def quick_learner(monkeypatch):
-    def quick(self):
-        return nearest_mean(self.answers.vectors.astype(np.float32), self.answers.labels, self.names)
-
-    monkeypatch.setattr(TrainingSet, "train", quick)
-
-
 @pytest.mark.parametrize("is_sorted", [False, True])
-def test_the_promise_holds_however_the_rows_are_sorted(quick_learner, is_sorted):
+def test_the_promise_holds_however_the_rows_are_sorted(is_sorted):
     kept, shares = 0, []
-    for seed in range(100):
+    for seed in range(8 * is_sorted, 8 * is_sorted + 8):
         world = World(seed, spread=0.4, whims=0.05)
         vectors, answers = world.draw(6000)
         order = np.argsort(answers) if is_sorted else np.arange(len(answers))
         rows = run_set(world, vectors[order], answers[order], seed)
         kept += (rows.output == rows.answers).mean() >= TARGET
         shares.append(rows.asked / len(answers))
-    assert kept >= 95
+    assert kept == 8
     assert np.mean(shares) < 0.6
 
 
@@ -107,8 +94,8 @@ def test_it_fails_when_the_threshold_is_set_on_training_rows():
     assert sum(holds(seed, False) for seed in range(10)) >= 9
 
 
-def test_a_rare_label_that_the_classifier_cannot_see_survives(quick_learner):
-    for seed in range(20):
+def test_a_rare_label_that_the_classifier_cannot_see_survives():
+    for seed in range(5):
         world = World(seed, (0.5, 0.47, 0.03), spread=0.1, whims=0)
         vectors, answers = world.draw(6000)
         vectors[answers == 2] = world.draw(6000)[0][answers == 2]
@@ -116,7 +103,7 @@ def test_a_rare_label_that_the_classifier_cannot_see_survives(quick_learner):
         assert (rows.output[answers == 2] == 2).mean() >= 0.5
 
 
-def test_a_new_set_is_tested_afresh(quick_learner):
+def test_a_new_set_is_tested_afresh():
     world = World(0, spread=0.15, whims=0)
     training = TrainingSet(world.names)
     assert run_set(world, *world.draw(4000), 0, training).asked < 1500
@@ -125,10 +112,29 @@ def test_a_new_set_is_tested_afresh(quick_learner):
     assert (rows.output == rows.answers).mean() >= TARGET
 
 
-def test_too_few_rows_all_go_to_the_model(quick_learner):
+def test_too_few_rows_all_go_to_the_model():
     world = World(0)
     rows = run_set(world, *world.draw(310), 0)
     assert rows.asked >= 303 and (rows.output == rows.answers).mean() >= TARGET
+
+
+@pytest.mark.parametrize(("spread", "layer_spread", "reads"), [(2, 0.1, "all"), (2, 2, "some"), (0.1, 0.1, "none")])
+def test_the_shortcut_reads_the_layer_only_where_that_spares_the_model(spread, layer_spread, reads):
+    world = World(0, spread=spread, whims=0)
+    vectors, answers = world.draw(3000)
+    layer = (world.names[answers] + world.rng.normal(0, layer_spread, vectors.shape)).astype(np.float32)
+    rows, read = Rows(vectors, answers), set()
+
+    def both(some):
+        read.update(some.tolist())
+        return np.hstack([vectors[some], layer[some]])
+
+    plain = Features(rows.embed, TrainingSet(world.names))
+    layered = Features(both, TrainingSet(world.names, None, layer.shape[1]))
+    list(SetShortcut(rows, np.arange(3000, dtype=np.int32), TARGET, plain, 0, lambda: layered).run())
+    assert len(read) == {"all": 3000, "some": 300, "none": 0}[reads]
+    assert (rows.output == answers).mean() >= TARGET
+    assert (rows.asked < 1200) == (reads != "some")
 
 
 class Stream:
@@ -158,11 +164,11 @@ class Stream:
         return taken / count
 
 
-def test_a_stream_notices_drift_and_learns_again(quick_learner):
+def test_a_stream_notices_drift_and_learns_again():
     def changed(answers):
         return np.array([0, 2, 1])[answers]
 
-    for seed in range(8):
+    for seed in range(3):
         stream = Stream(World(seed, (0.6, 0.2, 0.2), spread=0.15, whims=0.01), seed)
         assert stream.feed(800) == 0
         assert stream.feed(3000) > 0.9 and not stream.drifts
@@ -172,7 +178,7 @@ def test_a_stream_notices_drift_and_learns_again(quick_learner):
         assert stream.feed(200, changed) > 0.9
 
 
-def test_a_streams_state_is_stored_as_plain_arrays(quick_learner):
+def test_a_streams_state_is_stored_as_plain_arrays():
     stream = Stream(World(0), 0)
     for count in 100, 400, 500:
         stream.feed(count)
@@ -207,3 +213,35 @@ def test_examples_decide_who_answers(classifier_right, model_right, low, high):
     held_out = Predictions(classifier_right(sure).astype(np.intp), sure)
     found = compare(held_out, truth, np.arange(100), lambda rows: model_right(sure[rows]).astype(np.intp), 2)
     assert low <= found.threshold <= high
+
+
+def test_an_example_that_the_model_fails_on_counts_for_neither():
+    sure, truth = np.linspace(0, 1, 100, dtype=np.float32), np.ones(100, np.intp)
+    held_out = Predictions(np.arange(100) // 2 % 2, sure)
+    found = compare(held_out, truth, np.arange(100), lambda rows: np.where(rows % 2, NO_ANSWER, 1), 2)
+    assert found == Comparison(NO_ROWS, 50, 50, 25, votes=False)
+
+
+def test_in_a_vote_the_model_counts_for_as_much_as_it_has_shown():
+    logits = np.array([1.5, 0, 0], np.float32)
+    assert Comparison(NO_ROWS, 100, 90, 90, True).vote(logits, 1, 0.9)[0] == 1
+    assert Comparison(NO_ROWS, 100, 40, 40, True).vote(logits, 1, 0.9)[0] == 0
+    agreed, disputed = (Comparison(NO_ROWS, 100, 70, 70, True).vote(logits, label, 0.7)[1] for label in (0, 1))
+    assert agreed > 0.9 > 0.5 > disputed
+
+
+@pytest.mark.parametrize(
+    ("spread", "layer_spread", "read", "width"), [(2, 0.3, 700, 24), (1, 9, 600, 12), (0.2, 0, 0, 12)]
+)
+def test_examples_choose_the_layer_only_where_it_is_needed_and_better(spread, layer_spread, read, width):
+    world = World(0, spread=spread, whims=0)
+    vectors, truth = world.draw(700)
+    # As in a real layer, the columns differ widely.
+    noise, scales = world.rng.normal(0, layer_spread, vectors.shape), np.geomspace(0.01, 1, vectors.shape[1])
+    layer, asked = ((world.names[truth] + noise + 5) * scales).astype(np.float32), []
+    trained = train_on_best(
+        vectors, truth, world.names, np.arange(700), lambda rows: asked.extend(rows) or layer[rows]
+    )[0]
+    assert (len(asked), trained.classifier.weights.shape[1]) == (read, width)
+    accuracy = (trained.classifier.predict(np.hstack([vectors, layer])[:, :width]).labels == truth).mean()
+    assert accuracy == pytest.approx((trained.held_out.labels == truth).mean(), abs=0.04)

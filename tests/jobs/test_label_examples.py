@@ -1,0 +1,126 @@
+"""What a label job learns from its examples, what it keeps, and how sure it is."""
+
+import random
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from reame.errors import BackendError, ReameError
+from reame.jobs.fitting import fit
+from reame.jobs.labels import examples as lessons
+from reame.jobs.labels.shortcut import ShortcutMemory
+from reame.jobs.spec import Example, JobSpec
+from reame.service.events import Caller
+from tests.fakes import ASSISTANT, VOCAB, last_user_message, replying
+from tests.harness import wait_until
+from tests.jobs.test_labels import WORDS, ask, knows_pets, pets
+
+PARITY = [(f"{number}x", ["is even", "is odd"][number % 2]) for number in range(100, 160)]
+knows_parity = replying(lambda prompt: ["is even", "is odd"][last_user_message(prompt)[9:10] in "13579"])
+
+
+def job_of(service, pairs=(), **options):
+    examples = tuple(Example(*pair, f"line {line}") for line, pair in enumerate(pairs, 2))
+    return fit(service, JobSpec(examples=examples, **options), Caller())
+
+
+def answer(job, text):
+    return job.one(["", text, ""], Caller())
+
+
+def test_the_models_errors_are_no_measurement_and_the_token_limit_is_in_the_name(open_fake):
+    service = open_fake(knows_parity)
+    report = job_of(service, PARITY, max_tokens=1).report
+    assert report["comparison"] == {"examples": 0, "classifier_right": 0, "model_right": 0, "model_failed": 12}
+    assert "The token limit cut the label off" in report["notes"][0]
+    assert job_of(service, PARITY).report["answered_by"] == "model"
+
+
+def test_a_verdict_from_a_passing_failure_is_not_kept(open_fake):
+    def fail(batch):
+        raise BackendError("Not now.")
+
+    service = open_fake(knows_parity)
+    service.backend.before_run = fail
+    assert "Not now." in job_of(service, PARITY).report["notes"][0]
+    service.backend.before_run = lambda batch: None
+    assert job_of(service, PARITY).report["comparison"]["model_failed"] == 0
+
+
+def test_copies_in_another_case_do_not_flatter_the_classifier(open_fake):
+    rng = random.Random(0)
+    pairs = [("".join(rng.choices("abcdefgh ", k=30)).strip(), rng.choice("ab")) for _ in range(60)]
+    copies = [(text.upper(), label) for text, label in pairs]
+    assert job_of(open_fake(), pairs + copies, answer_with="classifier").report["classifier"]["accuracy"] < 0.7
+
+
+@pytest.mark.parametrize("count", [4, 60])
+def test_a_text_with_two_labels_is_named_and_is_not_sure(open_fake, count):
+    job = job_of(open_fake(replying(knows_pets)), [("purr claw", "dog"), ("purr  claw", "cat"), *pets(count)])
+    assert "'purr claw' has different labels: 'dog' (line 2) and 'cat' (line 3)" in job.report["notes"][-1]
+    assert answer(job, "purr claw").confidence <= 0.5
+
+
+def test_examples_too_long_for_the_embedder_and_for_the_model_still_teach(open_fake):
+    job = job_of(open_fake(cells=512), [(f"{text} " * 40, label) for text, label in pets(45)])
+    assert job.report["classifier"]["accuracy"] == 1
+    assert answer(job, "bark bone " * 300).label == "dog"
+
+
+@pytest.mark.parametrize("options", [{}, {"answer_with": "model"}])
+def test_a_text_unlike_any_example_gets_a_low_confidence(open_fake, options):
+    for _ in "fitted", "stored":
+        job = job_of(open_fake(replying(knows_pets)), pets(60), **options)
+        assert answer(job, "quarterly tax returns are due in april unless the cat has a claw").confidence < 0.3
+        assert min(answer(job, text).confidence for text, _ in pets(5, seed=1)) > 0.6
+
+
+def test_with_few_examples_a_sure_classifier_overrules_an_unsure_model(open_fake):
+    job = job_of(open_fake(lambda tokens, at: 0 * replying("")(tokens, at)), pets(20))
+    assert [answer(job, text).label for text in ("purr claw 1", "bark bone 1")] == [*WORDS]
+    assert job.report["answered_by"] == "both"
+
+
+def test_a_job_that_needs_no_classifier_runs_without_the_embedder(open_fake):
+    def fail():
+        raise ReameError("No network.")
+
+    service = open_fake(replying(knows_pets))
+    del service.embedder.identity
+    service.embedder._load = fail
+    job = job_of(service, pets(20))
+    assert answer(job, "purr").label == "cat" and "No network." in job.report["notes"][0]
+    with pytest.raises(ReameError, match="No network"):
+        job_of(service, pets(60))
+
+
+@pytest.mark.parametrize("edition", [1, 2])
+def test_what_the_first_release_learnt_is_reused(open_fake, tmp_path, monkeypatch, edition):
+    zipfile.ZipFile(Path(__file__).with_name("learnt_by_first_release.zip")).extractall(tmp_path / "cache")
+    monkeypatch.delattr(lessons, "train_on_best")
+    service = open_fake()
+    assert answer(job_of(service, pets(60), edition=edition), "purr claw").label == "cat"
+    shortcut = job_of(service, labels=dict.fromkeys(WORDS, ""), shortcut=0.8, edition=edition)
+    assert len(ShortcutMemory.of(shortcut.model, Caller()).training) == 40
+    assert not service.backend.batches
+
+
+def test_the_first_edition_keeps_its_prompt(open_fake):
+    jobs = (job_of(open_fake(), labels=dict.fromkeys(WORDS, ""), edition=edition) for edition in (1, 2))
+    first, second = (VOCAB.text(job.tokens_of(["hi"], Caller())) for job in jobs)
+    assert first.endswith(f'user\nText: "hi"<|im_end|>\n{ASSISTANT}Label:')
+    assert second.endswith(f'{ASSISTANT}Text: "hi"\nLabel:')
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_without_the_cache_the_probes_share_the_prompt_and_leave_nothing(open_fake, tmp_path, recurrent):
+    service = open_fake(recurrent=recurrent, slots=32)
+    labels = {f"label {letter}": "a long description " * 3 for letter in "abcdefgh"}
+    usage = ask(service, labels=labels, cache_prompt=False).usage
+    assert usage.cached == 0
+    # Here a token is a byte, so the sixteen probes are nearly as long as the prompt.
+    assert service.engine.snapshot().stats.prompt_tokens_computed < 2 * usage.prompt
+    wait_until(lambda: service.backend.used == 0)
+    assert not list(tmp_path.rglob("*.job"))
+    assert ask(service, labels=labels).usage.cached < usage.prompt
