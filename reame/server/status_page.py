@@ -44,7 +44,7 @@ def _example(base_url: str, needs_key: bool, typed_key: str) -> Example:
     return Example(start + ' \\\n  -H "Authorization: Bearer $REAME_API_KEY"' * needs_key + end)
 
 
-def render(service: JobService, metrics: Metrics, health: str, origin: str, typed_key: str = "") -> str:
+def render(service: JobService, metrics: Metrics, health: str, origin: str, typed_key: str) -> str:
     """`typed_key` is the key that the reader gave at the browser's prompt, if any."""
     base_url, needs_key = f"{origin}/v1", bool(service.config.server.keys_by_scope)
     running, waiting = metrics.requests_inside()

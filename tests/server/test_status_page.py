@@ -1,10 +1,12 @@
 """The page at /, as headless Chromium shows it."""
 
+import base64
 import html
 import os
 import re
 import shlex
 import shutil
+import subprocess
 import threading
 from contextlib import closing
 from types import SimpleNamespace
@@ -212,3 +214,12 @@ def test_the_figures_are_renewed_and_the_selection_stays(site, browser):
     browser.execute_async_script("renew().then(arguments[0])")
     assert browser.find_element("id", "answered").text == "1"
     assert browser.execute_script("return String(getSelection())").startswith("curl ")
+
+
+def test_the_example_holds_the_key_that_its_reader_typed(site):
+    client = site[0]
+    page = client.get("/", Authorization=f"Basic {base64.b64encode(f'anyone:{KEY}'.encode()).decode()}")
+    example = html.unescape(re.sub("<.*?>", "", re.search('id="example">(.*?)</pre>', page.text, re.DOTALL)[1]))
+    assert "choices" in subprocess.run(example, shell=True, capture_output=True, text=True, check=True).stdout
+    assert page.headers["Cache-Control"] == "no-store"
+    assert KEY not in client.get("/", **BEARER).text
