@@ -72,7 +72,7 @@ def curves(args: argparse.Namespace, folder: Path) -> Iterator[tuple[str, int, d
         yield order, 0, unchecked_score(output)
         for done in range(1, args.rounds + 1):
             check(output, args.each, order)
-            batch(output, "--relearn")
+            batch(output, "--relearn", *["--overwrite", "--answer-with", args.answer_with] * bool(args.answer_with))
             yield order, done * args.each, unchecked_score(output)
 
 
@@ -84,6 +84,7 @@ def main() -> None:
     parser.add_argument("--schema", type=Path)
     parser.add_argument("--rows", type=int, help="use only the table's first rows")
     parser.add_argument("--first", type=int, help="answer only so many rows before the first round")
+    parser.add_argument("--answer-with", help="when relearning, so that the model is not tested in each round")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--each", type=int, default=20, help="rows checked in a round")
     parser.add_argument("--folder", type=Path, help="keeps the outputs and the cache (default: a temporary one)")

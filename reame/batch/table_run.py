@@ -23,7 +23,7 @@ from reame.jobs.spec import EDITION, Example, JobSpec
 
 @dataclasses.dataclass
 class TableRun:
-    spec: JobSpec  # Checked.
+    spec: JobSpec  # Becomes the checked one, with the learnt rows among its examples.
     source: Path
     layout: Layout
     output: Path
@@ -33,6 +33,10 @@ class TableRun:
     relearn: bool = False
 
     def __post_init__(self) -> None:
+        # These options need examples, and the checked rows may be the only ones.
+        later = {key: getattr(self.spec, key) for key in ("answer_with", "nearest")}
+        learns = self.relearn or self.learnt
+        self.spec = checked(self.spec.but(answer_with=None, nearest=0) if learns else self.spec)
         self._first_columns = Columns(self.spec)
         self.corrections = corrections = Corrections(self.spec, self.output)
         form = corrections.form
@@ -40,7 +44,7 @@ class TableRun:
             self.learnt = corrections.examples()
         if fitting := tuple(each for each in self.learnt if form.allows(each.answer)):
             # Every row is answered anew, so a job of an older edition has nothing left to finish.
-            self.spec = checked(self.spec.with_examples(fitting).but(edition=EDITION))
+            self.spec = checked(self.spec.with_examples(fitting).but(edition=EDITION, **later))
         self.columns = Columns(self.spec, names_answerer=bool(corrections.checks or self.learnt))
         wanted = Prompt(self.spec.prompt).wanted
         self._table = open_table(self.source, wanted, self.layout, lambda path: is_a_jobs_file(path, self.output))

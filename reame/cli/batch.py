@@ -30,7 +30,6 @@ from reame.documents.read import is_document
 from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest
 from reame.ffi import build
-from reame.jobs.checks import checked
 from reame.jobs.service import open_service
 from reame.jobs.spec import JobSpec
 from reame.models.store import resolve
@@ -82,9 +81,7 @@ def _plan(args: argparse.Namespace, config: Config, spec: JobSpec, has_requests:
         if not job_options.says_what_to_ask(args):
             raise InvalidRequest('A table needs a prompt that names its columns, as in --prompt "Summarise: {text}".')
         layout = replace(options.layout(args), edition=earlier.edition, cache=cache_folder(config))
-        table = TableRun(
-            checked(spec), args.input, layout, args.output, kind, _command(args), earlier.learnt, args.relearn
-        )
+        table = TableRun(spec, args.input, layout, args.output, kind, _command(args), earlier.learnt, args.relearn)
         parts = table.form, table.writer
 
     def settings() -> dict[str, Any]:

@@ -178,3 +178,12 @@ def test_a_checked_value_has_its_source(bills):
     assert job.run("--overwrite", "--sources", "--confidence") == 0
     source = json.loads(job.rows[0]["code_source"])
     assert (source["start"], source["end"], job.rows[0]["code_confidence"]) == (8, 12, "1.0")
+
+
+def test_options_that_need_examples_make_do_with_checked_rows(pets):
+    correct(pets, "cat naps", label="cat")
+    correct(pets, "dog barks", label="dog")
+    assert "needs --examples" in pets.refuses("--overwrite", "--answer-with", "classifier")
+    assert pets.run("--overwrite", "--relearn", "--answer-with", "classifier") == 0
+    assert [row["answered_by"] for row in pets.rows] == ["person", "person", "classifier", "classifier"]
+    assert (pets.run("--answer-with", "classifier"), pets.loaded) == (0, False)
