@@ -13,7 +13,7 @@ from reame.learning.training_set import NO_ANSWER
 # The classifier must have been tried on this many examples in the range that it takes. Else the model is asked.
 MIN_EVIDENCE = 20
 MOST_COMPARED = 300
-ASKED_AT_ONCE = 12
+ASKED_AT_ONCE = 6
 # In examples answered rightly: a lead that could be luck, and a fall that will not be made up.
 LUCKY_LEAD, CLEAR_FALL = 2, 6
 FEW_ERRORS = 0.05  # A share that leaves the model little to win.

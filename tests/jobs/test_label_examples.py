@@ -4,6 +4,7 @@ import random
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from reame.errors import BackendError, ReameError
@@ -11,6 +12,7 @@ from reame.jobs.fitting import fit
 from reame.jobs.labels import examples as lessons
 from reame.jobs.labels.shortcut import ShortcutMemory
 from reame.jobs.spec import Example, JobSpec
+from reame.learning import agreement
 from reame.service.events import Caller
 from tests.fakes import ASSISTANT, VOCAB, last_user_message, replying
 from tests.harness import wait_until
@@ -32,7 +34,7 @@ def answer(job, text):
 def test_the_models_errors_are_no_measurement_and_the_token_limit_is_in_the_name(open_fake):
     service = open_fake(knows_parity)
     report = job_of(service, PARITY, max_tokens=1).report
-    assert report["comparison"] == {"examples": 0, "classifier_right": 0, "model_right": 0, "model_failed": 12}
+    assert report["comparison"] == {"examples": 0, "classifier_right": 0, "model_right": 0, "model_failed": 6}
     assert "The token limit cut the label off" in report["notes"][0]
     assert job_of(service, PARITY).report["answered_by"] == "model"
 
@@ -104,6 +106,32 @@ def test_what_the_first_release_learnt_is_reused(open_fake, tmp_path, monkeypatc
     shortcut = job_of(service, labels=dict.fromkeys(WORDS, ""), shortcut=0.8, edition=edition)
     assert len(ShortcutMemory.of(shortcut.model, Caller()).training) == 40
     assert not service.backend.batches
+
+
+class ParityLayer:
+    dimensions = 2
+
+    def embed(self, texts, abandoned):
+        return np.eye(2, dtype=np.float32)[[int(text[2]) % 2 for text in texts]]
+
+    def close(self):
+        pass
+
+
+def test_the_shortcut_chooses_the_middle_layer_and_keeps_its_answers(open_fake, monkeypatch):
+    def notes_and_asked():
+        service, notes = open_fake(knows_parity), []
+        service.middle_layer = ParityLayer()
+        job = job_of(service, labels={"even": "", "odd": ""}, shortcut=0.9)
+        list(job.run([["", f"{number}x", ""] for number in range(100, 500)], Caller(), say=notes.append))
+        return " ".join(notes), service.rows_answered["model"]
+
+    knows_parity = replying(lambda prompt: ["even", "odd"][last_user_message(prompt)[9:10] in "13579"])
+    monkeypatch.setattr(agreement, "training_size", lambda label_count: 40)
+    monkeypatch.setattr(agreement, "DISAGREEMENTS_ALLOWED_FOR", 5)
+    notes, asked = notes_and_asked()
+    assert "middle layer" in notes and asked == 40 + 50
+    assert notes_and_asked()[1] == 50
 
 
 def test_the_first_edition_keeps_its_prompt(open_fake):
