@@ -27,7 +27,8 @@ test: $(VENV)/installed-for-tests
 	$(BIN)/ruff format --check .
 	git ls-files '*.h' '*.cpp' | xargs $(BIN)/clang-format --dry-run -Werror
 	if command -v shellcheck >/dev/null; then git ls-files '*.sh' .ci/run | xargs shellcheck; fi
-	$(BIN)/mypy
+	@# On Python 3.10, the stubs of numpy and Falcon reject correct code.
+	if $(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then $(BIN)/mypy; else echo 'mypy is skipped on 3.10'; fi
 	$(BIN)/lint-imports
 	PYTHON=$(BIN)/python ./build_llama.sh
 	$(PYTEST) -m "not model" --numprocesses 2 --dist loadfile
