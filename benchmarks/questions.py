@@ -1,6 +1,6 @@
 """How well `docs` and `passages` answer questions, and what a large folder costs.
 
-    python -m benchmarks.questions {folder,left-out,passages,scale} MODEL QUESTIONS.csv [--rows N] [--threads N]
+    python -m benchmarks.questions {folder,left-out,passages,scale,contracts} MODEL FILE.csv [--rows N] [--threads N]
 
 The file has the columns `text`, `question` and `true_answer`. A text's paragraphs are parted by blank lines.
 
@@ -8,6 +8,7 @@ folder    Each paragraph is a file, and each question is asked of the folder.
 left-out  The same, without the files that hold the question's answer.
 passages  Each question is asked of its own text, with two passages.
 scale     Passages are found in 10,000 files of a page each, made of the texts' sentences. No answer is written.
+contracts The file has `text` and `true_jurisdiction` instead. Two passages are timed against the whole text.
 """
 
 import argparse
@@ -30,8 +31,11 @@ from reame.service.events import Caller
 
 Row = dict[str, str]
 FILES, PAGE_CHARACTERS = 10_000, 3000
-FIELD = {"type": ["string", "null"], "description": "The answer to the question, in a few words of the text"}
-SCHEMA = {"type": "object", "properties": {"answer": FIELD}, "required": ["answer"], "additionalProperties": False}
+
+
+def schema_of(name: str, description: str) -> dict[str, object]:
+    field = {"type": ["string", "null"], "description": description}
+    return {"type": "object", "properties": {name: field}, "required": [name], "additionalProperties": False}
 
 
 def paragraphs(rows: list[Row]) -> dict[str, str]:
@@ -61,9 +65,21 @@ def folder(service: JobService, rows: list[Row], files: dict[str, str], root: Pa
 
 
 def own_text(service: JobService, rows: list[Row]) -> None:
-    job = fit(service, JobSpec(prompt="{text}\n\nQuestion: {question}", schema=SCHEMA, passages=2), Caller())
+    schema = schema_of("answer", "The answer to the question, in a few words of the text")
+    job = fit(service, JobSpec(prompt="{text}\n\nQuestion: {question}", schema=schema, passages=2), Caller())
     right = sum(holds(job.one(job.prompt.filled(row, "", ""), Caller()).value["answer"], row) for row in rows)
     print(f"{right} of {len(rows)} answers hold the true one.")
+
+
+def contracts(service: JobService, rows: list[Row]) -> None:
+    """The passages go first, so it is they that pay for the embedder's loading and the shared start of the prompt."""
+    schema = schema_of("jurisdiction", "The US state whose laws govern the agreement")
+    for options in {"passages": 2}, {"split": True}:
+        began, job = time.process_time(), fit(service, JobSpec(schema=schema, **options), Caller())
+        answers = [job.one(["", row["text"], ""], Caller()) for row in rows]
+        right = sum(row["true_jurisdiction"] in answer.text for row, answer in zip(rows, answers, strict=True))
+        tokens, seconds = sum(answer.tokens.prompt for answer in answers), time.process_time() - began
+        print(f"{options}: {right} of {len(rows)} right, {tokens} prompt tokens, {seconds:.1f} CPU seconds", flush=True)
 
 
 def cpu_seconds(work: Callable[..., object], *arguments: object) -> float:
@@ -91,7 +107,7 @@ def scale(service: JobService, rows: list[Row], files: dict[str, str], root: Pat
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measure", choices=["folder", "left-out", "passages", "scale"])
+    parser.add_argument("measure", choices=["folder", "left-out", "passages", "scale", "contracts"])
     parser.add_argument("model")
     parser.add_argument("file", type=Path)
     parser.add_argument("--rows", type=int, help="how many questions to ask (default: all)")
@@ -108,6 +124,7 @@ def main() -> None:
                 "folder": lambda: folder(service, rows, files, Path(root)),
                 "left-out": lambda: folder(service, rows, files, Path(root), leave_out=True),
                 "passages": lambda: own_text(service, rows),
+                "contracts": lambda: contracts(service, rows),
                 "scale": lambda: scale(service, rows, files, Path(root)),
             }
             print(f"In all: {cpu_seconds(measure[args.measure]):.0f} CPU seconds")
