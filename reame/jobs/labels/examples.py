@@ -40,11 +40,12 @@ def learn(model: LabelModel, caller: Caller) -> Learnt:
     if not required and (spec.edition == 1 or len(lesson.texts) < FEWEST_EXAMPLES):
         return Learnt()
     try:
-        name = model.name_of(f"learnt for {spec.answer_with}")
+        _ = model.service.embedder.identity
     except ReameError as error:
         if required or isinstance(error, Cancelled | Unavailable):
             raise
         return Learnt(no_embedder=str(error))
+    name = model.name_of(f"learnt for {spec.answer_with}")
     try:
         return model.service.learnt_jobs.shared(name, lesson.learnt) if model.shares else lesson.learnt()
     except _NotToKeep as passing:

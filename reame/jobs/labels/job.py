@@ -23,6 +23,8 @@ from reame.learning.routing import Comparison
 from reame.service.events import Caller, Usage
 from reame.service.reply import ReadyReply, Reply
 
+LAYERS_AT_ONCE = 32  # The middle layer is slow, and no row is answered until its group has been read.
+
 
 class LabelJob(FittedJob):
     def __init__(self, service: JobHost, spec: JobSpec, caller: Caller, conversation: Conversation) -> None:
@@ -44,8 +46,10 @@ class LabelJob(FittedJob):
 
     def _begin(self, rows: Sequence[Segments], caller: Caller) -> Iterable[Steps[Answer]]:
         texts = ["".join(row) for row in rows]
-        if self._learnt:
-            return self._from_examples(texts, self._learnt, caller)
+        if learnt := self._learnt:
+            size = LAYERS_AT_ONCE if learnt.reads_layer else max(1, len(texts))
+            parts = (texts[start : start + size] for start in range(0, len(texts), size))
+            return (steps for part in parts for steps in self._from_examples(part, learnt, caller))
         if self.spec.shortcut is None:
             return (self.model.ask(text, caller) for text in texts)
         pairs = zip(texts, self.model.embed(texts, caller), strict=True)
