@@ -5,6 +5,7 @@ import shlex
 import sqlite3
 from collections.abc import Container, Iterator
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -97,7 +98,8 @@ class StoredJob:
 
     def at_random(self, count: int, without: set[bytes]) -> list[AnsweredRow]:
         with self.journal() as journal:
-            return list(map(self.answered, _rows(journal, journal.keys(False, count + len(without)), without)))
+            rows = _rows(journal, journal.keys(False, count + len(without)), without)
+            return list(map(self.answered, islice(rows, count)))
 
     def answered(self, row: WholeRow) -> AnsweredRow:
         segments, others, result = json.loads(row.question), json.loads(row.others), json.loads(row.result)
