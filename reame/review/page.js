@@ -118,7 +118,8 @@ function showProgress({ name, rows, checked, corrected, estimate, command, learn
   $("advice").textContent = learns
     ? "After 20 rows or so, let the job learn from them and answer the others again:"
     : "This puts the checked rows in the output:";
-  $("command").textContent = command;
+  // So that no line ends within a flag.
+  $("command").replaceChildren(...command.split(/( )/).map((word) => (word[0] === "-" ? element("span", {}, word) : word)));
 }
 
 function showText(pieces) {
