@@ -142,8 +142,8 @@ class AnswerForm:
         from reame.documents import values
 
         if field.kind == "moment":
-            found = (habits or Habits()).values(cell) if not re.match(r"\d{4}-\d\d-\d\dT.*[Z+-]", cell) else ()
-            return {each.isoformat() + "Z" for each in found if isinstance(each, datetime)}
+            moments = (habits or Habits()).values(cell) if not re.match(r"\d{4}-\d\d-\d\dT.*[Z+-]", cell) else ()
+            return {each.isoformat() + "Z" for each in moments if isinstance(each, datetime)}
         is_whole = field.kind == "number" or _WHOLE_DATE.match(cell)
         exact = _exact(field, habits.values(cell)) if habits and is_whole else set()
         if len(exact) == 1 or (exact and not self.locale):

@@ -251,8 +251,8 @@ async function read(field, convert) {
   field.draw();
   if (answer.problems[field.name]) field.note.textContent = answer.problems[field.name];
   else if (meant !== field.cell && ["date", "number"].includes(field.kind)) field.note.textContent = `Saved as ${meant}`;
-  // New marks would end a selection that a finger is still dragging.
-  if (!selectedText()) showText(answer.pieces);
+  // New marks would end a selection that is just beginning, or that a finger is still dragging.
+  if (!selectedText() && !$("text").matches(":active")) showText(answer.pieces);
 }
 
 function selectedText() {

@@ -89,10 +89,15 @@ def test_a_record_on_a_phone_is_plain_text_and_takes_a_selection(bills, browser)
         # The doubtful field, the total, has the focus.
         press(browser, "x", Keys.HOME, "1 or ", Keys.ENTER, until="Not saved. total:", within="problem")
         browser.find_element("id", "field-1").click()
-        shop = browser.find_element("css selector", "mark[title=shop]")
-        edge = shop.size["width"] // 2
-        drag = ActionChains(browser).move_to_element_with_offset(shop, 1 - edge, 0).click_and_hold()
-        drag.move_to_element_with_offset(shop, edge, 0).release().perform()
+        # By position, since typing has the marks drawn anew a moment later.
+        box = browser.execute_script(
+            "scrollTo(0, 0); return document.querySelector('mark[title=shop]').getBoundingClientRect().toJSON()"
+        )
+        drag, middle = ActionChains(browser), int(box["y"] + box["height"] / 2)
+        mouse = drag.w3c_actions.pointer_action
+        mouse.move_to_location(int(box["left"]) + 1, middle).pointer_down()
+        mouse.move_to_location(int(box["right"]), middle).pointer_up()
+        drag.perform()
         wait_until(lambda: browser.find_element("id", "field-1").get_attribute("value") == "Acme")
         browser.find_element("id", "field-3").clear()
         browser.find_element("id", "field-3").send_keys("$1,300.5")
