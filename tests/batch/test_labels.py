@@ -49,7 +49,7 @@ def test_examples_go_through_the_prompt_and_name_the_labels(job):
     assert job.run("--examples", examples, "--label-column", "kind") == 0
     assert job.rows == [{"note": "dog barks", "label": "dog", "confidence": "1.0", "answered_by": "model", "error": ""}]
     turns = [message["content"] for message in job.bodies[-1]["messages"]]
-    assert 'Text: "miaow!"\nLabel: cat' in turns
+    assert turns[turns.index('Text: "miaow!"') + 1] == "Label: cat"
     assert "too few to compare" in job.said
 
 

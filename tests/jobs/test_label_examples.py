@@ -134,11 +134,12 @@ def test_the_shortcut_chooses_the_middle_layer_and_keeps_its_answers(open_fake, 
     assert notes_and_asked()[1] == 50
 
 
-def test_the_first_edition_keeps_its_prompt(open_fake):
+def test_the_text_is_in_the_models_turn_but_in_the_first_edition_or_with_examples(open_fake):
     jobs = (job_of(open_fake(), labels=dict.fromkeys(WORDS, ""), edition=edition) for edition in (1, 2))
     first, second = (VOCAB.text(job.tokens_of(["hi"], Caller())) for job in jobs)
     assert first.endswith(f'user\nText: "hi"<|im_end|>\n{ASSISTANT}Label:')
     assert second.endswith(f'{ASSISTANT}Text: "hi"\nLabel:')
+    assert VOCAB.text(job_of(open_fake(), pets(4)).tokens_of(["hi"], Caller())).endswith(f"{ASSISTANT}Label:")
 
 
 @pytest.mark.parametrize("recurrent", [False, True])

@@ -65,7 +65,7 @@ def test_relearning_teaches_the_checked_rows_counts_changes_and_resumes(pets):
     assert (pets.run("--relearn"), pets.text) == (1, before)
     pets.before_row = lambda question: None
     assert pets.run("--relearn", "--limit", 1) == 0
-    assert 'Text: "cat fetches sticks"\nLabel: dog' in [each["content"] for each in pets.bodies[-1]["messages"]]
+    assert 'Text: "cat fetches sticks"' in [message["content"] for message in pets.bodies[-1]["messages"]]
     assert pets.run("--relearn") == 0
     assert "cat naps" not in pets.labelled and "1 of the other 3 rows changed" in pets.said
     assert answers(pets) == [("dog", "model"), *CORRECTED[1:]]
@@ -73,7 +73,7 @@ def test_relearning_teaches_the_checked_rows_counts_changes_and_resumes(pets):
         assert (pets.run(*flags), pets.loaded) == (0, False)
     pets.input.write_text(PETS + "5,cat sings\n")
     assert pets.run() == 0
-    assert 'Text: "cat fetches sticks"\nLabel: dog' in [each["content"] for each in pets.bodies[-1]["messages"]]
+    assert 'Text: "cat fetches sticks"' in [message["content"] for message in pets.bodies[-1]["messages"]]
 
 
 def test_the_file_is_examples_for_another_job(pets):

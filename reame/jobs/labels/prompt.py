@@ -37,7 +37,8 @@ class LabelPrompt:
         self._meanings = dict(sorted(spec.labels.items(), key=lambda item: (item[0].casefold(), item[0])))
         self.labels = _label_set(vocab, tuple(spec.labels), spec.multi, " ")
         # A text in the model's own turn is followed by four fixed tokens, and one in the user's by nine or more.
-        self._in_own_turn = spec.edition > 1 and not spec.multi
+        # With examples that form tested a little worse, and the classifier saves more.
+        self._in_own_turn = spec.edition > 1 and not (spec.multi or spec.examples)
         self.shown = self._choose(min(MOST_EXAMPLE_TOKENS, context_limit // 3))
         self._preamble = [{"role": "system", "content": self._instructions()}]
         for example in self.shown:
@@ -56,7 +57,7 @@ class LabelPrompt:
         )
         begun = {"role": "assistant", "content": thought.open if thought else ANSWER_START}
         messages = [*self._preamble, *map(_reworded, turns), begun]
-        if self._in_own_turn and not thought:
+        if self._in_own_turn and not thought and len(turns) == 1:
             messages = _with_texts_in_answers(messages)
         request = self._prompter.chat(plain, messages, cache_scope)
         form = replace(request.form, begun="")
@@ -131,10 +132,8 @@ def _answer(label: str) -> Message:
 
 
 def _with_texts_in_answers(messages: list[Message]) -> list[Message]:
-    """Each text moves to the start of its answer. Turns that do not alternate are left as they are."""
+    """Each text moves to the start of its answer."""
     system, *turns = messages
-    if [turn["role"] for turn in turns] != ["user", "assistant"] * (len(turns) // 2):
-        return messages
     moved = [system]
     for question, answer in zip(turns[::2], turns[1::2], strict=True):
         moved += [question | {"content": CUE}, answer | {"content": f"{question['content']}\n{answer['content']}"}]
