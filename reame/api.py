@@ -5,7 +5,7 @@ import os
 import sys
 import weakref
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, overload
@@ -21,12 +21,10 @@ from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest, ReameError, Unavailable
 from reame.jobs.answers import Answer, Answerer, Tokens
 from reame.jobs.chat import labelling
-from reame.jobs.fitted import FittedJob
+from reame.jobs.fitted import FittedJob, Results
 from reame.jobs.fitting import fit
 from reame.jobs.parsing import KEYS, unknown_key
-from reame.jobs.prompt import Segments
 from reame.jobs.report import lines_of
-from reame.jobs.runner import in_order
 from reame.jobs.service import JobService, open_service
 from reame.jobs.spec import OPTIONS, JobSpec
 from reame.service.events import Caller
@@ -101,20 +99,14 @@ class Job:
             if isinstance(rows, str | Mapping | Document)
             else rows
         )
-        filled: list[Segments] = []
-        refused: dict[int, Answer] = {}
-        for index, row in enumerate(listed):
-            try:
-                text = row.text if isinstance(row, Document) else row
-                filled.append(self._fitted.prompt.filled(text, f"texts[{index}]", "texts"))
-            except InvalidRequest as error:
-                if errors == "raise":
-                    raise
-                refused[index] = Answer.failed(error)
-        with self._model._bar(len(filled)) as bar, closing(self._fitted.run(filled, Caller(), say=self._say)) as groups:
-            checked = ([(row, self._as_instance(each)) for row, each in group] for group in groups)
-            answers = iter(in_order(checked, "texts", bar.update, Answer.failed if errors == "keep" else None))
-        return [refused.get(index) or next(answers) for index in range(len(filled) + len(refused))]
+        texts = [row.text if isinstance(row, Document) else row for row in listed]
+        with self._model._bar(len(texts)) as bar:
+
+            def review(group: Results) -> Results:
+                bar.update(len(group))
+                return [(row, self._as_instance(each)) for row, each in group]
+
+            return self._fitted.answer_all(texts, "texts", Caller(), errors == "keep", self._say, review)
 
     def _say(self, note: str) -> None:
         self.report["last_run"] = note

@@ -9,9 +9,10 @@ from reame.batch.examples import read_examples
 from reame.batch.labels_file import read_labels
 from reame.batch.whole_files import read_schema
 from reame.cache.folder import CacheFolder
+from reame.errors import OptionError
 from reame.jobs.parsing import canonical, examples_of, spec_of
 from reame.jobs.prompt import WHOLE_TEXT
-from reame.jobs.spec import JobSpec
+from reame.jobs.spec import EDITION, JobSpec
 
 
 def load_spec(
@@ -20,10 +21,15 @@ def load_spec(
     cache: CacheFolder | None = None,
     encoding: str = "utf-8",
     on_read: Callable[[Path], object] = bool,
+    edition: int = EDITION,
 ) -> JobSpec:
     """Not yet checked. `values` overrule the job file's, and `encoding` is that of the job's input."""
     given = with_job_file(values, job_file)
     encoding = given.get("examples_encoding") or encoding
+    try:
+        "a".encode(encoding)
+    except (LookupError, TypeError) as error:
+        raise OptionError(f"`examples_encoding`: {encoding!r} is not a text encoding.", "examples_encoding") from error
 
     def noted(name: Any) -> Path:
         on_read(Path(name))
@@ -37,7 +43,7 @@ def load_spec(
     if _is_path(given.get("docs")):
         given["docs"] = str(Path(given["docs"]).absolute())
     listed = given.pop("examples", ())
-    spec = spec_of(given, strict=False)
+    spec = spec_of(given, strict=False).but(edition=edition)
     listed = [listed] if _is_path(listed) else listed
     if not isinstance(listed, list | tuple):
         return spec.but(examples=examples_of(listed, spec))

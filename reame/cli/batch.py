@@ -54,17 +54,10 @@ def run(args: argparse.Namespace) -> int:
             "A file's answers go to a file, so that the job can resume. Give -o OUTPUT, and no --json."
         )
     check_path(args.output, args.input, args.overwrite)
-    has_requests = _is_request_file(args)
-    spec = job_options.spec_of(args, config, has_requests)
-    for path in (args.input, args.output) if spec.docs else ():
-        if path.resolve().is_relative_to(Path(spec.docs or "").resolve()):
-            raise InvalidRequest(
-                f"{path} is inside --docs, so it would be read as one of the documents. Move it out of that folder."
-            )
     try:
-        summary = _plan(args, config, spec, has_requests, Begun() if args.overwrite else begun(args.output)).run()
+        summary = _plan(args, config, Begun() if args.overwrite else begun(args.output)).run()
     except resume.StartsOver:
-        summary = _plan(args, config, spec, has_requests, Begun()).run()
+        summary = _plan(args, config, Begun()).run()
     summary.report(f" in {args.output}")
     if summary.failed:
         advice = f"Each has its error in {args.output}. The same command tries them again."
@@ -72,8 +65,15 @@ def run(args: argparse.Namespace) -> int:
     return exit_codes.FAILED if summary.failed else exit_codes.OK
 
 
-def _plan(args: argparse.Namespace, config: Config, spec: JobSpec, has_requests: bool, earlier: Begun) -> Plan:
-    kind, spec = earlier.kind or format_named_by(args.output), spec.but(edition=earlier.edition)
+def _plan(args: argparse.Namespace, config: Config, earlier: Begun) -> Plan:
+    has_requests = _is_request_file(args)
+    spec = job_options.spec_of(args, config, has_requests, earlier.edition)
+    for path in (args.input, args.output) if spec.docs else ():
+        if path.resolve().is_relative_to(Path(spec.docs or "").resolve()):
+            raise InvalidRequest(
+                f"{path} is inside --docs, so it would be read as one of the documents. Move it out of that folder."
+            )
+    kind = earlier.kind or format_named_by(args.output)
     parts: tuple[Format, AnyWriter]
     if has_requests:
         table, parts = None, (requests := _requests(args, spec), requests)

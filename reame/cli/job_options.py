@@ -9,7 +9,7 @@ from reame.config import Config
 from reame.engine.runtime import cache_folder
 from reame.errors import OptionError
 from reame.jobs.checks import check_sampling
-from reame.jobs.spec import OPTIONS, JobSpec
+from reame.jobs.spec import EDITION, OPTIONS, JobSpec
 
 # With these alone, `reame run` is a plain chat.
 PLAIN = ("instructions", "schema", "reasoning", *(key for key in OPTIONS if OPTIONS[key].in_chat))
@@ -25,12 +25,12 @@ def is_job(args: argparse.Namespace) -> bool:
     return bool(args.job or given(args).keys() - PLAIN)
 
 
-def spec_of(args: argparse.Namespace, config: Config, for_requests: bool = False) -> JobSpec:
+def spec_of(args: argparse.Namespace, config: Config, for_requests: bool = False, edition: int = EDITION) -> JobSpec:
     """Checked only as far as a chat needs."""
     values = with_job_file(given(args), args.job)
     for key in sorted(values.keys() - {*PLAIN, *_IN_REQUESTS}) if for_requests else ():
         raise OptionError(f"`{key}` is for a table or a text, and not for a file of requests.", key)
-    spec = load_spec(values, None, cache_folder(config), getattr(args, "encoding", "utf-8"))
+    spec = load_spec(values, None, cache_folder(config), getattr(args, "encoding", "utf-8"), edition=edition)
     check_sampling(spec)
     return spec
 

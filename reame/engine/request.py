@@ -81,7 +81,7 @@ class Delta(NamedTuple):
 class TokenProbability(NamedTuple):
     """A token that the model chose. Forced tokens are certain, and are left out."""
 
-    span: tuple[int, int]  # Its bytes within the choice's text.
+    span: tuple[int, int]  # Its bytes within the choice's text. Empty for a token that was steered away from.
     probability: float
 
 

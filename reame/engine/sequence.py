@@ -10,6 +10,7 @@ from reame.engine.reasoning_budget import ReasoningBudget
 from reame.engine.request import Choice, Delta, FinishReason, TokenProbability
 from reame.engine.slot import Slot
 from reame.sampling.acceptance import accept_or_resample
+from reame.sampling.constraint import Steering
 from reame.sampling.sampler import Logprob, Sampler, logprob_of, probability_of
 from reame.text.stream import TextStream
 from reame.text.vocab import Vocab
@@ -90,11 +91,21 @@ class Sequence:
         endless[self._end_tokens] = -np.inf
         return endless if endless.max() > -np.inf else allowed  # A grammar may leave nothing but the end.
 
+    def _steered(self, allowed: Logits) -> Logits:
+        if not (isinstance(self.matcher, Steering) and (avoided := self.matcher.avoided())):
+            return allowed
+        token, push = avoided
+        if self.job.request.confidence:
+            self._probabilities.append(TokenProbability((self._byte_count,) * 2, probability_of(allowed, token)))
+        steered = allowed.copy()
+        steered[token] -= push
+        return steered
+
     def sample(self, logits: Logits) -> int:
         self.has_sampled = True
         sampler, position = self.sampler, len(self.tokens)
         allowed = self._allowed(logits)
-        scores = sampler.scores(allowed, self.tokens)
+        scores = sampler.scores(self._steered(allowed), self.tokens)
         drafted = self.draft.proposed[0] if self.draft and self.draft.proposed else None
         if (closing := self._closing_token()) is not None:
             token = closing

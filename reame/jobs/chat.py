@@ -12,6 +12,7 @@ from reame.jobs.fitting import fit
 from reame.jobs.host import JobHost
 from reame.jobs.parsing import request_spec
 from reame.jobs.prompt import Segments
+from reame.jobs.schema_fields import properties
 from reame.jobs.spec import JobSpec
 from reame.service import bodies, structured
 from reame.service.events import Caller, Event, Usage
@@ -46,10 +47,15 @@ def described_job(service: JobHost, body: bodies.Chat, messages: list[Message], 
     """System messages are the instructions, and earlier turns serve as further examples."""
     _check_last(messages)
     given = {key: getattr(body, key) for key in _BODY_FIELDS}
-    given |= {key: body.others.get(key) for key in (*_JOB_FIELDS, "locale")}
+    given |= {key: body.others.get(key) for key in (*_JOB_FIELDS, "docs")}
     given["instructions"] = "\n\n".join(message["content"] for message in messages if message["role"] == "system")
     if body.labels is None and body.response_format and (schema := structured.schema_of(body)) is not None:
-        given |= {"schema": schema, "quote": body.quote, "confidence": body.confidence}
+        given |= {
+            "schema": schema,
+            "quote": body.quote,
+            "confidence": body.confidence,
+            "locale": body.others.get("locale"),
+        }
     earlier = [each for each in messages[:-1] if each["role"] != "system"]
     spec = request_spec(given)
     return fit(service, spec if "schema" in given else labelling(spec), caller, Conversation(body, earlier))
@@ -66,8 +72,11 @@ def row_for(job: FittedJob, body: bodies.Chat, messages: list[Message]) -> Segme
     _check_last(messages)
     own = [name for name in ("labels", "multi", "shortcut", "quote", "guided_json") if getattr(body, name)]
     own += [name for name in ("guided_regex", "guided_choice") if getattr(body, name)]
-    own += ["response_format"] * (job.spec.kind != "records" and structured.schema_of(body) is not None)
-    for name in [*own, *filter(body.others.get, _JOB_FIELDS)]:
+    # A client's own class for the record may be described otherwise, but must have the same fields.
+    asked = structured.schema_of(body)
+    if asked is not None and (job.spec.schema is None or properties(asked).keys() - properties(job.spec.schema).keys()):
+        own.append("response_format")
+    for name in [*own, *filter(body.others.get, (*_JOB_FIELDS, "docs"))]:
         raise InvalidRequest(f"`{name}` does not go with a named job, whose file says how it answers.", name)
     row: Any = messages[-1]["content"]
     if len(set(job.prompt.columns)) > 1 and row.lstrip().startswith("{"):

@@ -9,10 +9,11 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
+from reame.errors import InvalidRequest
 from reame.jobs.answers import Answer
 from reame.jobs.host import JobHost
 from reame.jobs.prompt import Prompt, Segments
-from reame.jobs.runner import Finished, Steps, finish, ready, sorted_windows
+from reame.jobs.runner import Finished, Steps, finish, in_order, ready, sorted_windows
 from reame.jobs.spec import JobSpec, plain_text
 from reame.service import bodies
 from reame.service.events import Caller
@@ -100,6 +101,29 @@ class FittedJob(ABC):
                 self._count(each for _, each in group if isinstance(each, Answer))
                 if group:
                     yield group
+
+    def answer_all(
+        self,
+        given: Iterable[object],
+        name: str,
+        caller: Caller,
+        keeps_errors: bool,
+        say: Say,
+        review: Callable[[Results], Results] = list,
+    ) -> list[Answer]:
+        """For a caller's list of texts or rows, which errors call `name`. `review` sees each group as it finishes."""
+        rows: list[Segments] = []
+        refused: dict[int, Answer] = {}
+        for index, row in enumerate(given):
+            try:
+                rows.append(self.prompt.filled(row, f"{name}[{index}]", name))
+            except InvalidRequest as error:
+                if not keeps_errors:
+                    raise
+                refused[index] = Answer.failed(error)
+        with closing(self.run(rows, caller, say=say)) as groups:
+            answers = iter(in_order(map(review, groups), name, Answer.failed if keeps_errors else None))
+        return [refused.get(index) or next(answers) for index in range(len(rows) + len(refused))]
 
     def begin(self, rows: Sequence[Segments], caller: Caller) -> list[Steps[Answer]]:
         """A stream: the steps of the rows that have come."""

@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reame.errors import InvalidRequest, ReameError
+from reame.errors import InvalidRequest
 from reame.jobs.checks import checked
+from reame.jobs.runner import as_failure
 from reame.jobs.spec import JobSpec
 
 log = logging.getLogger(__name__)
@@ -65,7 +66,8 @@ class JobFolder:
             spec = load(path, lambda other: entry.stamps.update({other: _stamp(other)}))
             checked(spec)
             entry.spec, entry.problem = spec, None
-        except ReameError as error:
+        except Exception as failure:
+            error = as_failure(failure)
             # Clients read it too, and need not know where the folder is.
             entry.problem = str(error).replace(f"{path.parent}{os.sep}", "")
             if entry.spec:

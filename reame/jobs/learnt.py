@@ -68,7 +68,7 @@ class LearntJobs:
         dump: Callable[[V], bytes | None],
         load: Callable[[bytes], V],
     ) -> V:
-        """Something that never changes, made once for these `facts`. It is not stored if `dump` gives None."""
+        """Something that never changes, made once for these `facts`. It is not kept if `dump` gives None."""
         if not may_cache:
             return make()
         name = keys.digest(facts)
@@ -78,7 +78,10 @@ class LearntJobs:
                 if self.store and (data := self.store.get(name)):
                     return _Fixed(load(data))
             made = make()
-            if self.store and (data := dump(made)):
+            if not (data := dump(made)):
+                with self._lock:
+                    self._entries.pop(name, None)
+            elif self.store:
                 self.store.put(name, data)
             return _Fixed(made)
 

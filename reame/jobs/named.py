@@ -85,7 +85,9 @@ class NamedJobs:
             version = self._added.version(scope, name)
             if fitted.made_from and fitted.made_from[0] is spec and fitted.made_from[1] == version:
                 return fitted
-            own = spec.but(cache_salt=body.cache_salt or None, cache_prompt=spec.cache_prompt and body.cache_prompt)
+            own = spec.but(
+                cache_salt=body.cache_salt or spec.cache_salt, cache_prompt=spec.cache_prompt and body.cache_prompt
+            )
             added, left_out = _fitting(self._added.of(scope, name), own)
             try:
                 # Others wait for it too, so it goes on even if this caller leaves.

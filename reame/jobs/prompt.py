@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 import msgspec
 
@@ -63,6 +64,8 @@ class Prompt:
             wanted = f"a row with {', '.join(map(repr, names))}" if names[1:] else "text. Drop it, or fill it in"
             raise OptionError(f"{where} is {row!r:.40}, which is not {wanted}.", param)
         folded = {str(name).strip().casefold(): value for name, value in row.items()}
+        if len(names) == 1 and "text" in folded:  # It stands for the one column, whatever that is called.
+            folded.setdefault(names[0].casefold(), folded["text"])
         for name in names:
             if name.casefold() not in folded:
                 raise OptionError(f"{where} has no {name!r}, which the job's prompt needs.", param)
@@ -75,6 +78,14 @@ class Prompt:
 def longest_cell(row: Segments) -> int:
     """The place of the row's document. The rest, such as a question, is about it."""
     return max(range(1, len(row), 2), key=lambda at: len(row[at]))
+
+
+def cell_holding(row: Segments, start: int, end: int) -> tuple[int, int] | None:
+    """For a span of the whole row: its cell's place, and where that begins. None within the prompt's own wording."""
+    offsets = [0, *accumulate(map(len, row))]
+    return next(
+        ((at, offsets[at]) for at in range(1, len(row), 2) if offsets[at] <= start and end <= offsets[at + 1]), None
+    )
 
 
 def with_cell(row: Segments, at: int, text: str) -> Segments:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -120,25 +120,17 @@ def as_failure(error: Exception) -> ReameError:
     return BackendError("An internal error occurred. The log has the details.")
 
 
-def in_order(
-    groups: Generator[Finished[int, R], None, None],
-    name: str,
-    on_progress: Callable[[int], object] = bool,
-    keep: Callable[[ReameError], R] | None = None,
-) -> list[R]:
+def in_order(groups: Iterable[Finished[int, R]], name: str, keep: Callable[[ReameError], R] | None = None) -> list[R]:
     """Every row's result. Without `keep`, the first failure is raised, with its index after the `name` of the list."""
     results = {}
-    with closing(groups):
-        for group in groups:
-            for index, result in group:
-                if keep and isinstance(result, ReameError):
-                    result = keep(result)
-                if isinstance(result, InvalidRequest):
-                    raise InvalidRequest(f"{name}[{index}]: {result}", name, result.code) from result
-                if isinstance(result, ReameError):
-                    raise result
-                results[index] = result
-            on_progress(len(group))
+    for index, result in chain.from_iterable(groups):
+        if keep and isinstance(result, ReameError):
+            result = keep(result)
+        if isinstance(result, InvalidRequest):
+            raise InvalidRequest(f"{name}[{index}]: {result}", name, result.code) from result
+        if isinstance(result, ReameError):
+            raise result
+        results[index] = result
     return [results[index] for index in range(len(results))]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 
@@ -15,11 +16,13 @@ _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", 
 
 def target_of(part: Schema, root: Schema) -> Any:
     reference = str(part.get("$ref"))
-    if not reference.startswith(("#/$defs/", "#/definitions/")):
+    if not reference.startswith("#/"):
         return part
-    _, section, name = reference.split("/", 2)
-    definitions = root.get(section)
-    return definitions.get(name) if isinstance(definitions, dict) else None
+    target: Any = root
+    for step in unquote(reference).split("/")[1:]:
+        within = dict(zip(map(str, range(len(target))), target, strict=True)) if isinstance(target, list) else target
+        target = within.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(within, dict) else None
+    return target
 
 
 def _described(schema: Schema) -> Schema:
@@ -57,7 +60,10 @@ def alternatives(field: Any, root: Schema, also: tuple[str, ...] = ()) -> Iterat
 def validator_of(schema: Schema) -> Any:
     from jsonschema import Draft202012Validator, FormatChecker, validators  # It is slow to import.
 
-    return validators.validator_for(schema, Draft202012Validator)(schema, format_checker=FormatChecker(["date"]))
+    from reame.sampling.validation import pattern_keywords
+
+    kind = validators.extend(validators.validator_for(schema, Draft202012Validator), pattern_keywords())  # type: ignore[no-untyped-call]
+    return kind(schema, format_checker=FormatChecker(["date"]))
 
 
 def fits(value: Any, field: Any, root: Schema) -> bool:

@@ -6,7 +6,7 @@ from itertools import accumulate, chain, zip_longest
 from typing import NamedTuple
 
 ALL_CELLS, NO_CELLS = 0.0, math.inf
-ASKED_AT_ONCE, MOST_ASKED = 8, 48
+ASKED_AT_ONCE, MOST_ASKED = 8, 32
 # The model is far slower, so it takes cells only for a lead that is worth having and is unlikely to be luck.
 LEAST_LEAD, LEAST_LEAD_SHARE, LEAST_DEVIATIONS = 2, 0.04, 1.3
 CLEAR_FALL = 3  # In examples, from its best lead. It will not make that up where the extractor is surer.
@@ -46,7 +46,7 @@ class _Contest:
         self._ranked = sorted(candidates, key=lambda row: cells[row].confidence)
         self._model_right: dict[int, bool] = {}
         # At most so many can be compared, however many examples there are.
-        self._needed = max(LEAST_LEAD, LEAST_LEAD_SHARE * min(len(candidates), 2 * MOST_ASKED))
+        self._needed = max(LEAST_LEAD, LEAST_LEAD_SHARE * min(len(candidates), 3 * MOST_ASKED))
         self.waiting = list(self._ranked)
 
     def add(self, rows: list[int], model_right: Mapping[int, bool]) -> None:

@@ -10,7 +10,6 @@ from reame.jobs.chat import labelling
 from reame.jobs.fitted import FittedJob
 from reame.jobs.fitting import fit
 from reame.jobs.parsing import request_spec
-from reame.jobs.runner import in_order
 from reame.jobs.service import JobService
 from reame.jobs.spec import OPTIONS
 from reame.service import bodies
@@ -20,10 +19,12 @@ MAX_INPUTS = 50_000
 # Clients send such fields with every request, and a label has no use for them.
 _NOT_FOR_CLASSIFY = (
     "max_tokens",
+    "reasoning",
     "vote_on",
     "min_consensus",
     *(key for key in OPTIONS if "labels" not in OPTIONS[key].kinds),
 )
+_SCOPE_FIELDS = ("cache_salt", "cache_prompt")
 Row = str | dict[str, Any]
 
 
@@ -39,6 +40,8 @@ class Examples(Struct):
 def classify(service: JobService, fields: Any, caller: Caller) -> Json:
     body = bodies.parse(fields, Input)
     known = {key: value for key, value in fields.items() if key not in _NOT_FOR_CLASSIFY}
+    if "{" not in str(known.get("prompt")):
+        known.pop("prompt", None)
     return _answered(fit(service, labelling(request_spec(known)), caller), body, caller)
 
 
@@ -52,7 +55,7 @@ def extract(service: JobService, fields: Any, caller: Caller) -> Json:
 def run(service: JobService, fields: Any, caller: Caller, name: str) -> Json:
     body = bodies.parse(fields, Input)
     for key in request_spec(fields).given:
-        if not OPTIONS[key].in_chat:
+        if key not in _SCOPE_FIELDS:
             raise InvalidRequest(f"`{key}` does not go with a named job, whose file says how it answers.", key)
     return _answered(service.named.job(name, _scope(fields), caller), body, caller)
 
@@ -68,17 +71,20 @@ def add_examples(service: JobService, fields: Any, caller: Caller, name: str) ->
 
 
 def _scope(fields: Json) -> bodies.Generation:
-    return bodies.parse({key: fields.get(key) for key in ("cache_salt", "cache_prompt")}, bodies.Warm)
+    return bodies.parse({key: fields.get(key) for key in _SCOPE_FIELDS}, bodies.Warm)
 
 
 def _answered(job: FittedJob, body: Input, caller: Caller) -> Json:
     notes = list(job.report["notes"])
     if isinstance(body.input, list):
-        rows = [job.prompt.filled(each, f"input[{index}]", "input") for index, each in enumerate(body.input)]
-        keep = Answer.failed if body.errors == "keep" else None
-        answers = in_order(job.run(rows, caller, say=notes.append), "input", keep=keep)
+        answers = job.answer_all(body.input, "input", caller, body.errors == "keep", notes.append)
     else:  # One text at a time is a stream, which a shortcut can only monitor.
-        answers = [job.one(job.prompt.filled(body.input, "input", "input"), caller)]
+        try:
+            answers = [job.one(job.prompt.filled(body.input, "input", "input"), caller)]
+        except InvalidRequest as error:
+            if body.errors != "keep":
+                raise
+            answers = [Answer.failed(error)]
     spec = job.spec
     data = [
         {"index": index, "label" if spec.kind == "labels" else "value": each.value}

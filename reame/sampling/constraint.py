@@ -1,5 +1,6 @@
 """What the engine needs from anything that limits an answer: a grammar, or a set of labels."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
@@ -31,6 +32,14 @@ class Matcher(Protocol):
 
     def trying(self, tokens: Sequence[int]) -> AbstractContextManager["Lookahead"]:
         """Look ahead past `tokens`, and come back."""
+
+
+class Steering(ABC):
+    """A matcher that may push the choice away from one token. The reported probabilities stay the model's own."""
+
+    @abstractmethod
+    def avoided(self) -> tuple[int, float] | None:
+        """The token, and what to take off its logit."""
 
 
 class Lookahead:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from reame.arrays import Logits
 from reame.errors import InvalidRequest
-from reame.sampling.constraint import Lookahead
+from reame.sampling.constraint import Lookahead, Steering
 from reame.sampling.likeliest import rescore_likeliest
 from reame.sampling.line_values import REFUSED, Value
 from reame.text.vocab import Vocab, end_tokens, spelt
@@ -25,7 +25,7 @@ class Line(NamedTuple):
     key: str
     value: Value | str  # A text is written for the model.
     optional: bool = False
-    lean: float = 0.0  # Added to the logit of having no value.
+    eagerness: float = 0.0  # Taken off the logit of having no value.
 
 
 class _Tokens(NamedTuple):
@@ -89,7 +89,7 @@ class Lines:
             return REFUSED
         written = (place.written + piece).removeprefix(b" ")
         if ends and not written.strip():
-            return -self.lines[place.line].lean if self.lines[place.line].optional else REFUSED
+            return 0.0 if self.lines[place.line].optional else REFUSED
         if written[:1].isspace():
             return REFUSED
         return value.cost(written.rstrip() if ends else written, ends) - self.spent(place)
@@ -117,7 +117,7 @@ class Lines:
         return place._replace(written=written)
 
 
-class LineMatcher:
+class LineMatcher(Steering):
     def __init__(self, lines: Lines, place: _Place) -> None:
         self._lines = lines
         self._place = place
@@ -154,6 +154,11 @@ class LineMatcher:
             key = lines.lines[place.line].key
             raise InvalidRequest(f"No part of the text fits the quoted field {key!r}, which may not be null.", "quote")
         return scores
+
+    def avoided(self) -> tuple[int, float] | None:
+        eagerness = self._lines.lines[self._place.line].eagerness
+        at_start = not (self._place.forced or self._place.written.strip())
+        return (self._lines.tokens.line_break, eagerness) if at_start and eagerness else None
 
     def permits(self, token: int) -> bool:
         return not self.finished and self._lines.cost(self._place, token) < math.inf

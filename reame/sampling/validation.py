@@ -4,7 +4,7 @@ import json
 import sys
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -28,7 +28,7 @@ class _Keywords:
     def __init__(self, definitions: Schema) -> None:
         self._definitions = definitions
         self._deadline = time.monotonic() + MAX_SECONDS
-        self.table = {
+        self.table: dict[str, Callable[..., Errors]] = {
             CHECK: lambda validator, checks, value, schema: validator.descend(value, checks),
             "$ref": self._reference,
             "anyOf": self._any_of,
@@ -80,6 +80,15 @@ class _Keywords:
     def _multiple_of(self, validator: Any, step: float, value: Any, schema: Schema) -> Errors:
         if type(value) in (int, float) and (steps := Decimal(str(value)) / Decimal(str(step))) != steps.to_integral():
             yield ValidationError(f"{value} is not a multiple of {step}")
+
+
+def pattern_keywords() -> dict[str, Any]:
+    """For another validator, since Python's own patterns lack some of JSON Schema's. Each match has its own time."""
+
+    def timed_anew(name: str) -> Callable[..., Errors]:
+        return lambda *arguments: _Keywords({}).table[name](*arguments)
+
+    return {name: timed_anew(name) for name in ("pattern", "patternProperties", "additionalProperties")}
 
 
 def checked(schema: Schema, text: str) -> str:

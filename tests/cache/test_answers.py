@@ -75,6 +75,7 @@ def test_the_key_covers_every_field_that_can_change_an_answer():
     form = {"thinking": "open", "tools": {"f": {}}, "single_call": True, "json_answer": True, "begun": "a"}
     form |= {"reasoning": formats.HARMONY, "calls": formats.LLAMA}
     without_effect = {"prediction", "stream", "use_cache", "stores_last_message", "kind", "owner", "abandoned"}
+    without_effect |= {"account"}
     without_effect |= {"account", "private_scope", "followed"}
     # A new field fails here until someone has decided where it belongs.
     assert {field.name for field in dataclasses.fields(Request)} == {*changes, "sampling", "form", *without_effect}

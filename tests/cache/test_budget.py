@@ -132,6 +132,7 @@ def test_learnt_jobs_take_their_room_from_the_blocks_and_are_reported(tmp_path):
         learnt = LearntStore(folder, store.trim)
         for name in b"abcd":
             learnt.put(bytes([name]), bytes(500_000))
+            store.worker.flush()  # Or it may make room for an entry that is about to be evicted.
     parts = {part.part: part for part in upkeep.usage(folder)}
     assert (parts["learnt jobs"].entries, learnt.get(b"d")) == ("3 entries", bytes(500_000))
     assert 6 << 20 < parts["learnt jobs"].size + parts["prefixes"].size <= folder.budget("blocks")

@@ -107,6 +107,7 @@ def test_a_job_file_means_what_was_typed(tmp_path):
         ("labels: [a\n", "not valid YAML"),
         ("- a\n", "should hold a job's keys"),
         ("schema: gone.json\n", "Could not read"),
+        ("examples_encoding: nope\n", "not a text encoding"),
         ("version: 2\n", "has version 2"),
     ],
 )
@@ -141,7 +142,7 @@ def test_added_examples_stay_in_their_scope_and_quota_and_outlive_a_restart(serv
         return client.request("POST", f"/v1/jobs/{path}", body, {"Authorization": f"Bearer key-{key}"})
 
     with serve(*keys) as client:
-        assert post(client, "a", "pets/examples", examples=[{"text": "dog cat", "label": "Cat"}]).status == 400
+        assert post(client, "a", "pets/examples", examples=[{"text": "dog cat", "label": "dog"}]).json["total"] == 1
         assert post(client, "a", "pets/examples", examples=[{"note": "dog cat", "label": "Cat"}]).json["total"] == 1
         for refused in {"note": "x", "label": "cow"}, {"note": "x" * (1 << 20), "label": "cat"}:
             assert post(client, "a", "pets/examples", examples=[{"note": "y", "label": "cat"}, refused]).status == 400
@@ -162,8 +163,11 @@ def test_requests_describe_jobs_but_name_no_files(serve, folder):
         message = client.post("/v1/classify", input="a", labels=["a", "b"], answer_with="classifier").json["error"]
         assert "`answer_with` classifier needs `examples`" in message["message"]
         assert client.chat("a", model="pets", labels=["a", "b"]).status == 400
-        kept = client.post("/v1/jobs/pets", input=["cat", "x" * 5000], errors="keep").json["data"]
-        assert kept[0]["label"] == "cat" and "context length" in kept[1]["error"]
+        kept = client.post("/v1/jobs/pets", input=["cat", "x" * 5000, {"note": " "}], errors="keep").json["data"]
+        assert kept[0]["label"] == "cat" and "context length" in kept[1]["error"] and "no text" in kept[2]["error"]
+        assert client.post("/v1/jobs/pets", input="cat", best_of=3).status == 400
+        assert client.chat("cat", labels=["cat", "dog"], locale="en_US").status == 200
+        assert client.chat("Ada", response_format=as_format(NAME), quote=["name"], stop="}").status == 200
 
 
 def test_a_chat_request_uses_its_examples(serve):

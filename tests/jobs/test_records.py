@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+import reame
 from reame.errors import ContextOverflow, InvalidRequest
 from reame.jobs.fitting import fit
 from reame.jobs.parsing import spec_of
@@ -67,6 +68,35 @@ def test_lines_hold_every_plain_kind_of_field_and_an_absent_one_costs_its_key(op
     assert set(found.field_confidence) == {"who", "tags", "size", "count", "note"}
 
 
+@pytest.mark.parametrize(
+    ("field", "text", "value"),
+    [
+        (NUMBER, "Room 25, for two and a half hours", 2.5),
+        (NUMBER, "At 1e-07", 1e-07),
+        (DATE, "A leap day", "2024-02-29"),
+    ],
+)
+def test_an_unquoted_value_is_the_models_own(open_fake, field, text, value):
+    assert answer(open_fake(saying(a=value)), text, schema=record(a=field)).value == {"a": value}
+
+
+@pytest.mark.parametrize(
+    ("said", "wanted"), [({"city": "Hull", "zip": None},) * 2, ({"city": None, "zip": "HU1"}, None), (None, None)]
+)
+def test_an_optional_object_is_taken_apart_and_is_null_without_what_it_needs(open_fake, said, wanted):
+    place = record(city={"type": "string"}, zip=TEXT) | {"description": "Where to"}
+    schema = record(to={"anyOf": [place, {"type": "null"}]}) | {"description": "A parcel."}
+    job, [found] = answers(open_fake(saying(to=said)), ["Hull HU1"], schema=schema)
+    assert found.value == {"to": wanted}
+    assert "A parcel.\n\nFields:\n- to.city: Where to\n" in VOCAB.text(job.tokens_of(["", "a", ""], Caller()))
+
+
+def test_a_reference_to_a_quoted_field_keeps_its_type_and_patterns_are_json_schemas(open_fake):
+    schema = record(a=NUMBER, b={"$ref": "#/properties/a"}, c={"type": "string", "pattern": r"^\p{L}+$"})
+    found = answer(open_fake(saying(a="5", b=7, c="ada")), "5 and 7 for Ada", schema=schema, quote="a,c")
+    assert found.value == {"a": 5, "b": 7, "c": "Ada"}
+
+
 def test_a_job_of_the_first_edition_keeps_its_prompt_and_does_not_learn(open_fake):
     service, examples = open_fake(saying(name="Ada")), [(f"I am N{each}", {"name": f"N{each}"}) for each in range(12)]
     spec = spec_of({"schema": record(name=TEXT), "examples": examples, "instructions": "Names."}).but(edition=1)
@@ -78,7 +108,11 @@ def test_a_job_of_the_first_edition_keeps_its_prompt_and_does_not_learn(open_fak
 
 
 def test_a_value_from_the_prompt_and_not_from_the_text_gets_a_low_confidence(open_fake):
-    schema = record(term=TEXT | {"description": "How long, such as 2 years"})
+    term = {"type": "string", "description": "How long, such as 2 years"}
+    schema = record(term=term)
+    assert answer(open_fake(saying(term="2 years")), "A while.", schema=record(term=term | TEXT)).value == {
+        "term": None
+    }
     copied = answer(open_fake(saying(term="2 years")), "It lasts a while.", schema=schema, sources=True)
     assert copied.confidence <= 0.05 and copied.sources == {"term": None}
     assert answer(open_fake(saying(term="2 years")), "It lasts 2 years.", schema=schema).confidence > 0.8
@@ -221,3 +255,15 @@ def test_a_model_that_wins_everywhere_takes_the_field_and_a_sure_extractor_needs
     cells = {"a": [HeldOut(row / 20, row % 2 == 0) for row in range(20)]}
     assert thresholds(cells, range(20), lambda rows: {row: {"a": True} for row in rows}) == {"a": NO_CELLS}
     assert thresholds({"a": [HeldOut(0.9, True)] * 20}, range(20), pytest.fail) == {"a": ALL_CELLS}
+
+
+def test_the_real_model_points_at_a_date_an_amount_and_two_lines(model_path, minilm_path, tmp_path):
+    schema = record(address=TEXT | {"description": "The whole address"}, date=DATE, total=NUMBER)
+    settings = {"model.context_length": 2048}
+    shown = "Invoice 9 of 28.02.2024\nDeliver to:\n2 Kiln Road\nEast Dock, Leeds\nTotal due: 8,15 EUR"
+    examples = [(shown, {"address": "2 Kiln Road East Dock, Leeds", "date": "2024-02-28", "total": 8.15})]
+    with reame.load(model_path, cache_dir=tmp_path, settings=settings) as model:
+        [found] = model.job(schema=schema, examples=examples, quote="address,date,total", locale="de_DE").run(LETTER)
+        [untaught] = model.job(schema=record(city=TEXT), sources=True).run("She lives in Leeds.")
+    assert found.value == {"address": "14 Mill Lane\nNorth Quay, Hull", "date": "2025-04-03", "total": 47.9}
+    assert (untaught.value, untaught.sources) == ({"city": "Leeds"}, {"city": {"start": 13, "end": 18, "page": 1}})

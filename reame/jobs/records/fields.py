@@ -1,6 +1,7 @@
 """A schema as a list of fields: the leaves of its nested objects, each with the kind of value that it holds."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from reame.jobs import schema_fields
@@ -8,11 +9,18 @@ from reame.jobs.schema_fields import FieldType, Schema
 
 Kind = Literal["text", "texts", "date", "number", "label", "other"]
 WHOLE = "answer"  # The one field of an answer that is not an object with fixed fields.
-DEEPEST = 8
+DEEPEST, MOST_FIELDS = 8, 256
 
 _ANNOTATIONS = {"title", "description", "default", "examples", "$comment", "$schema", "$id", "$defs", "definitions"}
 _OF_OBJECTS = {*_ANNOTATIONS, "type", "properties", "required", "additionalProperties", "$ref", "anyOf"}
 _OF_LEAVES = {*_ANNOTATIONS, "type", "enum", "const", "$ref", "anyOf", "items", "maxItems"}
+
+
+class Holder(NamedTuple):
+    """An object within the record that may be null, or else left out."""
+
+    path: tuple[str, ...]
+    nullable: bool
 
 
 class Field(NamedTuple):
@@ -26,6 +34,7 @@ class Field(NamedTuple):
     is_plain: bool = False  # Its kind says all that its schema does, but for `most` and `is_integer`.
     most: int | None = None  # Items of a list.
     is_integer: bool = False
+    holder: Holder | None = None
 
     @property
     def name(self) -> str:
@@ -33,6 +42,11 @@ class Field(NamedTuple):
 
     @property
     def may_be_absent(self) -> bool:
+        return self.holder is not None or self.may_be_empty
+
+    @property
+    def may_be_empty(self) -> bool:
+        """In an object that is there."""
         return self.nullable or not self.required or (self.kind == "texts" and self.is_plain)
 
     @property
@@ -46,20 +60,34 @@ class Field(NamedTuple):
 
 
 def fields_of(schema: Schema) -> list[Field]:
-    return list(_within(schema, schema, (), True))
+    """A schema that cannot be taken apart is one field."""
+    fields = list(islice(_within(schema, schema, (), True, None), MOST_FIELDS + 1))
+    if len(fields) > MOST_FIELDS or len({field.name for field in fields}) < len(fields):
+        return [Field((), "other", schema)]
+    return fields
 
 
-def _within(part: Any, root: Schema, path: tuple[str, ...], required: bool) -> Iterator[Field]:
-    parts = list(schema_fields.alternatives(part, root))
+def description_of(part: Any, root: Schema) -> str:
+    return next(
+        (str(each["description"]) for each in schema_fields.alternatives(part, root) if each.get("description")), ""
+    )
+
+
+def _within(part: Any, root: Schema, path: tuple[str, ...], required: bool, holder: Holder | None) -> Iterator[Field]:
+    parts, types = list(schema_fields.alternatives(part, root)), FieldType(part, root).types
     objects = [each for each in parts if isinstance(each.get("properties"), dict)]
     closed = all(each.keys() <= _OF_OBJECTS and not each.get("additionalProperties") for each in parts)
-    if len(objects) == 1 and closed and required and len(path) < DEEPEST and FieldType(part, root).types <= {"object"}:
+    optional = "null" in types or not required
+    if len(objects) == 1 and closed and types <= {"object", "null"} and len(path) < DEEPEST:
         described, needed = objects[0]["properties"], schema_fields.required(objects[0])
-        if described and described.keys() >= set(needed):
+        if described and described.keys() >= set(needed) and not (optional and (holder or not path)):
+            about = description_of(part, root) if path else ""
             for name, field in described.items():
-                yield from _within(field, root, (*path, name), name in needed)
+                own = Holder(path, "null" in types) if optional else holder
+                for leaf in _within(field, root, (*path, name), name in needed, own):
+                    yield leaf._replace(description=f"{about}: {leaf.description}".strip(": "))
             return
-    yield _leaf(part, parts, root, path, required)
+    yield _leaf(part, parts, root, path, required)._replace(holder=holder)
 
 
 def _leaf(part: Any, parts: list[Schema], root: Schema, path: tuple[str, ...], required: bool) -> Field:
@@ -82,7 +110,7 @@ def _leaf(part: Any, parts: list[Schema], root: Schema, path: tuple[str, ...], r
         item = FieldType(items[0], root)
         if item.types == {"string"} and not item.choices:
             kind, keywords = "texts", keywords | {key for each in inner for key in each}
-    description = next((str(each["description"]) for each in parts if each.get("description")), "")
+    description = description_of(part, root)
     most = min((each["maxItems"] for each in parts if isinstance(each.get("maxItems"), int)), default=None)
     is_plain = kind != "other" and keywords <= _OF_LEAVES and (kind != "label" or bool(choices))
     # An enum that leaves null out rules it out, whatever the type says.
@@ -105,16 +133,23 @@ def is_empty(value: Any) -> bool:
 
 
 def record_of(fields: Sequence[Field], values: Mapping[str, Any]) -> Any:
-    """A field with no value is null, or else an empty list, or else left out."""
+    """A field with no value is null, or else an empty list, or else left out. So is an object that has none."""
+    filled = {field.holder for field in fields if not is_empty(values[field.name])}
+    broken = {field.holder for field in fields if values[field.name] is None and not field.may_be_empty}
     record: dict[str, Any] = {}
     for field in fields:
-        value, holder = values[field.name], record
-        if not field.path:
+        path, value = field.path, values[field.name]
+        if not path:
             return value
-        for key in field.path[:-1]:
-            holder = holder.setdefault(key, {})
-        if value is None and field.kind == "texts" and field.required and not field.nullable:
-            value = []
-        if value is not None or field.nullable or field.required:
-            holder[field.path[-1]] = value
+        if field.holder and field.holder not in filled - broken:
+            path, value, is_written = field.holder.path, None, field.holder.nullable
+        else:
+            if value is None and field.kind == "texts" and field.required and not field.nullable:
+                value = []
+            is_written = value is not None or field.nullable or field.required
+        within = record
+        for key in path[:-1]:
+            within = within.setdefault(key, {})
+        if is_written:
+            within[path[-1]] = value
     return record

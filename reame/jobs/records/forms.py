@@ -82,7 +82,7 @@ class JsonForm(Form):
     def ask(
         self, messages: list[Message], texts: Sequence[str], settled: Mapping[str, Any], caller: Caller
     ) -> Steps[Reading]:
-        filled = {each.name: settled[each.name] for each in self._fields if each.name in settled and each.required}
+        filled = {each.name: settled[each.name] for each in self._fields if _can_be_written(each, settled)}
         [choice], usage, extras = yield from result_of(
             self._records.start(self._service, messages, caller, texts, filled)
         )
@@ -94,10 +94,16 @@ class JsonForm(Form):
         # An object's probability is shared out among its leaves.
         tops = [field.path[0] for field in self._fields if field.path]
         leaves = {
-            each.name: found[each.path[0]] ** (1 / tops.count(each.path[0])) for each in self._fields if each.path[1:]
+            each.name: found.get(each.path[0], 0.0) ** (1 / tops.count(each.path[0]))
+            for each in self._fields
+            if each.path[1:]
         }
         values = {field.name: field.value_in(record) for field in self._fields}
         return Reading(values, found | leaves, Tokens.of(usage), extras.get("consensus"), written)
+
+
+def _can_be_written(field: Field, settled: Mapping[str, Any]) -> bool:
+    return field.name in settled and field.required and (settled[field.name] is not None or field.nullable)
 
 
 def cut_off(text: str = "") -> OptionError:

@@ -10,11 +10,12 @@ from reame.jobs import schema_fields
 from reame.jobs.answers import Answer, Answerer
 from reame.jobs.fitted import Conversation, FittedJob
 from reame.jobs.host import JobHost
-from reame.jobs.prompt import Segments
+from reame.jobs.prompt import Segments, cell_holding
 from reame.jobs.records import confidence
 from reame.jobs.records.fields import Field, fields_of, is_empty, record_of
 from reame.jobs.records.forms import Reading
 from reame.jobs.records.learning import FEWEST_EXAMPLES, MOST_SHOWN, Learner, Verdict
+from reame.jobs.records.line_prompt import LESSONS_TEXT
 from reame.jobs.records.model import RecordModel
 from reame.jobs.records.places import Sources
 from reame.jobs.records.quoting import with_nulls
@@ -35,12 +36,13 @@ class RecordJob(FittedJob):
         self._fields = fields_of(self._schema)
         self._verdicts: dict[str, Verdict] = {}
         scope, examples = service.scope_of(conversation.body, caller), spec.examples
-        self._learner = learner = Learner(service, spec, self._fields, conversation, scope) if self._learns() else None
+        self._learner = learner = Learner(service, spec, self._fields, conversation, caller) if self._learns() else None
         # The others are held back, to compare the model with the extractor.
         showable = examples[: min(len(examples) // 2, MOST_SHOWN)] if learner else examples
         self._model = RecordModel(service, spec, conversation, scope, showable, learner.copied if learner else ())
         shown = examples if spec.nearest else self._model.shown
         self._prompt_text = json.dumps([self._schema, *(each.answer for each in shown)], ensure_ascii=False)
+        self._prompt_text += LESSONS_TEXT * (not shown)
         if learner:
             self._verdicts, failure = learner.verdicts(self._model, self._model_confidence, caller)
             self.report["fields"] = learner.report(self._verdicts)
@@ -74,7 +76,7 @@ class RecordJob(FittedJob):
 
     def _answer(self, row: Segments, found: dict[str, Cell], caller: Caller) -> Steps[Answer]:
         text = "".join(row)
-        usable = {each.name: cell for each in self._fields if (cell := self._usable(each, found.get(each.name), text))}
+        usable = {each.name: cell for each in self._fields if (cell := self._usable(each, found.get(each.name), row))}
         settled = {name: cell for name, cell in usable.items() if cell.confidence >= self._verdicts[name].threshold}
         if len(settled) == len(self._fields):
             return self._assembled(row, settled, "extractor")
@@ -92,21 +94,22 @@ class RecordJob(FittedJob):
         }
         return self._assembled(row, cells, "both" if settled else "model", reading)
 
-    def _usable(self, field: Field, cell: Cell | None, text: str) -> Cell | None:
+    def _usable(self, field: Field, cell: Cell | None, row: Segments) -> Cell | None:
         """The extractor's cell as the schema wants it, if it can be."""
         if cell is None:
             return None
         if is_empty(cell.value):
-            return cell if field.may_be_absent else None
+            allowed = field.is_plain or schema_fields.fits(cell.value, field.schema, self._schema)
+            return cell._replace(value=cell.value if allowed else None) if field.may_be_absent else None
         value = cell.value[: field.most] if field.kind == "texts" else cell.value
         if field.is_integer and field.kind == "number":
             if not float(value).is_integer():
                 return None
             value = int(value)
         if field.name in self.spec.quote:
-            if not cell.spans:
+            if not (cell.spans and all(cell_holding(row, *span) for span in cell.spans)):
                 return None
-            words = [text[start:end] for start, end in cell.spans]
+            words = ["".join(row)[start:end] for start, end in cell.spans]
             value = {"text": words[0], "texts": words[: field.most]}.get(field.kind, value)
         fits = field.is_plain or schema_fields.fits(value, field.schema, self._schema)
         return cell._replace(value=value) if fits else None

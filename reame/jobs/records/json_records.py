@@ -1,7 +1,7 @@
 """Have the model write a record as JSON, with quotes and each field's probability."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -61,7 +61,7 @@ class JsonRecords:
                 following(body, _with_constants(self._in_words, settled)), request.form
             )
         assert grammar
-        if runs := {path: shown.runs(kind) for path, kind in self._kinds.items() if path not in settled}:
+        if runs := {path: shown.runs(kind) for path, kind in self._kinds.items() if not _is_within(path, settled)}:
             grammar = Quotes(service.engine.vocab, grammar, runs, request.form)
 
         def review(outcome: Outcome, extras: Json) -> Outcome:
@@ -85,6 +85,10 @@ class JsonRecords:
 
         ready = replace(request, grammar=grammar, stream=request.stream and not runs)
         return service.start([ready], self._final, caller, review)
+
+
+def _is_within(path: str, names: Iterable[str]) -> bool:
+    return any(f"{path}.".startswith(f"{name}.") for name in names)
 
 
 def _with_constants(schema: Schema, settled: Mapping[str, Any]) -> Schema:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from reame.engine.request import BEHAVIOUR_VERSION
-from reame.errors import ReameError
+from reame.errors import Overloaded, ReameError
 from reame.jobs.fitted import Conversation
 from reame.jobs.host import JobHost
 from reame.jobs.records import confidence
@@ -44,7 +44,7 @@ class _Verdicts(msgspec.Struct):
 
 class Learner:
     def __init__(
-        self, service: JobHost, spec: JobSpec, fields: Sequence[Field], conversation: Conversation, scope: str
+        self, service: JobHost, spec: JobSpec, fields: Sequence[Field], conversation: Conversation, caller: Caller
     ) -> None:
         self._service = service
         self._spec = spec
@@ -56,14 +56,15 @@ class Learner:
             if each.kind != "other"
         }
         self._truths = [{each.name: each.value_in(example.answer) for each in fields} for example in spec.examples]
+        scope = service.scope_of(self._body, caller)
         self._facts = scope, list(self.fields.values()), spec.locale, [example[:2] for example in spec.examples]
-        self.trained = self._train()
+        self.trained = self._train(caller)
         self._held_out = {
             name: [HeldOut(cell.confidence, self._is_right(row, name, cell.value)) for row, cell in enumerate(cells)]
             for name, cells in self.trained.held_out.items()
         }
 
-    def _train(self) -> extraction.Trained:
+    def _train(self, caller: Caller) -> extraction.Trained:
         embedder, texts = self._service.embedder, [example.text for example in self._spec.examples]
 
         def identity(trained: extraction.Trained) -> bytes:
@@ -79,7 +80,9 @@ class Learner:
         return self._service.learnt_jobs.kept(
             self._body.cache_prompt,
             ("extractor", extraction.VERSION, self._facts),
-            lambda: extraction.train(list(self.fields.values()), texts, self._truths, embedder, self._spec.locale),
+            lambda: extraction.train(
+                list(self.fields.values()), texts, self._truths, embedder, self._spec.locale, caller.abandoned
+            ),
             lambda trained: msgspec.msgpack.encode([identity(trained), extraction.dump(trained)]),
             load,
         )
@@ -139,6 +142,8 @@ class Learner:
         def ask(rows: list[int]) -> dict[int, dict[str, bool]]:
             asked = ((row, model.read(["", examples[row].text, ""], {}, caller)) for row in rows)
             for row, reading in chain.from_iterable(self._service.runner.run(asked)):
+                if isinstance(reading, Overloaded):
+                    raise reading
                 if isinstance(reading, ReameError):
                     found.failure = str(reading)
                     continue

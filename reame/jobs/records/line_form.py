@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,10 +11,11 @@ from typing import Any
 import msgspec
 
 from reame.documents import values
+from reame.engine.request import TokenProbability
 from reame.jobs.answers import Tokens
 from reame.jobs.host import JobHost
 from reame.jobs.records import line_prompt
-from reame.jobs.records.fields import Field, is_empty
+from reame.jobs.records.fields import Field, description_of, is_empty
 from reame.jobs.records.forms import Form, Reading, cut_off
 from reame.jobs.records.pointing import Pointed, Shown
 from reame.jobs.runner import Steps, result_of
@@ -25,11 +27,17 @@ from reame.service.events import Caller
 from reame.text.template import Message
 
 # In logits: how much likelier other words must be than the text's own, for a field that the text may lack.
-COST_OF_OTHER_WORDS = 4.0
-LEANS = {"text": -0.5, "label": -2.0}
+COST_OF_OTHER_WORDS = 6.0
+# With no examples, a small model that has left one field empty leaves the next ones empty too. So it is pushed to try
+# every field, by so many logits, and a value is kept only if its first word was likely enough without that push.
+EAGERNESS, EAGERNESS_FOR_LABELS = 4.0, 2.0
+LEAST_FIRST_WORD, LEAST_ODDS = 0.2, 1.5
+SHORT_TEXT = 200  # Characters. In a longer text more words share the probability, so less is asked of each.
+_LEAP_DAY = r"(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)-02-29"
 _PATTERNS = {
-    "date": r"\d{4}-((0[13578]|1[02])-(0[1-9]|[12]\d|3[01])|(0[469]|11)-(0[1-9]|[12]\d|30)|02-(0[1-9]|1\d|2[0-8]))",
-    "number": r"-?(0|[1-9]\d{0,17})(\.\d{1,12})?",
+    "date": r"\d{4}-((0[13578]|1[02])-(0[1-9]|[12]\d|3[01])|(0[469]|11)-(0[1-9]|[12]\d|30)|02-(0[1-9]|1\d|2[0-8]))|"
+    + _LEAP_DAY,
+    "number": r"-?(0|[1-9]\d{0,17})(\.\d{1,12})?([eE][-+]?\d{1,2})?",
     "integer": r"-?(0|[1-9]\d{0,17})",
 }
 
@@ -66,7 +74,10 @@ class LineForm(Form):
         self._spec = spec
         self._fields = fields
         self._quoted = {*spec.quote, *copied}
-        self._listing = line_prompt.listing(fields, service.config.model.schema_in_prompt)
+        self._listing = line_prompt.listing(fields, describes := service.config.model.schema_in_prompt)
+        asked = body.response_format and body.response_format.json_schema
+        about = [asked.description if asked else None, description_of(spec.schema, spec.schema or {})] * describes
+        self._instructions = "\n\n".join(filter(None, [spec.instructions, *about]))
         self._written: dict[str, str] = {}
         self.body = msgspec.structs.replace(
             body, response_format=None, quote=[], confidence=True, reasoning_effort="none"
@@ -85,9 +96,9 @@ class LineForm(Form):
 
     def messages(self, examples: Sequence[Example], earlier: Sequence[Message], text: str) -> list[Message]:
         if self._has_room_for_lessons and not examples:
-            return line_prompt.with_lessons(self._spec.instructions, self._listing, text)
+            return line_prompt.with_lessons(self._instructions, self._listing, text)
         pairs = [(each.text, self.written(each)) for each in examples]
-        return line_prompt.with_examples(self._spec.instructions, self._listing, pairs, text)
+        return line_prompt.with_examples(self._instructions, self._listing, pairs, text)
 
     def _spelt(self, field: Field, value: Any, text: str) -> str:
         """A date or a number is spelt as the text has it, which teaches the model to point."""
@@ -101,10 +112,15 @@ class LineForm(Form):
         self, messages: list[Message], texts: Sequence[str], settled: Mapping[str, Any], caller: Caller
     ) -> Steps[Reading]:
         service, shown = self._service, Shown(texts, self._spec.locale)
+        untaught: bool = messages[0]["content"] == line_prompt.TASK  # Only the lessons begin so.
+
+        def eagerness(field: Field) -> float:
+            return untaught * (EAGERNESS_FOR_LABELS if field.kind == "label" else EAGERNESS)
+
         lines = [
             Line(field.name, self._spelt(field, settled[field.name], shown.text))
             if field.name in settled
-            else Line(field.name, self._value(field, shown), field.may_be_absent, LEANS.get(field.kind, 0.0))
+            else Line(field.name, self._value(field, shown), field.may_be_absent, eagerness(field))
             for field in self._fields
         ]
         request = service.prompter.chat(self.body, messages, service.cache_scope_of(self.body, caller))
@@ -118,12 +134,35 @@ class LineForm(Form):
         for field, line in zip(self._fields, choice.text.split("\n"), strict=False):
             stop = start + len(line.encode()) + 1
             if field.name not in settled:
+                own = [token for token in choice.probabilities if start <= token.span[0] < stop]
                 found = self._read(field, line[len(field.name) + 1 :].strip(), shown)
-                chosen = (token.probability for token in choice.probabilities if start <= token.span[0] < stop)
-                reading.values[field.name] = found.value
-                reading.probabilities[field.name] = math.prod(chosen) * found.certainty
+                weighed = self._weighed(field, found, own, start + len(field.name.encode()) + 1, shown)
+                reading.values[field.name], reading.probabilities[field.name] = weighed
             start = stop
         return reading
+
+    def _weighed(
+        self, field: Field, found: Pointed, tokens: list[TokenProbability], start: int, shown: Shown
+    ) -> tuple[Any, float]:
+        """The value, unless the model was only pushed to it, and its probability. `start` is the value's first byte."""
+        chosen = [token for token in tokens if token.span[0] < token.span[1]]
+        probability = math.prod(token.probability for token in chosen) * found.certainty
+        empty = next((token.probability for token in tokens if token not in chosen), None)
+        if empty is None or not field.may_be_absent:
+            return found.value, probability
+        if is_empty(found.value):
+            return found.value, empty
+        # The space before a word may be a token of its own.
+        first = math.prod(token.probability for token in chosen if token.span[0] <= start + 1)
+        least = max(LEAST_FIRST_WORD, LEAST_ODDS * empty) * SHORT_TEXT / max(SHORT_TEXT, len(shown.text))
+        nothing: list[str] | None = [] if field.kind == "texts" else None
+        if field.kind != "label" and self._is_from_prompt(found.value, shown):
+            return nothing, max(1 - first, 0.5)
+        return (found.value, probability) if field.kind == "label" or first >= least else (nothing, 1 - first)
+
+    def _is_from_prompt(self, value: Any, shown: Shown) -> bool:
+        prompt = f"{self._listing}\n{line_prompt.LESSONS_TEXT}".casefold()
+        return isinstance(value, str) and value.casefold() in prompt and not shown.pointed("text", value)
 
     def _value(self, field: Field, shown: Shown) -> Value:
         if field.kind == "label":
@@ -149,7 +188,11 @@ class LineForm(Form):
             return Pointed(choices[words] if words in choices else folded[words.lower()])
         if field.kind == "text":
             return (field.name in self._quoted and shown.pointed("text", words)) or Pointed(words)
-        return shown.pointed(_kind(field), words) or Pointed(words if field.kind == "date" else json.loads(words))
+        kind = _kind(field)
+        # Its own 2.5 is not the text's 25, though a quote may differ from the text in its punctuation.
+        if field.name in self._quoted or shown.has(kind, words) or not re.fullmatch(_PATTERNS[kind], words):
+            return shown.pointed(kind, words) or Pointed(None)
+        return Pointed(words if kind == "date" else json.loads(words))
 
 
 def _kind(field: Field) -> str:

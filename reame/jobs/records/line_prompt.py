@@ -9,6 +9,7 @@ from reame.jobs.spec import plain_text
 from reame.text.template import Message
 
 TASK = "Fill in the fields from the text, one a line. Leave a field empty if the text does not give it."
+LONG_TEXT = 400  # Characters. By its end a small model has lost the fields, so they are listed again.
 
 # Another job, worked through. Made-up examples of the user's own fields taught the model to copy them, or to leave
 # every field empty.
@@ -28,6 +29,8 @@ _LESSONS = {
         *("kettle", "red", "12 dollars", "Pell Market", "Dana", "cash"),
     ),
 }
+
+LESSONS_TEXT = "\n".join(_LESSONS)
 
 
 def in_words(value: Any) -> str:
@@ -57,7 +60,10 @@ def with_lessons(instructions: str | None, fields: str, text: str) -> list[Messa
     for lesson, cells in _LESSONS.items():
         lines = lines_of(dict(zip(_LESSON_FIELDS, cells, strict=True)))
         turns += [_question(lesson, None if turns else _listing(_LESSON_FIELDS)), _answer(lines)]
-    return [{"role": "system", "content": TASK}, *turns, _question(text, _joined(instructions, fields))]
+    asked = _question(text, _joined(instructions, fields))
+    if len(text) > LONG_TEXT:
+        asked["content"] = _joined(asked["content"], fields)
+    return [{"role": "system", "content": TASK}, *turns, asked]
 
 
 def _meaning(field: Field) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from reame.documents import values
 from reame.documents.passages import Span, page_of
-from reame.jobs.prompt import Segments, longest_cell
+from reame.jobs.prompt import Segments, cell_holding, longest_cell
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -50,10 +50,9 @@ class Sources:
                 each if paired else self._nth(value[at], value[:at].count(value[at])) or each
                 for at, each in enumerate(found)
             ]
-        for at in range(1, len(self._row), 2) if known else ():
-            offset = sum(map(len, self._row[:at]))
-            if offset <= known[0][0] and known[0][1] <= offset + len(self._row[at]):
-                return self._source(at, (known[0][0] - offset, known[0][1] - offset))
+        if known and (found_in := cell_holding(self._row, *known[0])):
+            at, offset = found_in
+            return self._source(at, (known[0][0] - offset, known[0][1] - offset))
         return self._nth(value, 0)
 
     def _nth(self, value: Any, number: int) -> dict[str, Any] | None:

@@ -41,6 +41,11 @@ class Shown:
             self._runs[kind] = Runs(self.text, None if kind == "text" else self._candidates(kind))
         return self._runs[kind]
 
+    def has(self, kind: str, words: str) -> bool:
+        """Whether a run is spelt exactly so."""
+        span = self.runs(kind).locate(words)
+        return span is not None and self.text[span[0] : span[1]] == words
+
     def pointed(self, kind: str, words: str) -> Pointed | None:
         if not (span := self.runs(kind).locate(words)):
             return None

@@ -15,7 +15,7 @@ _DECODER = json.JSONDecoder()
 
 def field_probabilities(choice: Choice, form: ReplyFormat, schema: dict[str, Any] | None) -> dict[str, float]:
     """Empty for an answer that was cut off."""
-    if choice.finish_reason != "stop":
+    if choice.finish_reason != "stop" or choice.stop:
         return {}
     text = choice.text
     opening = text.rfind(form.parse(text).content.strip())

@@ -62,6 +62,26 @@ def kind_of(schema: Schema, path: str) -> str:
     raise OptionError(f"Cannot quote {path!r}: only free text, dates, numbers and lists of them can be.", "quote")
 
 
+def _sharing_no_fields(schema: Schema) -> Schema:
+    """A reference to a field, as zod writes them, now leads to a copy among the definitions."""
+    copies: dict[str, Any] = {}
+
+    def within(part: Any) -> Any:
+        if not isinstance(part, dict):
+            return list(map(within, part)) if isinstance(part, list) else part
+        new = {key: within(each) for key, each in part.items()}
+        if str(part.get("$ref")).startswith("#/properties/"):
+            name = "field-" + part["$ref"].encode().hex()
+            if name not in copies:
+                copies[name] = None  # It may refer to itself.
+                copies[name] = within(schema_fields.target_of(part, schema))
+            new["$ref"] = f"#/$defs/{name}"
+        return new
+
+    own: Schema = within(schema)
+    return {**own, "$defs": {**own.get("$defs", {}), **copies}} if copies else schema
+
+
 def nullable(field: Any) -> Any:
     if isinstance(field, dict) and isinstance(field.get("type"), str) and not field.keys() & {"enum", "const"}:
         return {**field, "type": [field["type"], "null"]}
@@ -75,6 +95,7 @@ def with_nulls(schema: Schema, quoted: Sequence[str], keeps_to_schema: bool = Fa
         types = FieldType(field, schema).types
         return field if keeps_to_schema or "null" in types or not types - {"array"} else nullable(field)
 
+    schema = _sharing_no_fields(schema) if quoted else schema
     for path in quoted:
         kind_of(schema, path)
         schema = with_field(schema, path, widened)
