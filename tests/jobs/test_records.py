@@ -118,6 +118,12 @@ def test_a_value_from_the_prompt_and_not_from_the_text_gets_a_low_confidence(ope
     assert answer(open_fake(saying(term="2 years")), "It lasts 2 years.", schema=schema).confidence > 0.8
 
 
+def test_a_description_is_not_taken_for_the_value(open_fake):
+    schema = record(a=NUMBER, who={"type": "string", "description": "The firm that sent it"})
+    found = answer(open_fake(saying(a=2, who="The firm that sent it")), "2 from Theo", schema=schema)
+    assert found.value == {"a": 2, "who": "Theo"}
+
+
 def test_quoting_one_field_leaves_the_other_users_of_its_definition_alone():
     place = {"$ref": "#/$defs/place"}
     schema = record(home=place, work=place) | {"$defs": {"place": record(city={"type": "string"})}}

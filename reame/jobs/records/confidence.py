@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from reame.jobs.records.fields import Field, is_empty
+from reame.jobs.records.line_prompt import LONG_TEXT
 from reame.jobs.records.places import leaves_of, places_of
 
-# A small model is too sure of itself. These were fitted on its answers without examples: see benchmarks/extraction.py.
-SLOPE, SHIFT, SHIFT_WHEN_EMPTY = 0.6, 0.0, 0.0
+# A slope and a shift for the log odds, since a small model is too sure of itself. They were fitted on its answers with
+# no examples, which benchmarks/extraction.py collects. In a long text it overlooks much, so "no value" is less sure.
+FILLED, EMPTY, EMPTY_IN_LONG_TEXT = (0.75, -0.5), (0.3, 1.2), (0.3, -0.5)
 SUREST = 0.99
 # The most for a value that is not in the text, and for one that stands in the prompt instead.
 NOT_IN_TEXT, FROM_PROMPT = 0.3, 0.05
@@ -19,8 +21,8 @@ def of_value(
     field: Field, value: Any, probability: float, text: str, prompt: str, locale: str | None, shift: float = 0.0
 ) -> float:
     """`prompt` holds the descriptions and the examples that the model was shown. `shift` is in log odds."""
-    odds = _log_odds(probability) * SLOPE + (SHIFT_WHEN_EMPTY if is_empty(value) else SHIFT)
-    confidence = _chance(odds + shift)
+    slope, usual = FILLED if not is_empty(value) else EMPTY_IN_LONG_TEXT if len(text) > LONG_TEXT else EMPTY
+    confidence = _chance(_log_odds(probability) * slope + usual + shift)
     # A label need not stand in the text, and nor need the parts of a value of no known kind.
     for leaf in leaves_of(value) if field.kind != "label" else ():
         if not places_of(leaf, text, locale):

@@ -33,6 +33,7 @@ COST_OF_OTHER_WORDS = 6.0
 EAGERNESS, EAGERNESS_FOR_LABELS = 4.0, 2.0
 LEAST_FIRST_WORD, LEAST_ODDS = 0.2, 1.5
 SHORT_TEXT = 200  # Characters. In a longer text more words share the probability, so less is asked of each.
+ECHO_WORDS = 3  # A shorter value may well be one that the description suggests.
 _LEAP_DAY = r"(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)-02-29"
 _PATTERNS = {
     "date": r"\d{4}-((0[13578]|1[02])-(0[1-9]|[12]\d|3[01])|(0[469]|11)-(0[1-9]|[12]\d|30)|02-(0[1-9]|1\d|2[0-8]))|"
@@ -111,7 +112,25 @@ class LineForm(Form):
     def ask(
         self, messages: list[Message], texts: Sequence[str], settled: Mapping[str, Any], caller: Caller
     ) -> Steps[Reading]:
-        service, shown = self._service, Shown(texts, self._spec.locale)
+        shown = Shown(texts, self._spec.locale)
+        reading = yield from self._ask(messages, shown, settled, self._quoted, caller)
+        echoed = {
+            name
+            for name, value in reading.values.items()
+            if name not in settled and len(str(value).split()) >= ECHO_WORDS and self._is_from_prompt(value, shown)
+        } - {field.name for field in self._fields if field.kind == "label"}
+        if not echoed or shown.runs("text").is_empty:
+            return reading
+        # It gave a field's description for its value, so it is asked again, for words of the text.
+        kept = {name: value for name, value in reading.values.items() if name not in echoed}
+        again = yield from self._ask(messages, shown, kept, echoed, caller)
+        probabilities = reading.probabilities | {name: again.probabilities[name] for name in echoed}
+        return Reading(again.values, probabilities, reading.tokens.plus(again.tokens))
+
+    def _ask(
+        self, messages: list[Message], shown: Shown, settled: Mapping[str, Any], quoted: set[str], caller: Caller
+    ) -> Steps[Reading]:
+        service = self._service
         untaught: bool = messages[0]["content"] == line_prompt.TASK  # Only the lessons begin so.
 
         def eagerness(field: Field) -> float:
@@ -120,7 +139,9 @@ class LineForm(Form):
         lines = [
             Line(field.name, self._spelt(field, settled[field.name], shown.text))
             if field.name in settled
-            else Line(field.name, self._value(field, shown), field.may_be_absent, eagerness(field))
+            else Line(
+                field.name, self._value(field, shown, field.name in quoted), field.may_be_absent, eagerness(field)
+            )
             for field in self._fields
         ]
         request = service.prompter.chat(self.body, messages, service.cache_scope_of(self.body, caller))
@@ -135,7 +156,7 @@ class LineForm(Form):
             stop = start + len(line.encode()) + 1
             if field.name not in settled:
                 own = [token for token in choice.probabilities if start <= token.span[0] < stop]
-                found = self._read(field, line[len(field.name) + 1 :].strip(), shown)
+                found = self._read(field, line[len(field.name) + 1 :].strip(), shown, field.name in quoted)
                 weighed = self._weighed(field, found, own, start + len(field.name.encode()) + 1, shown)
                 reading.values[field.name], reading.probabilities[field.name] = weighed
             start = stop
@@ -164,21 +185,26 @@ class LineForm(Form):
         prompt = f"{self._listing}\n{line_prompt.LESSONS_TEXT}".casefold()
         return isinstance(value, str) and value.casefold() in prompt and not shown.pointed("text", value)
 
-    def _value(self, field: Field, shown: Shown) -> Value:
+    def _value(self, field: Field, shown: Shown, is_quoted: bool) -> Value:
         if field.kind == "label":
             return Choices(list(map(line_prompt.in_words, field.choices)))
         kind = _kind(field)
-        if field.name in self._quoted:
+        if is_quoted:
             value = Copied(shown.runs(kind), REFUSED)
         elif kind != "text":
-            value = Copied(shown.runs(kind), COST_OF_OTHER_WORDS * field.may_be_absent, _PATTERNS[kind])
+            value = Copied(
+                shown.runs(kind), COST_OF_OTHER_WORDS * (field.may_be_absent or kind == "date"), _PATTERNS[kind]
+            )
         else:  # A text that must be there may as well be one to compose, such as a summary.
             value = Copied(shown.runs(kind), COST_OF_OTHER_WORDS) if field.may_be_absent else Copied(None, 0.0)
         return Items(value, field.most) if field.kind == "texts" else value
 
-    def _read(self, field: Field, words: str, shown: Shown) -> Pointed:
+    def _read(self, field: Field, words: str, shown: Shown, is_quoted: bool) -> Pointed:
         if field.kind == "texts":
-            items = [self._read(field._replace(kind="text"), each.strip(), shown) for each in words.split(ITEM_MARK)]
+            items = [
+                self._read(field._replace(kind="text"), each.strip(), shown, is_quoted)
+                for each in words.split(ITEM_MARK)
+            ]
             return Pointed([item.value for item in items if item.value])
         if not words:
             return Pointed(None)
@@ -187,10 +213,10 @@ class LineForm(Form):
             folded = {each.lower(): choice for each, choice in choices.items()}
             return Pointed(choices[words] if words in choices else folded[words.lower()])
         if field.kind == "text":
-            return (field.name in self._quoted and shown.pointed("text", words)) or Pointed(words)
+            return (is_quoted and shown.pointed("text", words)) or Pointed(words)
         kind = _kind(field)
         # Its own 2.5 is not the text's 25, though a quote may differ from the text in its punctuation.
-        if field.name in self._quoted or shown.has(kind, words) or not re.fullmatch(_PATTERNS[kind], words):
+        if is_quoted or shown.has(kind, words) or not re.fullmatch(_PATTERNS[kind], words):
             return shown.pointed(kind, words) or Pointed(None)
         return Pointed(words if kind == "date" else json.loads(words))
 
