@@ -1,101 +1,104 @@
-"""What `quote`, `nearest` and `split` do to the accuracy of extraction, as Markdown tables.
+"""How right a record job is, how far its confidence can be trusted, and what it costs.
 
-python -m benchmarks.extraction MODEL CLONES [--rows N] [--questions N]
+python -m benchmarks.extraction MODEL NAME.csv[:EXAMPLES][:KEY=VALUE...] ... [--rows N] [--set SECTION.KEY=VALUE]
 
-CLONES is the folder of data sets that docs/race.md sets up.
+NAME.csv has `text`, and the right values as `true_FIELD`. Beside it are NAME.schema.json and NAME-examples.csv, of
+which the first EXAMPLES are used. Each KEY=VALUE is an option of the job. Case and spacing do not count.
 """
 
 import argparse
 import csv
 import json
-import random
+import sys
 import time
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import reame
-from benchmarks.race.workloads import E2E, XQUAD, record_of, shuffled
+from reame.batch.spec_files import load_spec
 
-Json = dict[str, Any]
-
-# The fields whose true values stand in the text word for word.
-VENUE_FIELDS = ("name", "eatType", "food", "area", "near")
-VENUE_TASK = "Describe the venue. Copy values from the text, and use null for what it does not say."
-EXAMPLES, NEAREST = 200, 4
-QUESTION_TASK = "Answer the question with a few words copied from the text."
-SHORT_CONTEXT = 512
+BANDS = ((0.0, 0.5), (0.5, 0.8), (0.8, 0.95), (0.95, 1.01))
 
 
-def schema_of(*fields: str) -> Json:
-    return {"type": "object", "properties": {name: {"type": ["string", "null"]} for name in fields}, "required": fields}
+class Cell(NamedTuple):
+    right: bool
+    present: bool
+    confidence: float
+    field: str
+    value: Any
+    truth: str
 
 
-def read(clones: Path, source: tuple[str, str]) -> str:
-    return (clones / source[0].partition("/")[2] / source[1]).read_text("utf-8")
+def rows_of(table: Path, count: int | None) -> list[dict[str, str]]:
+    csv.field_size_limit(sys.maxsize)
+    with table.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))[:count]
 
 
-def venues(clones: Path) -> list[tuple[str, Json]]:
-    """No set of attributes comes twice, so no example holds a tested row's answer."""
-    rng = random.Random(0)
-    texts = {row["mr"]: row["ref"] for row in shuffled(csv.DictReader(read(clones, E2E).splitlines(True)), rng)}
-    return [(text, {name: record_of(mr)[name] for name in VENUE_FIELDS}) for mr, text in shuffled(texts.items(), rng)]
+def is_right(value: Any, truth: str) -> bool:
+    def plain(each: Any) -> str:
+        return "".join(str("" if each is None else each).casefold().split())
+
+    if isinstance(value, list):
+        return set(map(plain, value)) == set(map(plain, json.loads(truth or "[]")))
+    return (bool(truth) and value == float(truth)) if isinstance(value, int | float) else plain(value) == plain(truth)
 
 
-def measure_venues(model: reame.Model, clones: Path, rows: int) -> None:
-    every = venues(clones)
-    tested, examples = every[:rows], every[-EXAMPLES:]
-    ways: dict[str, Json] = {
-        "The schema alone": {},
-        "`--quote`": {"quote": VENUE_FIELDS},
-        f"`--examples`, {EXAMPLES} of them": {"examples": examples},
-        f"`--examples --nearest {NEAREST}`": {"examples": examples, "nearest": NEAREST},
+def share(results: Iterable[bool]) -> str:
+    counts = Counter(results)
+    return f"{counts[True] / counts.total():.1%} of {counts.total()}" if counts else "none"
+
+
+def measure(model: reame.Model, run: str, count: int | None, cells_file: Path | None) -> None:
+    name, *words = run.split(":")
+    table, options = Path(name), dict(word.split("=", 1) for word in words if "=" in word)
+    given: dict[str, Any] = {"schema": table.with_suffix(".schema.json"), **options}
+    if first := next((int(word) for word in words if word.isdigit()), 0):
+        examples = table.with_name(f"{table.stem}-examples.csv")
+        given["examples"] = load_spec(given | {"examples": examples}).examples[:first]
+    rows, began = rows_of(table, count), time.process_time()
+    job = model.job(**given)
+    fitted = time.process_time()
+    answers = job.run(rows, errors="keep")
+    each_row = (time.process_time() - fitted) / len(rows)
+
+    def cell(answer: reame.Answer, field: str, truth: str) -> Cell:
+        value, sure = (answer.value or {}).get(field), (answer.field_confidence or {}).get(field, 0.0)
+        return Cell(not answer.error and is_right(value, truth), truth not in ("", "[]"), sure, field, value, truth)
+
+    by_row = [
+        [cell(answer, key.removeprefix("true_"), truth) for key, truth in row.items() if key.startswith("true_")]
+        for row, answer in zip(rows, answers, strict=True)
+    ]
+    cells = [each for row in by_row for each in row]
+    surer = sorted(zip(answers, by_row, strict=True), key=lambda pair: -(pair[0].confidence or 0))[: len(rows) // 2]
+    by_field = {
+        field: share(c.right for c in cells if c.field == field) for field in dict.fromkeys(c.field for c in cells)
     }
-    print(f"| E2E | Right, of {rows * len(VENUE_FIELDS)} fields | Not in the text | Seconds |\n|---|--:|--:|--:|")
-    for name, options in ways.items():
-        began = time.perf_counter()
-        records = model.extract(
-            [text for text, _ in tested], schema_of(*VENUE_FIELDS), instructions=VENUE_TASK, **options
-        )
-        values = [
-            (str(record[field] or "").lower(), str(truth[field] or "").lower(), text.lower())
-            for record, (text, truth) in zip(records, tested, strict=True)
-            for field in VENUE_FIELDS
-        ]
-        right, invented = sum(got == true for got, true, _ in values), sum(got not in text for got, _, text in values)
-        print(f"| {name} | {right} | {invented} | {time.perf_counter() - began:.0f} |", flush=True)
-
-
-def measure_split(model: reame.Model, clones: Path, count: int) -> None:
-    """Each article is longer than the context. The question goes with every part, as an instruction."""
-    rng, right = random.Random(0), {"Only the right paragraph": 0, "The whole article, with `--split`": 0}
-    for article in shuffled(json.loads(read(clones, XQUAD))["data"], rng)[:count]:
-        paragraph = rng.choice(article["paragraphs"])
-        asked = rng.choice(paragraph["qas"])
-        texts = [paragraph["context"], "\n\n".join(each["context"] for each in article["paragraphs"])]
-        options: Json = {"instructions": f"{QUESTION_TASK} {asked['question']}", "max_tokens": 48, "split": True}
-        schema = {
-            "type": "object",
-            "properties": {"answer": {"type": "string", "maxLength": 80}},
-            "required": ["answer"],
-        }
-        for way, record in zip(right, model.extract(texts, schema, **options), strict=True):
-            right[way] += any(each["text"].lower() in record["answer"].lower() for each in asked["answers"])
-    print(f"| XQuAD | Answers that hold the right one, of {count} |\n|---|--:|")
-    print("\n".join(f"| {way} | {found} |" for way, found in right.items()))
+    bands = {f"from {low}": share(c.right for c in cells if low <= c.confidence < high) for low, high in BANDS}
+    print(f"{Path(run).name}: fields right {share(each.right for each in cells)}")
+    print(f"  of the values that are there {share(each.right for each in cells if each.present)}; {by_field}")
+    print(f"  in the surer half of the rows {share(each.right for _, row in surer for each in row)}; {bands}")
+    print(f"  answered by {dict(Counter(each.answered_by or 'failed' for each in answers))}")
+    print(f"  CPU seconds: {fitted - began:.1f} to fit, then {each_row:.3f} a row", flush=True)
+    if cells_file:
+        with cells_file.open("a", encoding="utf-8") as file:
+            file.writelines(json.dumps({"run": run, **each._asdict()}) + "\n" for each in cells)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model")
-    parser.add_argument("clones", type=Path)
-    parser.add_argument("--rows", type=int, default=40, help="of E2E (default: 40)")
-    parser.add_argument("--questions", type=int, default=24, help="of XQuAD, 48 at most (default: 24)")
+    parser.add_argument("runs", nargs="+")
+    parser.add_argument("--rows", type=int, help="default: all")
+    parser.add_argument("--set", action="append", default=[], help="default: the cache is off")
+    parser.add_argument("--cells", type=Path, help="add a line of JSON for each cell to this file")
     args = parser.parse_args()
-    with reame.load(args.model, settings={"cache.max_size_mb": 0}, progress=False) as model:
-        measure_venues(model, args.clones, args.rows)
-    print()
-    with reame.load(args.model, settings={"cache.max_size_mb": 0, "model.context_length": SHORT_CONTEXT}) as model:
-        measure_split(model, args.clones, args.questions)
+    with reame.load(args.model, settings=["cache.max_size_mb=0", *args.set]) as model:
+        for run in args.runs:
+            measure(model, run, args.rows, args.cells)
 
 
 if __name__ == "__main__":
