@@ -15,7 +15,7 @@ from reame.engine.request import TokenProbability
 from reame.jobs.answers import Tokens
 from reame.jobs.host import JobHost
 from reame.jobs.records import line_prompt
-from reame.jobs.records.fields import Field, description_of, is_empty
+from reame.jobs.records.fields import Field, description_of, fields_of, is_empty
 from reame.jobs.records.forms import Form, Reading, cut_off
 from reame.jobs.records.pointing import Pointed, Shown
 from reame.jobs.runner import Steps, result_of
@@ -30,7 +30,7 @@ from reame.text.template import Message
 COST_OF_OTHER_WORDS = 6.0
 # With no examples, a small model that has left one field empty leaves the next ones empty too. So it is pushed to try
 # every field, by so many logits, and a value is kept only if its first word was likely enough without that push.
-EAGERNESS, EAGERNESS_FOR_LABELS = 4.0, 2.0
+EAGERNESS, EAGERNESS_FOR_LABELS, EAGERNESS_WHEN_EXPECTED = 4.0, 2.0, 6.0
 LEAST_FIRST_WORD, LEAST_ODDS = 0.2, 1.5
 SHORT_TEXT = 200  # Characters. In a longer text more words share the probability, so less is asked of each.
 ECHO_WORDS = 3  # A shorter value may well be one that the description suggests.
@@ -75,6 +75,9 @@ class LineForm(Form):
         self._spec = spec
         self._fields = fields
         self._quoted = {*spec.quote, *copied}
+        # Only quoting lets these be null, and that must not cost an answer that would have been right.
+        needed = (each.name for each in fields_of(spec.schema or {}) if not (each.may_be_absent or spec.split))
+        self._expected = self._quoted.intersection(needed)
         self._listing = line_prompt.listing(fields, describes := service.config.model.schema_in_prompt)
         asked = body.response_format and body.response_format.json_schema
         about = [asked.description if asked else None, description_of(spec.schema, spec.schema or {})] * describes
@@ -134,6 +137,8 @@ class LineForm(Form):
         untaught: bool = messages[0]["content"] == line_prompt.TASK  # Only the lessons begin so.
 
         def eagerness(field: Field) -> float:
+            if field.name in self._expected:
+                return EAGERNESS_WHEN_EXPECTED
             return untaught * (EAGERNESS_FOR_LABELS if field.kind == "label" else EAGERNESS)
 
         lines = [
@@ -173,6 +178,8 @@ class LineForm(Form):
             return found.value, probability
         if is_empty(found.value):
             return found.value, empty
+        if field.name in self._expected:
+            return found.value, probability
         # The space before a word may be a token of its own.
         first = math.prod(token.probability for token in chosen if token.span[0] <= start + 1)
         least = max(LEAST_FIRST_WORD, LEAST_ODDS * empty) * SHORT_TEXT / max(SHORT_TEXT, len(shown.text))
@@ -207,7 +214,7 @@ class LineForm(Form):
             ]
             return Pointed([item.value for item in items if item.value])
         if not words:
-            return Pointed(None)
+            return Pointed(None if field.may_be_absent else "")
         if field.kind == "label":
             choices = {line_prompt.in_words(choice): choice for choice in field.choices}
             folded = {each.lower(): choice for each, choice in choices.items()}
