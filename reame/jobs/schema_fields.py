@@ -59,11 +59,14 @@ def alternatives(field: Any, root: Schema, also: tuple[str, ...] = ()) -> Iterat
 
 def validator_of(schema: Schema) -> Any:
     from jsonschema import Draft202012Validator, FormatChecker, validators  # It is slow to import.
+    from referencing import Registry, Resource
 
     from reame.sampling.validation import pattern_keywords
 
     kind = validators.extend(validators.validator_for(schema, Draft202012Validator), pattern_keywords())  # type: ignore[no-untyped-call]
-    return kind(schema, format_checker=FormatChecker(["date"]))
+    # By default it would open any file or address that a request's schema refers to.
+    nothing_outside: Registry[Any] = Registry(retrieve=lambda uri: Resource.opaque(True))  # type: ignore[call-arg]
+    return kind(schema, format_checker=FormatChecker(["date"]), registry=nothing_outside)
 
 
 def fits(value: Any, field: Any, root: Schema) -> bool:

@@ -243,3 +243,11 @@ def test_a_file_of_requests_gets_a_files_promise(job, monkeypatch):  # noqa: F81
         >= 192
     )
     assert sum(body["reame"]["answered_by"] == "classifier" for body in bodies[:-1]) > 100
+
+
+def test_a_requests_schema_cannot_refer_to_a_file(serve, tmp_path):
+    (file := tmp_path / "other.json").write_text('{"const": "private"}')
+    with serve() as client:
+        schema = NAME | {"$dynamicRef": file.as_uri()}
+        found = client.post("/v1/extract", input="Bo", schema=schema, examples=[["Bo", {"name": "Bo"}]])
+    assert found.json["data"][0]["value"] == {"name": "Bo"}
