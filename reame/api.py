@@ -75,8 +75,9 @@ def load(
 class Job:
     """Made by `Model.job`: a job that is fitted once, and answers any number of rows."""
 
-    def __init__(self, model: "Model", spec: JobSpec, record_class: Any = None) -> None:
+    def __init__(self, model: "Model", spec: JobSpec, record_class: Any = None, takes_blanks: bool = False) -> None:
         self._model = model
+        self._takes_blanks = takes_blanks
         self._class = record_class
         self._fitted: FittedJob = fit(model._open(), spec.but(keeps_to_schema=bool(record_class)), Caller())
         for line in lines_of(self.report):
@@ -92,21 +93,20 @@ class Job:
         if errors not in ("raise", "keep"):
             raise InvalidRequest(f'errors is "raise" or "keep", not {errors!r}.', "errors")
         self._model._open()
-        listed = (
-            _records(rows)
-            if hasattr(rows, "columns")
-            else [rows]
-            if isinstance(rows, str | Mapping | Document)
-            else rows
-        )
-        texts = [row.text if isinstance(row, Document) else row for row in listed]
+        if isinstance(rows, str | Mapping | Document):
+            rows = [rows]
+        elif hasattr(rows, "columns"):
+            rows = _records(rows)
+        texts = [row.text if isinstance(row, Document) else row for row in rows]
         with self._model._bar(len(texts)) as bar:
 
             def review(group: Results) -> Results:
                 bar.update(len(group))
                 return [(row, self._as_instance(each)) for row, each in group]
 
-            return self._fitted.answer_all(texts, "texts", Caller(), errors == "keep", self._say, review)
+            return self._fitted.answer_all(
+                texts, "texts", Caller(), errors == "keep", self._say, review, self._takes_blanks
+            )
 
     def _say(self, note: str) -> None:
         self.report["last_run"] = note
@@ -154,7 +154,7 @@ class Model:
     def ask(self, prompt: str | Iterable[str], *, instructions: str | None = None, **options: Any) -> str | list[str]:
         """The answer to a prompt, or a list of answers to several."""
         named = {"instructions": instructions} | {key: options.pop(key, None) for key in ("docs", "passages")}
-        answers = [each.text for each in Job(self, *self._spec(_sampling(options) | named)).run(_texts(prompt))]
+        answers = [each.text for each in self._once(prompt, *self._spec(_sampling(options) | named))]
         return answers[0] if isinstance(prompt, str) else answers
 
     def classify(
@@ -174,7 +174,7 @@ class Model:
         spec, _ = self._spec(_sampling(options) | named | {"labels": labels, "examples": examples})
         return [
             Labelled(each.label, each.confidence or 0.0, each.answered_by or "model", each.consensus, each.tokens)
-            for each in Job(self, labelling(spec)).run(_texts(texts))
+            for each in self._once(texts, labelling(spec))
         ]
 
     def extract(
@@ -201,7 +201,7 @@ class Model:
         }
         named |= {key: options.pop(key, None) for key in ("passages", "locale", "answer_with")}
         named |= {"schema": schema, "examples": examples, "quote": quote if isinstance(quote, str) else [*quote]}
-        found = Job(self, *self._spec(_sampling(options) | named)).run(_texts(texts))
+        found = self._once(texts, *self._spec(_sampling(options) | named))
         return [Record(each.value, each.field_confidence or {}) if confidence else each.value for each in found]
 
     def embed(self, texts: Iterable[str]) -> NDArray[np.float32]:
@@ -217,6 +217,11 @@ class Model:
                 vectors[start : start + len(tokenized)] = embedder.embed_tokens(tokenized)
                 bar.update(len(tokenized))
         return vectors
+
+    def _once(self, texts: Iterable[str], spec: JobSpec, record_class: Any = None) -> list[Answer]:
+        """Unlike a job, `ask`, `classify` and `extract` answer a blank text."""
+        rows = _texts(texts)  # A bad one is refused before the job is fitted, which may take minutes.
+        return Job(self, spec, record_class, takes_blanks=True).run(rows)
 
     def _open(self) -> JobService:
         if not self._close.alive:
@@ -255,6 +260,8 @@ def _texts(given: Iterable[object]) -> list[str]:
 
 
 def _records(frame: Any) -> list[dict[str, Any]]:
+    if not hasattr(frame, "to_json"):
+        raise InvalidRequest("This table is not a pandas data frame. Give its rows as a list of dicts.")
     rows: list[dict[str, Any]] = json.loads(frame.to_json(orient="records", date_format="iso"))
     return rows
 

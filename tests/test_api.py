@@ -38,6 +38,8 @@ def test_any_iterable_gives_a_list_in_its_order(load):
         column = pd.Series(texts, index=range(40, 0, -1))
         assert [each.label for each in model.classify(column, labels=["cat", "dog"])] == [text[:3] for text in texts]
         assert model.classify([], labels="cat,dog") == []
+        assert len(model.classify([""], labels="cat,dog", max_tokens=-1)) == 1
+        assert "no text" in model.job(labels="cat,dog").run([""], errors="keep")[0].error
         assert (model.embed(texts).shape, model.embed([]).shape) == ((40, 96), (0, 96))
     with pytest.raises(reame.ReameError, match="closed"):
         model.ask("hello")

@@ -53,7 +53,8 @@ def _option(key: str, node: yaml.Node, folder: Path, where: str) -> Any:
         listed = [value] if isinstance(value, str) else value
         return [path(each) if isinstance(each, str) else each for each in listed] if isinstance(listed, list) else value
     if key in ("schema", "docs", "labels") and isinstance(value, str):
-        return value if key == "labels" and "," in value and not os.path.isfile(path(value)) else path(value)  # noqa: PTH113
+        is_list = key == "labels" and ("," in value or not Path(value).suffix) and not os.path.isfile(path(value))  # noqa: PTH113
+        return value if is_list else path(value)
     if TYPES.get(key) is bool and isinstance(value, str):
         value = {"yes": "true", "on": "true", "no": "false", "off": "false"}.get(value.lower(), value.lower())
     try:

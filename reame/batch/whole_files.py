@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from reame.errors import InvalidRequest
+from reame.jobs.schema_fields import unwrapped
 from reame.service import bodies
 
 
@@ -33,9 +34,4 @@ def read_json_object(path: Path) -> dict[str, Any]:
 
 
 def read_schema(path: Path) -> dict[str, Any]:
-    """The file may also hold the schema as OpenAI's API wraps it, which read as a schema would allow anything."""
-    schema = read_json_object(path)
-    for wrapper in ("json_schema", "schema"):
-        if isinstance(schema.get(wrapper), dict):
-            schema = schema[wrapper]
-    return schema
+    return unwrapped(read_json_object(path))

@@ -47,8 +47,8 @@ class AddedExamples:
             [size] = db.execute("SELECT total(size) FROM examples WHERE account = ?", [account]).fetchone()
             if size > self._quota:
                 raise InvalidRequest(
-                    f"This key's added examples would take more than jobs.examples_mb, which is {self._quota >> 20}. "
-                    "None of these were added.",
+                    f"This key's added examples would take more than jobs.examples_mb, which is {self._quota >> 20} "
+                    "MB. None of these were added.",
                     "examples",
                     "quota_exceeded",
                 )

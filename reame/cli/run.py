@@ -14,6 +14,9 @@ _SPELLINGS = {"text": "A prompt", "question": "--prompt"} | {key: flag_of(key) f
 
 def run(args: argparse.Namespace) -> int:
     if args.serve:
+        _refuse(
+            args, ("job",), "does not go with --serve. To serve the job files in a folder, add --set jobs.dir=FOLDER"
+        )
         _refuse(args, (*_ONE_ANSWER, *FLAGGED), "does not go with --serve, where each request brings its own")
         from reame.cli import serve
 

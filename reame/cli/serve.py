@@ -5,7 +5,7 @@ import logging
 import signal
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,8 @@ def run(args: argparse.Namespace) -> int:
         server = HttpServer(service, config.server, listener)
         log.info("listening on %s", server.url)
         threading.Thread(target=_warm, args=(service, to_warm), name="reame-warm", daemon=True).start()
-        threading.Thread(target=_fit_jobs, args=(service,), name="reame-jobs", daemon=True).start()
+        accounts = config.server.keys_by_scope or [""]
+        threading.Thread(target=service.named.fit_ahead, args=(accounts,), name="reame-jobs", daemon=True).start()
         while server.thread.is_alive() and not service.engine.stopped.is_set() and not stop.wait(0.25):
             pass
         log.info("stopping")
@@ -55,11 +56,6 @@ def _job_folder(config: Config) -> JobFolder:
         return load_spec({}, path, cache_folder(config), on_read=on_read)
 
     return JobFolder(Path(config.jobs.dir) if config.jobs.dir else None, load)
-
-
-def _fit_jobs(service: JobService) -> None:
-    with suppress(ReameError):  # The server is stopping.
-        service.named.fit_ahead(service.config.server.keys_by_scope or [""])
 
 
 def _warm(service: JobService, bodies: dict[Path, dict[str, Any]]) -> None:

@@ -108,9 +108,19 @@ class RowReply(Reply):
         self._answer: Answer | None = None
         [self._steps] = job.begin([row], caller)
         self.cleanup.callback(self._steps.close)
+        self._awaited = self._advance()  # So that a text that is too long is refused before a stream begins.
+
+    def _advance(self) -> Job | None:
+        try:
+            return next(self._steps)
+        except StopIteration as finished:
+            self._answer = finished.value
+            return None
 
     def waits(self) -> Generator[Job, None, None]:
-        self._answer = self._answer or (yield from self._steps)
+        while self._awaited:
+            yield self._awaited
+            self._awaited = self._advance()
 
     def _produce(self, patience: float) -> Iterator[Event | None]:
         for job in self.waits():

@@ -110,13 +110,14 @@ class FittedJob(ABC):
         keeps_errors: bool,
         say: Say,
         review: Callable[[Results], Results] = list,
+        takes_blanks: bool = False,
     ) -> list[Answer]:
         """For a caller's list of texts or rows, which errors call `name`. `review` sees each group as it finishes."""
         rows: list[Segments] = []
         refused: dict[int, Answer] = {}
         for index, row in enumerate(given):
             try:
-                rows.append(self.prompt.filled(row, f"{name}[{index}]", name))
+                rows.append(self.prompt.filled(row, f"{name}[{index}]", name, takes_blanks))
             except InvalidRequest as error:
                 if not keeps_errors:
                     raise

@@ -39,11 +39,17 @@ class JobFolder:
         """At start there is no last good job to fall back on, so a fault is raised."""
         if self._path and not self._path.is_dir():
             raise InvalidRequest(f"jobs.dir: there is no folder {self._path}.")
-        for name in self.names():
+        for name, path in self._files().items():
+            for twin in (each for each in self._paths() if each.stem == name and each != path):
+                raise InvalidRequest(f"jobs.dir: {twin.name} and {path.name} would both be the job {name!r}.")
             self.spec(name)
 
     def names(self) -> list[str]:
         return list(self._files())
+
+    def means_a_job(self, name: str) -> bool:
+        """True also in another letter case, and once its file is gone, so that the bare model never answers for it."""
+        return name.casefold() in map(str.casefold, [*self._entries, *self._files()])
 
     def problem(self, name: str) -> str | None:
         return self._entries[name].problem
@@ -71,13 +77,16 @@ class JobFolder:
             # Clients read it too, and need not know where the folder is.
             entry.problem = str(error).replace(f"{path.parent}{os.sep}", "")
             if entry.spec:
-                log.warning("%s is not valid, so its last good version answers: %s", path, error)
+                log.warning("the job %s is not valid, so its last good version answers: %s", path.stem, error)
 
     def _files(self) -> dict[str, Path]:
+        return {path.stem: path for path in self._paths()}
+
+    def _paths(self) -> list[Path]:
         with suppress(OSError):
             paths = sorted(self._path.iterdir()) if self._path else []
-            return {path.stem: path for path in paths if path.suffix.lower() in SUFFIXES and path.name[0] != "."}
-        return {}
+            return [path for path in paths if path.suffix.lower() in SUFFIXES and path.name[0] != "."]
+        return []
 
 
 def _stamp(path: Path) -> object:

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from reame.cache.added_examples import AddedExamples
 from reame.engine.runtime import cache_folder
-from reame.errors import InvalidRequest, NotFound, ReameError
+from reame.errors import InvalidRequest, NotFound, ReameError, Unavailable
 from reame.jobs.checks import checked
 from reame.jobs.fitted import FittedJob
 from reame.jobs.fitting import fit
@@ -48,7 +48,9 @@ class NamedJobs:
             for name in self.folder.names():
                 try:
                     self.job(name, bodies.Warm(), Caller(account))
-                except InvalidRequest as error:
+                except Unavailable:
+                    return  # The server is stopping.
+                except ReameError as error:
                     log.warning("the job %s could not be fitted: %s", name, error)
 
     def job(self, name: str, body: bodies.Generation, caller: Caller) -> FittedJob:
@@ -65,15 +67,14 @@ class NamedJobs:
     def add_examples(self, name: str, given: list[Any], body: bodies.Generation, caller: Caller) -> int:
         """All of them or none. Returns how many the scope has added in all."""
         spec, scope = self._spec(name), self._service.scope_of(body, caller)
-        if spec.kind == "text":
-            raise InvalidRequest(f"The job {name!r} has neither labels nor a schema, so it takes no examples.")
         examples = _checked(given, spec)
         keyed = {plain_text(example.text): each for example, each in zip(examples, given, strict=True)}
         return self._added.add(caller.scope, scope, name, keyed)
 
     def _spec(self, name: str) -> JobSpec:
         if (spec := self.folder.spec(name)) is None:
-            offered = f"The jobs are: {', '.join(names)}." if (names := self.folder.names()) else "Set jobs.dir."
+            names = ", ".join(self.folder.names())
+            offered = f"The jobs are: {names}." if names else "Put its file in the folder that jobs.dir names."
             raise NotFound(f"There is no job {name[:80]!r}. {offered}", code="unknown_job")
         return spec
 
@@ -114,11 +115,13 @@ def _fitting(given: list[Any], spec: JobSpec) -> tuple[tuple[Example, ...], list
     for each in given:
         with suppress(ReameError):
             kept += _checked([each], spec)
-    return tuple(kept), [f"{len(given) - len(kept)} added examples no longer fit the job, and are left out."]
+    return tuple(kept), [f"Added examples that no longer fit the job are left out: {len(given) - len(kept)}."]
 
 
 def _checked(given: list[Any], spec: JobSpec) -> tuple[Example, ...]:
     examples = examples_of(given, spec)
+    if examples and spec.kind == "text":
+        raise InvalidRequest("This job has neither labels nor a schema, so it takes no examples.", "examples")
     if examples:
         checked(spec.with_examples(examples))
     return examples

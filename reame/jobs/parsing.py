@@ -2,9 +2,10 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import msgspec
+from msgspec import inspect
 
 from reame.errors import OptionError
 from reame.jobs import schema_fields
@@ -12,16 +13,25 @@ from reame.jobs.prompt import Prompt
 from reame.jobs.spec import ALIASES, OPTIONS, Example, JobSpec, reasoning
 
 KEYS = (*OPTIONS, *ALIASES, "reasoning")
+_FIELDS = cast(inspect.StructType, inspect.type_info(JobSpec)).fields
+_KINDS: dict[type, str] = {
+    inspect.BoolType: "true or false",
+    inspect.FloatType: "a number, such as 0.95",
+    inspect.StrType: "text, which in a job file needs quotes if it begins with a bracket",
+    inspect.DictType: "a JSON Schema",
+}
 
 
 def unknown_key(key: object) -> str:
-    close = difflib.get_close_matches(str(key).lower().replace("-", "_"), KEYS, n=1, cutoff=0.5)
-    return f"unknown key {key!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+    close = difflib.get_close_matches(str(key).lower().replace("-", "_"), KEYS, n=1)
+    return f"unknown key {key!r}. " + (f"Did you mean {close[0]!r}?" if close else f"The keys are {', '.join(KEYS)}.")
 
 
 def canonical(values: Mapping[str, Any]) -> dict[str, Any]:
     """Each option under the spec's own name. None stands for one that is not given."""
     given = {key: value for key, value in values.items() if value is not None}
+    if given.get("max_tokens") == -1:  # No limit, as in a chat request.
+        del given["max_tokens"]
     if "reasoning" in given:
         effort, budget = reasoning(str(given.pop("reasoning")))
         given = {"reasoning_effort": effort, "thinking_token_budget": budget} | given
@@ -37,15 +47,28 @@ def spec_of(values: Mapping[str, Any], strict: bool = True) -> JobSpec:
     examples = given.pop("examples", ())
     if "labels" in given:
         given["labels"] = _described(given["labels"])
+    if isinstance(given.get("schema"), Mapping):
+        given["schema"] = schema_fields.unwrapped(dict(given["schema"]))
     if isinstance(quote := given.get("quote"), str):
         given["quote"] = [name.strip() for name in quote.split(",") if name.strip()]
     try:
         spec = msgspec.convert(given, JobSpec, strict=strict)
     except msgspec.ValidationError as error:
-        problem, _, where = str(error).partition(" - at ")
-        key = where.rpartition("`$.")[2].rstrip("`").partition("[")[0]
-        raise OptionError(f"`{key}` cannot be {given.get(key)!r:.60}: {problem}.", key) from error
+        key = str(error).rpartition("`$.")[2].rstrip("`").partition("[")[0]
+        [kind] = (field.type for field in _FIELDS if field.name == key)
+        raise OptionError(f"`{key}` cannot be {given[key]!r:.60}. It takes {_in_words(kind)}.", key) from error
     return spec.but(examples=examples_of(examples, spec))
+
+
+def _in_words(kind: inspect.Type) -> str:
+    match kind:
+        case inspect.UnionType(types=types):
+            return _in_words(types[0])
+        case inspect.LiteralType(values=values):
+            return f"one of {', '.join(map(str, values))}"
+        case inspect.IntType(ge=least, le=most):
+            return "a whole number" + f" from {least}" * (least is not None) + f" to {most}" * (most is not None)
+    return _KINDS.get(type(kind), "a list of names")
 
 
 def request_spec(fields: Mapping[str, Any]) -> JobSpec:
@@ -62,15 +85,19 @@ def _described(labels: Any) -> dict[str, str]:
     """Labels as a caller gives them: names alone, or each name with its description."""
     if isinstance(labels, Mapping):
         return {str(label): str(meaning or "") for label, meaning in labels.items()}
-    names = list(labels) if isinstance(labels, Iterable) else [None]
-    if any(name is None or isinstance(name, list | dict) for name in names):
-        raise OptionError("`labels` is a list of names, or each name with its description.", "labels")
-    return dict.fromkeys(map(str, names), "")
+    described: dict[str, str] = {}
+    for each in labels if isinstance(labels, Iterable) else [None]:
+        if each is None or isinstance(each, list) or (isinstance(each, dict) and len(each) != 1):
+            raise OptionError("`labels` is a list of names, or each name with its description.", "labels")
+        described |= _described(each) if isinstance(each, dict) else {str(each): ""}
+    return described
 
 
 def examples_of(given: Any, spec: JobSpec) -> tuple[Example, ...]:
     """From pairs of a text and its answer, or from rows that have `label`, `value` or the schema's fields."""
-    if isinstance(given, str) or not isinstance(given, Iterable):
+    # A dict holds each text's answer. One with these keys is a lone example, or a table's columns.
+    is_row = isinstance(given, Mapping) and "text" in given and given.keys() & {"label", "value"}
+    if is_row or isinstance(given, str) or not isinstance(given, Iterable):
         raise OptionError("`examples` is a list, in which each has `text` and its answer.", "examples")
     prompt, examples = Prompt(spec.prompt), []
     for index, each in enumerate(given.items() if isinstance(given, Mapping) else given):
@@ -90,7 +117,7 @@ def examples_of(given: Any, spec: JobSpec) -> tuple[Example, ...]:
                 raise OptionError(f"{source} needs `text` and {wanted}, or to be such a pair.", "examples")
         if isinstance(answer, float) and answer != answer:  # An empty cell of a data frame.
             answer = None
-        segments = prompt.filled(row, source, "examples")
+        segments = prompt.filled(row, source, "examples", takes_blanks=True)
         examples.append(Example("".join(segments) if any(map(str.strip, segments[1::2])) else "", answer, source))
     return tuple(examples)
 

@@ -55,11 +55,11 @@ class Prompt:
         """`cells` has one for each of `columns`."""
         return [self._texts[0], *(piece for pair in zip(cells, self._texts[1:], strict=True) for piece in pair)]
 
-    def filled(self, row: object, where: str, param: str) -> Segments:
+    def filled(self, row: object, where: str, param: str, takes_blanks: bool = False) -> Segments:
         """From a row with the prompt's columns, or from a text if there is only one. `where` names it in an error."""
         names = list(dict.fromkeys(self.columns))
         if isinstance(row, str) and len(names) == 1:
-            return self.around([row] * len(self.columns))
+            row = {names[0]: row}
         if not isinstance(row, Mapping):
             wanted = f"a row with {', '.join(map(repr, names))}" if names[1:] else "text. Drop it, or fill it in"
             raise OptionError(f"{where} is {row!r:.40}, which is not {wanted}.", param)
@@ -70,7 +70,7 @@ class Prompt:
             if name.casefold() not in folded:
                 raise OptionError(f"{where} has no {name!r}, which the job's prompt needs.", param)
         cells = [_as_text(row.get(name, folded[name.casefold()])) for name in self.columns]
-        if not any(map(str.strip, cells)):
+        if not (takes_blanks or any(map(str.strip, cells))):
             raise OptionError(f"{where} has no text. Drop it, or fill it in.", param)
         return self.around(cells)
 

@@ -14,6 +14,14 @@ _OPENINGS = ("additionalProperties", "patternProperties", "allOf", "anyOf", "one
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
 
+def unwrapped(schema: Schema) -> Schema:
+    """Without the wrapping of OpenAI's API, which read as a schema would allow anything."""
+    for wrapper in ("json_schema", "schema"):
+        if isinstance(schema.get(wrapper), dict):
+            schema = schema[wrapper]
+    return schema
+
+
 def target_of(part: Schema, root: Schema) -> Any:
     reference = str(part.get("$ref"))
     if not reference.startswith("#/"):

@@ -14,6 +14,7 @@ from reame.jobs.records.json_records import JsonRecords
 from reame.service import bodies
 from reame.service.events import Caller
 from reame.service.reply import Reply
+from reame.service.service import LOCAL
 from reame.text.template import Message
 
 
@@ -30,7 +31,12 @@ class JobService(JobHost):
 
     def _job_named_by(self, body: bodies.Chat) -> str | None:
         name = body.others.get("model")
-        return name if name in self.named.folder.names() else None
+        return name if isinstance(name, str) and self.named.folder.means_a_job(name) else None
+
+    def complete(self, body: bodies.Completion, caller: Caller = LOCAL) -> Reply:
+        if isinstance(body.model, str) and self.named.folder.means_a_job(body.model):
+            raise InvalidRequest(f"{body.model!r} is a job. Send it a chat request, or POST /v1/jobs/NAME.", "model")
+        return super().complete(body, caller)
 
     def answer(self, body: bodies.Chat, messages: list[Message], caller: Caller) -> Reply:
         if name := self._job_named_by(body):

@@ -25,11 +25,10 @@ _NOT_FOR_CLASSIFY = (
     *(key for key in OPTIONS if "labels" not in OPTIONS[key].kinds),
 )
 _SCOPE_FIELDS = ("cache_salt", "cache_prompt")
-Row = str | dict[str, Any]
 
 
 class Input(Struct):
-    input: Row | Annotated[list[Row], Meta(max_length=MAX_INPUTS)]
+    input: str | dict[str, Any] | Annotated[list[Any], Meta(max_length=MAX_INPUTS)]
     errors: Literal["raise", "keep"] = "raise"
 
 
@@ -42,7 +41,7 @@ def classify(service: JobService, fields: Any, caller: Caller) -> Json:
     known = {key: value for key, value in fields.items() if key not in _NOT_FOR_CLASSIFY}
     if "{" not in str(known.get("prompt")):
         known.pop("prompt", None)
-    return _answered(fit(service, labelling(request_spec(known)), caller), body, caller)
+    return _answered(fit(service, labelling(request_spec(known)), caller), body, caller, takes_blanks=True)
 
 
 def extract(service: JobService, fields: Any, caller: Caller) -> Json:
@@ -74,21 +73,23 @@ def _scope(fields: Json) -> bodies.Generation:
     return bodies.parse({key: fields.get(key) for key in _SCOPE_FIELDS}, bodies.Warm)
 
 
-def _answered(job: FittedJob, body: Input, caller: Caller) -> Json:
-    notes = list(job.report["notes"])
+def _answered(job: FittedJob, body: Input, caller: Caller, takes_blanks: bool = False) -> Json:
+    spec, notes = job.spec, list(job.report["notes"])
     if isinstance(body.input, list):
-        answers = job.answer_all(body.input, "input", caller, body.errors == "keep", notes.append)
+        answers = job.answer_all(
+            body.input, "input", caller, body.errors == "keep", notes.append, takes_blanks=takes_blanks
+        )
     else:  # One text at a time is a stream, which a shortcut can only monitor.
         try:
-            answers = [job.one(job.prompt.filled(body.input, "input", "input"), caller)]
+            answers = [job.one(job.prompt.filled(body.input, "input", "input", takes_blanks), caller)]
         except InvalidRequest as error:
             if body.errors != "keep":
                 raise
             answers = [Answer.failed(error)]
-    spec = job.spec
     data = [
         {"index": index, "label" if spec.kind == "labels" else "value": each.value}
         | each.details(spec.confidence, spec.sources or bool(spec.docs))
+        | ({"cut_off": True} if each.cut_off else {})
         for index, each in enumerate(answers)
     ]
     prompt, cached, completion = (sum(each.tokens[part] for each in answers) for part in range(3))

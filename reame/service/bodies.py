@@ -166,6 +166,7 @@ class Completion(Generation, kw_only=True):
     max_tokens: Annotated[int, Meta(ge=0)] | None = 16
     logprobs: Alternatives | None = None
     echo: bool = False
+    model: Any = None  # Read only to refuse a job's name.
 
 
 class Warm(Chat, kw_only=True):

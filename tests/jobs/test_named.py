@@ -98,6 +98,25 @@ def test_a_job_file_means_what_was_typed(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("typed", "labels"),
+    [
+        ("cat", {"cat": ""}),
+        ("|\n  cat\n  dog", {"cat": "", "dog": ""}),
+        ("\n  - cat: purrs\n  - dog", {"cat": "purrs", "dog": ""}),
+    ],
+)
+def test_labels_as_people_type_them(tmp_path, typed, labels):
+    (file := tmp_path / "job.yaml").write_text(f"labels: {typed}\n")
+    assert load_spec({}, file).labels == labels
+
+
+def test_two_files_cannot_be_one_job(serve, folder):
+    (folder / "pets.yml").write_text(PETS)
+    with pytest.raises(InvalidRequest, match=r"pets\.yaml and pets\.yml"):
+        serve()
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ("labels: [a, b]\n\nexampels: x.csv\n", "line 3: unknown key 'exampels'. Did you mean 'examples'"),
@@ -109,6 +128,11 @@ def test_a_job_file_means_what_was_typed(tmp_path):
         ("schema: gone.json\n", "Could not read"),
         ("examples_encoding: nope\n", "not a text encoding"),
         ("version: 2\n", "has version 2"),
+        ("prompt: {text}\n", "line 1: `prompt` cannot be .* needs quotes"),
+        ("nearest: 100\n", "It takes a whole number from 0 to 64"),
+        ("answer_with: Model\n", "It takes one of classifier, extractor, model"),
+        ("model: small\n", "unknown key 'model'. The keys are prompt, "),
+        ("examples:\n  text: purr\n  label: cat\n", "`examples` is a list"),
     ],
 )
 def test_a_mistake_in_a_job_file_is_named(tmp_path, text, message):
@@ -133,6 +157,31 @@ def test_edits_need_no_restart_and_a_bad_one_keeps_the_last_good_job(serve, fold
         (folder / "people.yml").unlink()
         gone = client.post("/v1/jobs/people", input="a")
         assert (gone.status, gone.json["error"]["message"]) == (404, "There is no job 'people'. The jobs are: pets.")
+        assert [client.chat("a", model=name).status for name in ("people", "Pets", "other")] == [404, 404, 200]
+        assert client.post("/v1/completions", model="pets", prompt="a").json["error"]["param"] == "model"
+
+
+def test_added_examples_do_not_turn_free_text_into_labels(serve, folder):
+    with serve() as client:
+        assert client.post("/v1/jobs/pets/examples", examples=[["a", "cat"], ["b", "dog"]]).status == 200
+        (folder / "pets.yaml").write_text("max_tokens: 3\n")
+        found = client.post("/v1/jobs/pets", input="hello").json
+        assert client.post("/v1/jobs/pets/examples", examples=[["a", "cat"], ["b", "dog"]]).status == 400
+    assert (found["data"][0]["value"], found["data"][0]["cut_off"]) == ("hel", True)
+    assert found["reame"]["notes"] == ["Added examples that no longer fit the job are left out: 2."]
+
+
+def test_a_job_refuses_a_blank_text_as_a_table_does(serve):
+    with serve() as client:
+        kept = client.post("/v1/jobs/pets", input=["cat", " ", None, 5], errors="keep").json["data"]
+        assert ["error" in each for each in kept] == [False, True, True, True]
+        assert (client.post("/v1/jobs/pets", input="").status, client.chat("", model="pets").status) == (400, 400)
+        assert [client.post("/v1/classify", input=each, labels=["a", "b"]).status for each in ("", [""])] == [200, 200]
+
+
+def test_a_text_that_is_too_long_is_refused_before_a_stream_begins(serve):
+    with serve() as client:
+        assert client.chat("x" * 5000, model="pets", stream=True).status == 400
 
 
 def test_added_examples_stay_in_their_scope_and_quota_and_outlive_a_restart(serve):
@@ -157,6 +206,8 @@ def test_added_examples_stay_in_their_scope_and_quota_and_outlive_a_restart(serv
 def test_requests_describe_jobs_but_name_no_files(serve, folder):
     with serve() as client:
         assert client.post("/v1/extract", input="Ada is here", schema=NAME).json["data"][0]["value"] == {"name": "Ada"}
+        wrapped = client.post("/v1/extract", input="Ada is here", schema=as_format(NAME))
+        assert wrapped.json["data"][0]["value"] == {"name": "Ada"}
         for key in "schema", "examples", "docs", "labels", "label_column":
             refused = client.post("/v1/extract", input="a", **{"schema": NAME, key: str(folder / "pets.csv")})
             assert (refused.status, refused.json["error"]["param"]) == (400, key)

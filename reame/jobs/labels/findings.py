@@ -63,8 +63,9 @@ def _sentences(spec: JobSpec, routing: Routing, reads_layer: bool) -> list[str]:
 
 
 def _too_few(spec: JobSpec) -> str:
+    counted = "1 example is" if len(spec.examples) == 1 else f"{len(spec.examples)} examples are"
     return (
-        f"{len(spec.examples)} examples are too few to compare a classifier with the model, "
+        f"{counted} too few to compare a classifier with the model, "
         f"which takes {2 * MIN_EVIDENCE} different texts or more."
     )
 
