@@ -1,6 +1,7 @@
 """The files below a folder, in the order of their paths."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -10,14 +11,15 @@ from reame.errors import InvalidRequest
 
 # What Windows and macOS leave in folders, besides hidden files.
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
+_BESIDE_A_DOCUMENT = re.compile(r"~\$.*|~WR\w+\.tmp|.*:Zone\.Identifier")
 
 Skip = Callable[[Path], bool]
 Unreadable = Callable[[InvalidRequest], None] | None
 
 
 def is_lock_file(path: Path) -> bool:
-    """Office keeps one beside each document that is open."""
-    return path.name.startswith("~$")
+    """Office keeps one beside each document that is open. WSL likewise keeps a note on each that was downloaded."""
+    return bool(_BESIDE_A_DOCUMENT.fullmatch(path.name))
 
 
 def files_in(root: Path, skip: Skip = is_lock_file, unreadable: Unreadable = None) -> Iterator[tuple[str, Path]]:

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 PAGE_BREAK = "\n\f\n"
 # Raise this when a format is read differently, so that stored texts are made again.
-READERS_VERSION = 2
+READERS_VERSION = 3
 
 _LINE_BREAK = re.compile(r"\r\n?")
 

@@ -1,3 +1,4 @@
+import base64
 import io
 import os
 import signal
@@ -147,6 +148,12 @@ def test_a_web_page_is_what_a_browser_shows(pages, tmp_path):
     assert pages("a.html", page.encode("cp1252")) == ["Café & 5 €\nFrom\nQuill\nTo\nFen\nLamp\t9.50\n\nAfter"]
 
 
+def test_a_web_page_keeps_its_empty_cells_and_filled_fields(pages):
+    page = """<p>Prices<table><tr><td><td>Net<tr><td>Lamp<td>9.50</table>Order<input value=42>
+        <input type=hidden value=x><select><option>Oslo<option selected>Rome</select>"""
+    assert pages("a.html", page) == ["Prices\n\n\tNet\nLamp\t9.50\n\nOrder 42 Rome"]
+
+
 def test_the_given_encoding_serves_where_the_stated_one_is_wrong(pages):
     assert pages("a.html", "<meta charset=utf-8>é".encode("cp1252"), encoding="cp1252") == ["é"]
     assert pages("a.eml", "Content-Type: text/plain; charset=unknown-8bit\n\né") == ["é"]
@@ -164,6 +171,18 @@ def test_a_mail_has_its_headers_body_and_attachments(pages, caplog):
         f"Attachment: unnamed.eml\nForwarded{headers}",
     ]
     assert "a.eml is read without an attachment" in caplog.text
+
+
+def test_a_mail_is_read_as_careless_programs_write_it(pages):
+    head = 'From: a@example.com\nCc: "\nContent-Type: multipart/mixed; boundary=x\n\n--x\n\nHello\n--x\n'
+    encoded = base64.encodebytes(bytes(mail("Forwarded"))).decode()
+    inner = f"Content-Type: message/rfc822\nContent-Transfer-Encoding: base64\n\n{encoded}--x\n"
+    report = "Content-Type: message/delivery-status\n\nStatus: 5.1.1\n--x--\n"
+    assert pages("a.eml", head + inner + report) == [
+        'Hello\n\nFrom: a@example.com\nCc: "',
+        "Attachment: unnamed.eml\nForwarded\n\nFrom: Café <a@example.com>\nSubject: Größe",
+        "Attachment: unnamed\nStatus: 5.1.1",
+    ]
 
 
 @pytest.mark.parametrize("plain", ["The whole message is here", "See HTML"])
@@ -265,7 +284,7 @@ def test_the_least_recently_used_texts_make_room(tmp_path):
 
 
 def test_a_folder_leaves_out_hidden_and_lock_files(tmp_path):
-    for name in "b.txt", "a/c.pdf", ".git/d", "~$e.docx":
+    for name in "b.txt", "a/c.pdf", ".git/d", "~$e.docx", "~WRL0001.tmp", "a/c.pdf:Zone.Identifier":
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert [name for name, _ in files_in(tmp_path)] == ["a/c.pdf", "b.txt"]

@@ -1,9 +1,11 @@
 """Read a mail: its body and its main headers, then each attachment from a new page."""
 
+import base64
 import email
 import email.policy
 import mimetypes
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from reame.documents import limits
@@ -12,6 +14,7 @@ from reame.documents.formats.source import MissingLibrary, Source
 from reame.errors import InvalidRequest
 
 HEADERS = ("From", "To", "Cc", "Date", "Subject")
+_MAILS = ("message/rfc822", "message/global")
 _SIGNATURES = ("application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature")
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
 
@@ -28,7 +31,7 @@ def _pages(message: Any, source: Source) -> list[str]:
         raise InvalidRequest(f"{source.name} is encrypted. Save it again from a mail program that can open it.")
     if any("Boundary" in type(defect).__name__ for defect in message.defects):
         raise ValueError("it is cut short, or its parts are not marked")
-    headers = "".join(f"{name}: {value}\n" for name in HEADERS for value in message.get_all(name, []))
+    headers = "".join(line for name in HEADERS for line in _header_lines(message, name))
     body = _body(message, source)
     # Headers that come first are taken for the top of the letter, with its sender and its date.
     pages = [f"{body.rstrip()}\n\n{headers}"]
@@ -38,6 +41,14 @@ def _pages(message: Any, source: Source) -> list[str]:
         pages += [f"Attachment: {name}\n{first}", *rest]
         limits.check(len(pages), limits.PAGES, f"{source.name} has at least {{}} pages")
     return pages
+
+
+def _header_lines(message: Any, name: str) -> Iterator[str]:
+    """Python's parser raises errors of many kinds on a malformed address, and then it stands as it was written."""
+    for value in (value for key, value in message.raw_items() if key.lower() == name.lower()):
+        with suppress(Exception):
+            value = message.policy.header_fetch_parse(name, value)
+        yield f"{name}: {value}\n"
 
 
 def _is_body(part: Any) -> bool:
@@ -82,8 +93,14 @@ def _file(part: Any, name: str, source: Source) -> Source:
 def _attachment(part: Any, name: str, source: Source) -> list[str]:
     """One that cannot be read does not cost the rest of the mail."""
     try:
-        if part.get_content_type() == "message/rfc822":
-            return _pages(part.get_payload(0), source)
+        if part.get_content_type() in _MAILS:
+            inner = part.get_payload(0)
+            # The standard forbids this for a mail within a mail, so Python leaves it encoded. Some programs do it.
+            if part.get("Content-Transfer-Encoding", "").lower() == "base64" and not inner.keys():
+                return pages_of(Source(base64.b64decode(inner.get_payload()), name, source.encoding, source.omissions))
+            return _pages(inner, source)
+        if part.get_content_maintype() == "message":  # Such as the report on a mail that did not arrive.
+            return ["".join(map(str, part.get_payload()))]
         return kinds.pages_of(_file(part, name, source))
     except MissingLibrary:
         raise

@@ -13,7 +13,8 @@ from reame.documents.formats.source import Source
 from reame.errors import InvalidRequest
 
 _CHARSET = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
-_UNSEEN = "//script | //style | //template | //svg | //*[@hidden]"
+_UNSEEN = "//script | //style | //template | //svg | //*[@hidden] | //datalist"
+_NOT_TYPED = ("hidden", "password", "checkbox", "radio", "submit", "reset", "button", "image")
 _BLOCKS = ".//br | .//table | .//li | .//*[self::p or self::div][preceding-sibling::*]"
 _CONFIG = ParserConfig(css=CSS_PROFILES["strict"], table_cell_separator="\t")
 
@@ -37,11 +38,22 @@ def text_of(html: str, name: str) -> str:
         raise InvalidRequest(f"Could not read all of {name} as HTML: {fatal[0].message.strip()}.")
     for element in tree.xpath(_UNSEEN):
         element.drop_tree()
+    _show_form_values(tree)
     for row in tree.xpath("//tr"):
         _keep_cells_whole(row)
     lines = Inscriptis(tree, _CONFIG).get_text().split("\n")
-    text = "\n".join(re.sub(r" *\t *", "\t", line).strip() for line in lines)
+    text = "\n".join(re.sub(r" *\t *", "\t", line).lstrip(" ").rstrip() for line in lines)
     return re.sub(r"\n{3,}", "\n\n", text).strip()
+
+
+def _show_form_values(tree: lxml.html.HtmlElement) -> None:
+    """What is typed into a field, and of a list only what is chosen."""
+    for field in tree.xpath("//input[@value]"):
+        if field.type not in _NOT_TYPED:
+            field.text = f" {field.get('value')} "
+    for menu in tree.xpath("//select"):
+        chosen = menu.xpath(".//option[@selected]") or menu.xpath(".//option")[:1]
+        menu[:], menu.text = [], f" {', '.join(option.text_content() for option in chosen)} "
 
 
 def _keep_cells_whole(row: lxml.html.HtmlElement) -> None:
