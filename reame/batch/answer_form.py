@@ -3,14 +3,14 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from reame.batch.cells import cell_of, plain_name
 from reame.batch.label_cells import label_set
-from reame.batch.spellings import Habits
+from reame.batch.spellings import Habits, day_of
 from reame.errors import InvalidRequest
 from reame.jobs import schema_fields as fields
 from reame.jobs.records.quoting import with_nulls
@@ -20,8 +20,6 @@ Kind = Literal["choice", "choices", "date", "moment", "number", "text", "texts",
 Values = dict[str, Any]
 
 DOUBTFUL = 0.8  # A value with a lower confidence is tinted.
-# A spreadsheet's date is a count of days from here, which shows when a cell has lost its format.
-_DAY_ZERO = datetime(1899, 12, 30)
 _UNIT = re.compile(r"\W*([A-Z]{2,3})?\W*")
 _SHEET_ERROR = re.compile(r"#(NAME\?|N/A|(VALUE|REF|NUM|NULL|DIV/0)!)|###+")
 _WHOLE_DATE = re.compile(r"\d{5}$|\w+[-/., ]+\w+[-/., ]+\d+(T|$| )")
@@ -165,8 +163,7 @@ def _exact(field: Field, meanings: Iterable[Decimal | datetime]) -> set[Any]:
     if field.kind == "number":
         numbers = (each for each in meanings if isinstance(each, Decimal) and each.adjusted() < 300)
         return {int(each) if each == int(each) else float(each) for each in numbers}
-    days = (each for each in meanings if isinstance(each, datetime) or 10_000 < each < 100_000)
-    return {(day if isinstance(day, datetime) else _DAY_ZERO + timedelta(int(day))).date().isoformat() for day in days}
+    return set(filter(None, map(day_of, meanings)))
 
 
 def _whole(value: Any) -> Any:

@@ -12,6 +12,35 @@ from reame.jobs.prompt import Prompt, Segments
 # An added column whose name is taken gets this in front, as often as it needs.
 PREFIX = "reame_"
 
+# How people, and spreadsheets in several languages, say yes and no in a cell.
+_TICKS = dict.fromkeys(
+    [
+        "1",
+        "1.0",
+        "true",
+        "yes",
+        "y",
+        "x",
+        "ok",
+        "✓",
+        "✔",
+        "☑",
+        "✅",
+        "wahr",
+        "ja",
+        "vrai",
+        "oui",
+        "verdadero",
+        "sí",
+        "vero",
+        "sì",
+    ],
+    True,
+)
+_TICKS |= dict.fromkeys(
+    ["", *["0", "0.0", "false", "no", "n", "-", "☐", "falsch", "nein", "faux", "non", "falso"]], False
+)
+
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[$€£¥]?[0-9]+(,[0-9]{3})*(\.[0-9]+)?([eE][-+]?[0-9]+)? ?[%$€£¥]?")
 _LINE_BREAK = re.compile(r"\r\n?")
@@ -23,6 +52,11 @@ _ENCODER = msgspec.json.Encoder(enc_hook=str)
 def plain_name(name: str) -> str:
     """Names that look alike in a spreadsheet are equal here."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def tick_in(cell: str) -> bool | None:
+    """None if the cell says neither yes nor no."""
+    return _TICKS.get(plain_name(cell).removesuffix("\N{VARIATION SELECTOR-16}"))
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

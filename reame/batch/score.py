@@ -3,15 +3,19 @@
 import json
 import logging
 import math
+import re
 from collections import Counter
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from reame.batch.cells import plain_name
+from babel.numbers import is_currency
+
+from reame.batch.cells import plain_name, tick_in
 from reame.batch.label_cells import label_set
 from reame.batch.readers.table import Layout
-from reame.batch.spellings import CURRENCY, Habits, leading_zeros, readings
+from reame.batch.spellings import CURRENCY, Habits, day_of, leading_zeros, readings
 from reame.batch.truth import Pair, PairedTable, Truth
 from reame.errors import InvalidRequest
 
@@ -30,7 +34,7 @@ def score(path: Path, truth: Truth, layout: Layout) -> dict[str, Any]:
         raise InvalidRequest("--truth names one field twice.")
     for _, _, truths in paired.rows():
         for each, cell in zip(scores.values(), truths or (), strict=False):
-            each.habits.note(cell)
+            each.habits.note(_without_code(cell))
     error, answered_by = paired.added("error"), paired.added("answered_by")
     confidence, whole, unpaired = paired.added("confidence"), _Tally(), 0
     # A job adds its columns at the end, and a schema's field may have this name.
@@ -119,13 +123,17 @@ class _Score:
         return right
 
     def _as_given(self, truth: str, given: list[str]) -> str:
-        """The answer's spelling of a number or a date that is right."""
+        """The answer's spelling of a number, a date or a yes or no that is right."""
         for value in given if truth not in given else ():
+            if value in ("true", "false") and tick_in(truth) == (value == "true"):
+                return value
+            if truth.isdecimal() and day_of(Decimal(truth)) == value:
+                return value
             signs = {*CURRENCY.findall(truth + value)}
             if len(signs) > 1 or leading_zeros(truth) != leading_zeros(value):
                 continue
             # A job writes numbers with a point, whatever the truth does.
-            if readings(value).by_convention.get("point") in self.habits.values(truth):
+            if readings(value).by_convention.get("point") in self.habits.values(_without_code(truth)):
                 return value
             if "point" not in readings(value).by_convention and self.habits.same_value(truth, value):
                 self.ambiguous = truth if len(self.habits.values(truth)) > 1 else self.ambiguous
@@ -174,6 +182,12 @@ def _confidence(cells: list[str], place: int | None, where: str) -> float:
         return float(cell.replace(",", ".") or 0)
     except ValueError as error:
         raise InvalidRequest(f"{where}: the confidence {cell!r} is not a number.") from error
+
+
+def _without_code(amount: str) -> str:
+    """`EUR 5` is 5, and `INV 5` is not."""
+    code = re.search(r"^[A-Z]{3}|[A-Z]{3}$", amount)
+    return amount.replace(code[0], "", 1).strip() if code and is_currency(code[0]) else amount
 
 
 def _values(cell: str, as_list: bool) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
@@ -115,6 +115,13 @@ class Habits:
                 if kept <= digits < had and abs(short - exact) < Decimal(10) ** (exact.adjusted() - digits + 1):
                     return True
         return False
+
+
+def day_of(value: Value) -> str | None:
+    """A spreadsheet's date is a count of days, which shows when a cell has lost its format."""
+    if isinstance(value, datetime):
+        return value.date().isoformat()
+    return (date(1899, 12, 30) + timedelta(int(value))).isoformat() if 10_000 < value < 100_000 else None
 
 
 def leading_zeros(cell: str) -> int:

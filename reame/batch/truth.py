@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -125,7 +126,9 @@ class PairedTable:
     def _parts(self, table: Table, record: Record) -> list[str]:
         """A key. A path is taken apart, since another table may name its file from another folder."""
         key = plain_name(_clean(record.cells[table.places[self._key]]))
-        return key.replace("\\", "/").split("/") if plain_name(self._key) == "path" else [key]
+        if plain_name(self._key) == "path":
+            return key.replace("\\", "/").split("/")
+        return [re.sub(r"^(\d+)\.0$", r"\1", key)]  # pandas writes whole numbers so, in a column that has a gap.
 
     def _index(self) -> dict[str, list[Record]]:
         by_key = defaultdict(list)

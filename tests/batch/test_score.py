@@ -90,6 +90,13 @@ def test_a_prefix_finds_the_columns_and_each_field_gets_one_line(job):
         ("2018-06-18T00:00:00", "2018-06-18", True),
         ("2018-06-05", "2018-05-06", False),
         ("12,50 €", "12.5", True),
+        ("12,50 EUR", "12.5", True),
+        ("INV 5", "5", False),
+        ("45355", "2024-03-04", True),
+        ("45356", "2024-03-04", False),
+        ("1", "true", True),
+        ("No", "false", True),
+        ("0", "true", False),
         ("1.234", "1234", False),
         ("€5", "$5", False),
         ("01234", "1234", False),
@@ -105,6 +112,11 @@ def test_what_counts_as_the_same_value(job, truth, answer, right):
 def test_a_date_that_may_be_read_in_two_ways_is_named(job):
     assert scored(job, "truth,day\n05/06/2018,2018-05-06\n", "day=truth")["right"] == 1
     assert "'05/06/2018' may have its day or its month first" in job.said
+
+
+def test_a_key_may_have_become_a_float(job):
+    output, truth = job.file("out.csv", "id,label,error\n1,cat,\n"), job.file("truth.csv", "id,label\n1.0,cat\n")
+    assert (job.command("score", output, "--truth-file", truth, "--key", "id"), "(1 of 1;" in job.printed) == (0, True)
 
 
 def test_the_truth_may_be_in_another_table(job):
