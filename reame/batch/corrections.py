@@ -3,6 +3,7 @@
 import json
 import logging
 from pathlib import Path
+from typing import Any
 
 from reame.batch.answer_form import AnswerForm
 from reame.batch.cells import to_json
@@ -18,6 +19,16 @@ from reame.jobs.records.places import Sources
 from reame.jobs.spec import Example, JobSpec
 
 log = logging.getLogger(__name__)
+
+
+def why_not_relearn(spec: JobSpec) -> str | None:
+    if spec.docs:
+        return "--relearn does not go with --docs: a checked row lacks the passages that each question is given."
+    if spec.kind == "text":
+        return "--relearn needs a job with --labels, --examples or --schema: no other learns."
+    if spec.kind == "labels" and spec.passages:
+        return "In a label job, --relearn does not go with --passages: it learns whole texts."
+    return None
 
 
 class Corrections:
@@ -36,8 +47,8 @@ class Corrections:
             )
 
     def examples(self) -> tuple[Example, ...]:
-        if self._spec.kind == "text":
-            raise InvalidRequest("--relearn needs a job with --labels, --examples or --schema: no other learns.")
+        if why := why_not_relearn(self._spec):
+            raise InvalidRequest(why)
         if not self.checks:
             raise InvalidRequest(f"--relearn needs checked rows. To check some, run `reame review {self._output}`.")
         numbers = {key: number for number, key in enumerate(self._file.by_key, 1)}
@@ -59,7 +70,7 @@ class Corrections:
     def apply(self, worklist: Worklist, journal: Journal, columns: Columns) -> None:
         self._follow_moved(worklist)
         present = [each for each in self.checks if each.key in worklist]
-        worklist.given = {each.key: self._result(each, columns) for each in present}
+        worklist.given = {each.key: self._result(each, columns, journal) for each in present}
         # Nobody asks the model for these, but review must know of them.
         if unasked := {each.key for each in present if journal.state(each.key) is None}:
             blank = to_json([None] * (len(columns.names) + 1))
@@ -82,10 +93,17 @@ class Corrections:
                 self._file.move({old: check.key for old, check in moved.items()})
             self.checks = [moved.get(each.key, each) for each in self.checks]
 
-    def _result(self, check: Check, columns: Columns) -> str:
-        sure = dict.fromkeys(self.form.fields, 1.0)
-        places = Sources(self._segments(check), self._prompt.columns, self._spec.locale)
-        sources = places.of(check.values) if self._spec.sources else None
+    def _sources(self, check: Check, columns: Columns, journal: Journal) -> Any:
+        if self._spec.sources:
+            return Sources(self._segments(check), self._prompt.columns, self._spec.locale).of(check.values)
+        # An answer from a folder keeps its passages for as long as it is the job's own answer too.
+        if self._spec.docs and (own := json.loads(journal.result(check.key) or "[]")):
+            is_same = Results(self.form, columns.held).values(own) == check.values
+            return own[columns.held.index(("sources", "sources", None))] if is_same else None
+        return None
+
+    def _result(self, check: Check, columns: Columns, journal: Journal) -> str:
+        sure, sources = dict.fromkeys(self.form.fields, 1.0), self._sources(check, columns, journal)
         values = columns.values(Answer(self.form.answer(check.values), 1.0, "person", sources, sure))
         held = zip(columns.held, values, strict=True)
         return to_json([*(None if holds == "consensus" else value for (_, holds, _), value in held), None])

@@ -14,7 +14,7 @@ from reame.cache.folder import CacheFolder
 from reame.errors import Conflict
 from reame.jobs.spec import Example, JobSpec
 
-# What review calls its copy of an output that was edited in place.
+# In the name of the copy of an output that was edited in place.
 EDITED_SUFFIX = ".edited"
 
 

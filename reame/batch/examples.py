@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from reame.batch.cells import added_column, distinct_names, plain_name, segments_of, unguarded
+from reame.batch import checked
+from reame.batch.cells import added_column, distinct_names, plain_name, segments_of, tick_in, unguarded
 from reame.batch.example_table import open_examples
 from reame.batch.example_values import Cell, Column
 from reame.batch.field_columns import FieldColumns, Name
@@ -18,9 +19,6 @@ from reame.errors import InvalidRequest
 from reame.jobs import schema_fields as fields
 from reame.jobs.prompt import WHOLE_TEXT, Prompt
 from reame.jobs.spec import EDITION, Example
-
-_TICKS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), True)
-_TICKS |= dict.fromkeys(("0", "0.0", "false", "no", "n", ""), False)
 
 
 def read_examples(
@@ -61,7 +59,8 @@ def _texts(table: Table, prompt: Prompt, answer_places: Iterable[int]) -> Iterat
             raise InvalidRequest(f"{table.where(record.line)}: {record.error}")
         if segments := segments_of(prompt, record.cells, table.places):
             yield "".join(segments), record
-        elif any(record.cells[place].strip() for place in answer_places):
+        # A person may have checked the row of a file that could not be read.
+        elif checked.NOTE not in table.columns and any(record.cells[place].strip() for place in answer_places):
             raise InvalidRequest(f"{table.where(record.line)}: this example has an answer but no text.")
 
 
@@ -70,9 +69,9 @@ def _ticked(table: Table, prompt: Prompt, labels: list[str]) -> Iterator[Example
     for text, record in _texts(table, prompt, [table.places[label] for label in labels]):
         cells, where = {label: record.cells[table.places[label]] for label in labels}, table.where(record.line)
         for label, cell in cells.items():
-            if plain_name(cell) not in _TICKS:
+            if tick_in(cell) is None:
                 raise InvalidRequest(f"{where}: the column {label!r} holds {cell!r}, and should hold 1 or 0.")
-        yield Example(text, [label for label, cell in cells.items() if _TICKS[plain_name(cell)]], where)
+        yield Example(text, [label for label, cell in cells.items() if tick_in(cell)], where)
 
 
 def _labelled(table: Table, prompt: Prompt, place: int, labels: list[str], multi: bool, edition: int) -> list[Example]:

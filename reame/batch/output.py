@@ -6,6 +6,7 @@ import itertools
 import logging
 import os
 import shlex
+import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import IO, Protocol
 
 from blake3 import blake3
 
+from reame.batch.description import EDITED_SUFFIX
 from reame.batch.journal import Journal, damaged, has_content, path_for
 from reame.batch.worklist import Worklist
 from reame.batch.writers import Writer
@@ -72,6 +74,13 @@ def release(path: Path, journal: Journal, is_whole: bool) -> None:
         journal.note_written([_digest(path)] if is_whole else file)
 
 
+def keep_edited(path: Path) -> str:
+    """Copy an output that holds a person's edits, before it is written anew. Returns the copy's name."""
+    endings = (EDITED_SUFFIX + f"-{number}" * (number > 1) for number in itertools.count(1))
+    copy = next(each for end in endings if not (each := Path(f"{path}{end}{path.suffix}")).exists())
+    return str(shutil.copy(path, copy))
+
+
 @contextmanager
 def open_output(
     path: Path, journal: Journal, worklist: Worklist, writer: AnyWriter, overwrite: bool
@@ -83,12 +92,21 @@ def open_output(
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
             raise Conflict(f"Another job is writing {path}. Wait for it, or choose another output.") from error
+
+        def opened() -> LineOutput | WholeOutput:
+            if isinstance(writer, ParquetWriter | WorkbookWriter):
+                return WholeOutput(path, journal, worklist, writer)
+            return LineOutput(path, file, journal, worklist, writer)
+
+        if overwrite and journal.description():
+            try:
+                opened()
+            except Edited:
+                command = shlex.join(["reame", "review", str(path), "--from", copy := keep_edited(path)])
+                log.warning("%s was edited, and is kept as %s. To take its corrections, run `%s`.", path, copy, command)
         if overwrite:
             file.truncate(0)
-        if isinstance(writer, ParquetWriter | WorkbookWriter):
-            yield WholeOutput(path, journal, worklist, writer)
-        else:
-            yield LineOutput(path, file, journal, worklist, writer)
+        yield opened()
 
 
 def _rows(journal: Journal, worklist: Worklist, after: int, through: int) -> Iterator[_Row | None]:

@@ -1,5 +1,6 @@
 """Decide whether what an earlier run finished still holds."""
 
+import json
 import logging
 import math
 from contextlib import closing
@@ -48,8 +49,11 @@ def objection(journal: Journal, settings: dict[str, Any], worklist: Worklist, so
     """Why the finished rows no longer hold."""
     if (changed := _changed(journal.settings(), settings)) and any(journal.finished()):
         return f"{' and '.join(changed)} changed after its first rows were answered"
-    if gone := min((line for key, line in journal.finished() if key not in worklist), default=None):
-        return f"a finished row of {source}, which was on line {gone}, has changed or is gone"
+    if gone := min(((line, key) for key, line in journal.finished() if key not in worklist), default=None):
+        line, key = gone
+        if (described := Description.read(journal)) and described.unit == "file" and (row := journal.row(key)):
+            return f"the file {json.loads(row.others)['path']}, which was answered, has changed or is gone"
+        return f"a finished row of {source}, which was on line {line}, has changed or is gone"
     return None
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from reame.batch.answer_form import AnswerForm, Values
 from reame.batch.checked import Check
+from reame.batch.corrections import why_not_relearn
 from reame.batch.description import Description
 from reame.batch.journal import Journal, WholeRow, damaged, has_content, path_for
 from reame.batch.results import Results
@@ -55,7 +56,7 @@ class StoredJob:
         self.form = AnswerForm(description.spec)
         self.prompt = Prompt(description.spec.prompt)
         self.results = Results(self.form, description.held)
-        self.learns = description.spec.kind != "text"
+        self.learns = not why_not_relearn(description.spec)
         self.next_command = description.command + " --relearn" * self.learns
 
     @contextmanager

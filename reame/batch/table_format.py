@@ -11,7 +11,7 @@ from reame.batch.formats import Finished, Groups, Mapped, Row
 from reame.batch.journal import State
 from reame.batch.readers.table import Record, Table
 from reame.batch.writers import Writer
-from reame.errors import InvalidRequest, ReameError
+from reame.errors import ContextOverflow, InvalidRequest, ReameError
 from reame.jobs.answers import Answer
 from reame.jobs.fitted import FittedJob
 from reame.jobs.fitting import fit
@@ -103,7 +103,15 @@ class TableFormat:
     def answer(self, service: JobHost, questions: Sequence[str], wanted: Iterable[int]) -> Groups:
         job, rows = fit_and_report(service, self._spec), Mapped(questions, json.loads)
         groups = job.run(rows, Caller(), wanted, lambda note: log.info("%s", with_flags(note)))
-        return ([(row, finished(self._columns, answer)) for row, answer in group] for group in groups)
+        return ([(row, finished(self._columns, self._advised(answer))) for row, answer in group] for group in groups)
+
+    def _advised(self, answer: Answer | ReameError) -> Answer | ReameError:
+        """A record job names the ways to read a long row itself, and a label job that learns has none."""
+        spec = self._spec
+        has_way = spec.kind != "records" and not (spec.passages or spec.docs or spec.examples or spec.shortcut)
+        if has_way and isinstance(answer, ContextOverflow):
+            return InvalidRequest(f"{answer} To read only the likely parts of a long text, add --passages 3.")
+        return answer
 
     def labels_in(self, result: str) -> Iterator[tuple[str, str]]:
         return labels_in(self._columns, result)

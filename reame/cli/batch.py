@@ -74,6 +74,8 @@ def _plan(args: argparse.Namespace, config: Config, earlier: Begun) -> Plan:
                 f"{path} is inside --docs, so it would be read as one of the documents. Move it out of that folder."
             )
     kind = earlier.kind or format_named_by(args.output)
+    if kind == "csv" and args.output.suffix.lower() == ".json" and not has_requests:
+        log.warning("%s will hold CSV. For JSON, name the output .jsonl.", args.output)
     parts: tuple[Format, AnyWriter]
     if has_requests:
         table, parts = None, (requests := _requests(args, spec), requests)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from reame.batch.cells import added_column, cell_of, distinct_names, plain_name, unguarded
+from reame.batch.cells import added_column, cell_of, distinct_names, plain_name, tick_in, unguarded
 from reame.batch.checked import Check
 from reame.batch.journal import Journal
 from reame.batch.readers import open_table
@@ -18,7 +18,6 @@ from reame.review.matching import CopiedRow, pair_up
 from reame.review.respelling import is_respelling
 
 MARK = "checked"
-NOT_MARKED = ("", "0", "no", "n", "false", "-")
 PROBLEMS_SHOWN = 10
 
 
@@ -82,7 +81,7 @@ class EditedCopy:
                     record.line,
                     {name: cells[at] for name, at in inputs.items()},
                     {place: unguarded(cells[at]) for place, at in added.items()},
-                    mark is not None and cells[mark].strip().lower() not in NOT_MARKED,
+                    "" if mark is None else cells[mark],
                 )
 
     def _row(self, key: bytes) -> AnsweredRow:
@@ -126,6 +125,8 @@ class EditedCopy:
         return min(versions, key=lambda result: [len(self._differing(copy, result, places)) for places in clues])
 
     def _check(self, copy: CopiedRow, row: AnsweredRow) -> Check | None:
+        if tick_in(copy.mark) is None:  # Such as "wrong" or "?", which must not pass for "right".
+            raise InvalidRequest(f"{MARK}: {copy.mark!r} is neither yes nor no. Write x for a right row, or nothing.")
         results, earlier = self._job.results, self._checked.get(row.key)
         seen = self._as_copied(copy, row)
         differing = self._differing(copy, seen, self._answers.values())

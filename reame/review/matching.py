@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from reame.batch.cells import plain_name
+from reame.batch.cells import plain_name, tick_in
 from reame.batch.journal import Journal
 from reame.batch.spellings import Habits
 from reame.batch.stored_job import AnsweredRow, StoredJob
@@ -18,7 +18,11 @@ class CopiedRow(NamedTuple):
     line: int
     inputs: dict[str, str]  # By plain name.
     added: dict[int, str]  # By place among the job's columns.
-    is_marked: bool
+    mark: str  # Its cell in the `checked` column.
+
+    @property
+    def is_marked(self) -> bool:
+        return bool(tick_in(self.mark))
 
 
 def pair_up(

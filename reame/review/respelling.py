@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -15,7 +16,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1f\ufeff]|_x00[01][0-9A-Fa-f]_")
 
 
 def tidy(cell: str) -> str:
-    return " ".join(_CONTROLS.sub("", unguarded(cell)).split())
+    return " ".join(_CONTROLS.sub("", unicodedata.normalize("NFC", unguarded(cell))).split())
 
 
 def is_respelling(cell: str, original: str, habits: Habits) -> bool:

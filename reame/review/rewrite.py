@@ -1,14 +1,11 @@
 """Put the checked rows in the output, with no model."""
 
 import filecmp
-import itertools
 import logging
-import shutil
 from pathlib import Path
 
 from reame.batch import resume
-from reame.batch.description import EDITED_SUFFIX
-from reame.batch.output import Edited, open_output, release
+from reame.batch.output import Edited, keep_edited, open_output, release
 from reame.batch.stored_job import StoredJob
 from reame.batch.table_run import TableRun
 from reame.batch.worklist import filled_worklist
@@ -36,10 +33,7 @@ def _give_up(job: StoredJob, keep_copy: bool) -> None:
     """An output that was edited in place may hold more than corrections, such as notes in a new column."""
     output = job.output
     if keep_copy:
-        endings = (EDITED_SUFFIX + f"-{number}" * (number > 1) for number in itertools.count(1))
-        copy = next(each for end in endings if not (each := Path(f"{output}{end}{output.suffix}")).exists())
-        shutil.copy(output, copy)
-        log.info("the file as you edited it is kept as %s", copy)
+        log.info("the file as you edited it is kept as %s", keep_edited(output))
     with job.journal() as journal:
         release(output, journal, is_whole=job.description.kind in ("xlsx", "parquet"))
 

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from tests.review.conftest import correct
+
 SOURCE = {"path": "lease.txt", "page": 1, "text": "The rent is 900."}
 
 
@@ -13,6 +15,13 @@ def docs(job):
     return "--docs", job.folder / "docs"
 
 
+def test_a_row_that_is_too_long_is_told_of_passages(job):
+    job.table("text\n" + "The rent is 900. " * 300 + "\n", "What is the rent? {text}")
+    job.answer = lambda prompt: "900"
+    assert job.run() == 1 and "add --passages 3" in job.rows[0]["error"]
+    assert (job.run("--passages", 3), job.rows[0]["answer"]) == (0, "900")
+
+
 def test_each_row_has_its_answer_and_sources(job, docs):
     job.answer = lambda prompt: "900"
     assert job.run(*docs) == 0
@@ -20,6 +29,15 @@ def test_each_row_has_its_answer_and_sources(job, docs):
         ("900", [SOURCE]),
         ("The documents do not tell.", []),
     ]
+
+
+@pytest.mark.parametrize(("checked", "sources"), [("900", [SOURCE]), ("950", None)])
+def test_a_checked_answer_keeps_its_sources_unless_it_was_changed(job, docs, checked, sources):
+    job.answer = lambda prompt: "900"
+    job.run(*docs)
+    correct(job, "What is the rent?", answer=checked)
+    assert (job.run(*docs), job.rows[0]["answered_by"]) == (0, "person")
+    assert json.loads(job.rows[0]["sources"] or "null") == sources
 
 
 @pytest.mark.parametrize("column", ["label", "rent"])

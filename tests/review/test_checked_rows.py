@@ -76,6 +76,23 @@ def test_relearning_teaches_the_checked_rows_counts_changes_and_resumes(pets):
     assert 'Text: "cat fetches sticks"' in [message["content"] for message in pets.bodies[-1]["messages"]]
 
 
+def test_relearning_reuses_the_stored_answers_while_the_prompt_is_the_same(pets):
+    too_long_to_show = "dog " + "howls " * 300
+    pets.input.write_text(f"{PETS}5,{too_long_to_show}\n")
+    flags = "--set", "cache.max_size_mb=64", "--relearn"
+    pets.run()
+    correct(pets, "cat fetches sticks", label="dog")
+    assert pets.run(*flags) == 0
+
+    pets.answer = lambda prompt: "bird"  # Which shows wherever the model is really asked.
+    correct(pets, too_long_to_show, label="dog")
+    assert (pets.run(*flags), answers(pets)) == (0, [*CORRECTED, ("dog", "person")])
+    assert "dog digs" in pets.labelled and "0 of the other 3 rows changed" in pets.said
+    correct(pets, "cat naps", label="cat")
+    assert pets.run(*flags) == 0
+    assert [row["label"] for row in pets.rows] == ["cat", "bird", "dog", "bird", "dog"]
+
+
 def test_the_file_is_examples_for_another_job(pets):
     correct(pets, "cat fetches sticks", label="dog")
     correct(pets, "dog digs", label="bird")
@@ -98,6 +115,30 @@ def test_records_are_examples_too(bills):
         "items": ["a, b", "c"],
     }
     assert example[:2] == ("007", wanted)
+
+
+def test_a_check_of_a_file_that_cannot_be_read_is_shown_and_is_no_example(job):
+    (job.folder / "mail").mkdir()
+    job.file("mail/a.txt", "cat naps")
+    job.file("mail/b.pdf", "")
+    job.between(job.folder / "mail", "out.csv", "--labels", "cat,dog")
+    assert job.run() == 1
+    correct(job, "", label="dog")
+    correct(job, "cat naps", label="cat")
+    assert (job.run("--relearn"), answers(job)) == (0, [("cat", "person"), ("dog", "person")])
+    assert [each.text for each in read_examples(job.folder / "out.csv.checked.jsonl")] == ["cat naps"]
+    job.file("mail/a.txt", "cat sings")
+    assert "the file a.txt, which was answered, has changed" in job.refuses()
+
+
+@pytest.mark.parametrize("option", ["--docs", "--passages"])
+def test_a_job_that_cannot_relearn_says_so_and_is_not_told_to(pets, option):
+    (pets.folder / "docs").mkdir()
+    flags = option, pets.folder / "docs" if option == "--docs" else 1
+    assert pets.run("--overwrite", *flags) == 0
+    correct(pets, "cat naps", label="dog")
+    assert f"--relearn does not go with {option}" in pets.refuses(*flags, "--relearn")
+    assert "--relearn" not in StoredJob(pets.output).next_command
 
 
 def test_what_lies_beside_an_output_is_no_document(job):

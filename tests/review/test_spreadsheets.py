@@ -86,6 +86,7 @@ def test_a_round_trip_through_libreoffice_gives_no_corrections(bills):
         ("$5", "€5", False),
         ("5", "-5", False),
         ("Café", "CafÃ©", True),
+        ("Café", "Cafe\u0301", True),
         ("a" * 40_000, "a" * 32_767, True),
     ],
     ids=lambda value: str(value)[:20],
@@ -146,6 +147,31 @@ def test_an_old_copy_does_not_undo_later_answers_or_checks(pets):
     new = pets.rows
     new[0]["label"] = "cat"
     assert (imports(pets, table(new)), pets.rows[0]["label"], len(checks(pets))) == (0, "cat", 3)
+
+
+def test_only_a_yes_marks_a_row_as_right(pets):
+    rows = [row | {"checked": mark} for row, mark in zip(pets.rows, ["✔️", "FALSCH", "wrong", " X"], strict=True)]
+    assert (imports(pets, table(rows)), checks(pets)) == (2, [])
+    assert "line 4: checked: 'wrong' is neither yes nor no" in pets.said
+    rows[2]["checked"] = ""
+    assert (imports(pets, table(rows)), [each["text"] for each in checks(pets)]) == (0, ["cat naps", "dog digs"])
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_overwriting_keeps_edits_that_were_not_imported_yet(pets, name):
+    pets.between(pets.input, name, "--labels", "cat,dog,bird")
+    copy = pets.folder / f"{name}.edited{pets.output.suffix}"
+    assert (pets.run(), pets.run("--overwrite"), copy.exists()) == (0, 0, False)
+    if name == "out.csv":
+        pets.output.write_text(pets.text.replace("naps,cat", "naps,bird"))
+    else:
+        book = openpyxl.load_workbook(pets.output)
+        book.active["C2"] = "bird"
+        book.save(pets.output)
+    pets.answer = lambda prompt: "dog"
+    assert pets.run("--overwrite") == 0 and f"--from {copy}" in pets.said
+    assert pets.command("review", pets.output, "--from", copy) == 0
+    assert [(each["text"], each["label"]) for each in checks(pets)] == [("cat naps", "bird")]
 
 
 def test_checks_are_saved_though_the_input_is_gone(pets):
