@@ -170,6 +170,8 @@ class Model:
         **options: Any,
     ) -> list[Labelled]:
         """Each text's `.label`, `.confidence` and `.answered_by`, in the texts' order."""
+        if isinstance(labels, Iterable) and not isinstance(labels, str | Mapping):
+            labels = list(map(str, labels))
         named = {"instructions": instructions, "shortcut": shortcut, "multi": multi, "answer_with": answer_with}
         spec, _ = self._spec(_sampling(options) | named | {"labels": labels, "examples": examples})
         return [
@@ -230,6 +232,7 @@ class Model:
 
     def _spec(self, options: dict[str, Any], file: PathLike | None = None) -> tuple[JobSpec, Any]:
         """With the Pydantic class that its schema came from, if any."""
+        options = {key: value.item() if isinstance(value, np.generic) else value for key, value in options.items()}
         record_class = options["schema"] if hasattr(options.get("schema"), "model_json_schema") else None
         if record_class:
             options["schema"] = record_class.model_json_schema()

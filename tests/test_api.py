@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pydantic
 import pytest
@@ -60,6 +61,14 @@ def test_extract_takes_a_schema_or_a_class(load):
         assert model.extract(["Ada, 36"], Person, examples=examples, quote=["name"]) == [Person(name="Ada", age=36)]
         [found] = model.extract(["Ada, 36"], schema=Person.model_json_schema(), confidence=True)
     assert found == reame.Record({"name": "Ada", "age": 36}, pytest.approx({"name": 1, "age": 1}, abs=0.1))
+
+
+def test_arguments_may_come_from_numpy_or_from_a_wider_table(load):
+    with load(lambda prompt: '{"name": "Ada", "age": 36}') as model:
+        examples = [{"text": "Cy, 4", "name": "Cy", "age": 4, "value": 7}]
+        assert model.extract("Ada, 36", Person, examples=examples, nearest=np.int64(1)) == [Person(name="Ada", age=36)]
+    with load() as model:
+        assert model.classify("None", [True, False, None], shortcut=np.float64(0.9))[0].label == "None"
 
 
 def test_bad_input_is_named(load):

@@ -116,8 +116,9 @@ class FittedJob(ABC):
         rows: list[Segments] = []
         refused: dict[int, Answer] = {}
         for index, row in enumerate(given):
+            where = f"{name}[{index}]"
             try:
-                rows.append(self.prompt.filled(row, f"{name}[{index}]", name, takes_blanks))
+                rows.append(self.prompt.filled(row, where, where, takes_blanks))
             except InvalidRequest as error:
                 if not keeps_errors:
                     raise

@@ -9,7 +9,7 @@ from msgspec import inspect
 
 from reame.errors import OptionError
 from reame.jobs import schema_fields
-from reame.jobs.prompt import Prompt
+from reame.jobs.prompt import Prompt, is_missing
 from reame.jobs.spec import ALIASES, OPTIONS, Example, JobSpec, reasoning
 
 KEYS = (*OPTIONS, *ALIASES, "reasoning")
@@ -115,7 +115,7 @@ def examples_of(given: Any, spec: JobSpec) -> tuple[Example, ...]:
             case _:
                 wanted = "`label`" if spec.schema is None else "the fields"
                 raise OptionError(f"{source} needs `text` and {wanted}, or to be such a pair.", "examples")
-        if isinstance(answer, float) and answer != answer:  # An empty cell of a data frame.
+        if is_missing(answer):
             answer = None
         segments = prompt.filled(row, source, "examples", takes_blanks=True)
         examples.append(Example("".join(segments) if any(map(str.strip, segments[1::2])) else "", answer, source))
@@ -124,9 +124,7 @@ def examples_of(given: Any, spec: JobSpec) -> tuple[Example, ...]:
 
 def _record_in(row: Mapping[str, Any], schema: schema_fields.Schema) -> Any:
     names = schema_fields.properties(schema)
-    # A schema may have a field that is itself named `value`.
-    if "value" in row and (
-        "value" not in names or (isinstance(row["value"], dict) and row["value"].keys() <= names.keys())
-    ):
-        return row["value"]
-    return {name: row[name] for name in names if name in row}
+    flat, whole = {name: row[name] for name in names if name in row}, row.get("value")
+    # `value` may also be a field's name, or another column of the table.
+    is_record = isinstance(whole, dict) and ("value" not in names or whole.keys() <= names.keys())
+    return whole if is_record or ("value" in row and not flat) else flat

@@ -92,8 +92,12 @@ def with_cell(row: Segments, at: int, text: str) -> Segments:
     return [*row[:at], text, *row[at + 1 :]]
 
 
+def is_missing(cell: object) -> bool:
+    """An empty cell, as Python, numpy or pandas holds it."""
+    return not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT")
+
+
 def _as_text(cell: object) -> str:
     if isinstance(cell, str):
         return cell
-    written = msgspec.json.encode(cell, enc_hook=str).decode()
-    return "" if written == "null" else written.strip('"')
+    return "" if is_missing(cell) else msgspec.json.encode(cell, enc_hook=str).decode().strip('"')

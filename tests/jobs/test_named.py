@@ -4,6 +4,8 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+import pandas as pd
 import pydantic
 import pytest
 
@@ -270,8 +272,10 @@ def test_one_failed_row_need_not_cost_the_others(monkeypatch):
         with pytest.raises(reame.InvalidRequest, match=r"texts\[1\]: Adult rejects"):
             model.extract(["Ada", "Nobody"], Adult)
         found = model.job(schema=Adult).run(["Ada", "Nobody", None, "x" * 5000, {"Text": "Bo"}], errors="keep")
-        with pytest.raises(reame.InvalidRequest, match=r"examples\[1\]: the example has no label"):
-            model.job(examples=zip("abc", ["cat", float("nan"), "dog"], strict=True))
+        for blank in float("nan"), np.float32("nan"), pd.NA:
+            with pytest.raises(reame.InvalidRequest, match=r"examples\[1\]: the example has no label"):
+                model.job(examples=zip("abc", ["cat", blank, "dog"], strict=True))
+            assert "has no text" in model.job(labels="a,b").run([{"text": blank}], errors="keep")[0].error
         with pytest.raises(TypeError, match="Did you mean 'schema'"):
             model.job(shema=Adult)
     assert [each.value and each.value.name for each in found] == ["Ada", None, None, None, "Bo"]
