@@ -32,7 +32,10 @@ def read_job_file(path: Path) -> dict[str, Any]:
                 raise InvalidRequest(f"{where}: {name.value!r} is set twice.")
             values[str(name.value)] = _option(str(name.value), node, path.parent, where)
     except (yaml.YAMLError, RecursionError) as error:
-        raise InvalidRequest(f"{path} is not valid YAML: {error}") from error
+        hint = "Indent with spaces and not tabs, and put quotes around a text that has a colon or a brace."
+        raise InvalidRequest(
+            f"{path} is not valid YAML: {error}\n{hint}".replace('in "<unicode string>", ', "")
+        ) from error
     if (version := values.pop("version", VERSION)) != VERSION:
         raise InvalidRequest(f"{path} has version {version}, and this release reads version {VERSION}.")
     return values

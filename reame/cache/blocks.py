@@ -33,7 +33,7 @@ def _lent(folder: CacheFolder) -> int:
     """The bytes of the blocks' share that other stores fill."""
     lent = learnt.usage(folder)[1] + indexes.usage(folder)[1]
     with suppress(FileNotFoundError):
-        lent += (folder.root / f"texts-v{texts.VERSION}.sqlite").stat().st_size
+        lent += texts.path_of(folder).stat().st_size
     return lent
 
 

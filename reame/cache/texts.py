@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import closing, suppress
+from pathlib import Path
 
 import cachetools
 import zstandard
@@ -19,8 +20,12 @@ CREATE INDEX by_use ON texts (used)
 """
 
 
+def path_of(folder: CacheFolder) -> Path:
+    return folder.root / f"texts-v{VERSION}.sqlite"
+
+
 def _open(folder: CacheFolder) -> Database:
-    return Database(folder, folder.root / f"texts-v{VERSION}.sqlite", VERSION, SCHEMA)
+    return Database(folder, path_of(folder), VERSION, SCHEMA)
 
 
 # Opening the file costs more than reading most documents.

@@ -25,7 +25,6 @@ LLAMA_FTYPE_MOSTLY_Q4_0 = 2
 LLAMA_FTYPE_MOSTLY_Q8_0 = 7
 LLAMA_FTYPE_MOSTLY_Q4_K_M = 15
 LLAMA_FTYPE_MOSTLY_Q5_K_M = 17
-LLAMA_LOAD_MODE_NONE = 0
 LLAMA_LOAD_MODE_MMAP = 1
 LLAMA_POOLING_TYPE_MEAN = 1
 LLAMA_POOLING_TYPE_CLS = 2
@@ -34,7 +33,6 @@ LLAMA_PROCESS_TYPE_ENCODE = 0
 LLAMA_PROCESS_TYPE_DECODE = 1
 LLAMA_TOKEN_ATTR_UNKNOWN = 1 << 0
 LLAMA_TOKEN_ATTR_CONTROL = 1 << 3
-LLAMA_TOKEN_ATTR_USER_DEFINED = 1 << 4
 LLAMA_TOKEN_ATTR_LSTRIP = 1 << 7
 LLAMA_TOKEN_ATTR_RSTRIP = 1 << 8
 LLAMA_VOCAB_TYPE_BPE = 2
@@ -113,7 +111,6 @@ QUICK_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "llama_model_n_head": (c_int32, c_void_p),
     "llama_model_n_head_kv": (c_int32, c_void_p),
     "llama_model_n_swa": (c_int32, c_void_p),
-    "llama_model_n_params": (c_uint64, c_void_p),
     "llama_model_size": (c_uint64, c_void_p),
     "llama_model_has_encoder": (c_bool, c_void_p),
     "llama_model_is_recurrent": (c_bool, c_void_p),
@@ -128,7 +125,6 @@ QUICK_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "llama_vocab_is_eog": (c_bool, c_void_p, c_int32),
     "llama_token_to_piece": (c_int32, c_void_p, c_int32, c_char_p, c_int32, c_int32, c_bool),
     "llama_free": (None, c_void_p),
-    "llama_n_ctx": (c_uint32, c_void_p),
     "llama_n_batch": (c_uint32, c_void_p),
     "llama_n_rs_seq": (c_uint32, c_void_p),
     "llama_set_n_threads": (None, c_void_p, c_int32, c_int32),

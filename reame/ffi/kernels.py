@@ -123,7 +123,7 @@ class Kernels:
 
 
 def multiplied_weights(path: Path) -> Mapping[int, int]:
-    """How many weights of each type a model multiplies. None, if it cannot be read: loading it will say why."""
+    """How many weights of each type a model multiplies. Empty if it cannot be read: loading it will say why."""
     try:
         tensors = {name: each for part in split_files.parts(path) for name, each in tensors_of(part).items()}
     except ReameError:

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reame.arrays import Logits
 from reame.sampling.constraint import Lookahead
@@ -146,11 +145,6 @@ class LabelMatcher:
     def forced(self) -> int | None:
         children = self._node.children
         return next(iter(children)) if len(children) == 1 else None
-
-    def allowed(self) -> NDArray[np.bool_]:
-        mask = np.zeros(self._labels.vocab.size, np.bool_)
-        mask[list(self._node.children)] = True
-        return mask
 
     def constrain(self, logits: Logits) -> Logits:
         """Each allowed token also gets the probability of its synonyms."""

@@ -82,6 +82,8 @@ def test_flags_overrule_the_file_and_examples_add_up(folder):
         {"system": "Other.", "examples": [folder / "pets.csv", more]}, folder / "pets.yaml", encoding="cp1252"
     )
     assert (spec.instructions, [each.text for each in spec.examples]) == ("Other.", ["purr", "woof", "café"])
+    more.write_text("text,label\ncafé,cat\n", "utf-8")
+    assert load_spec({"examples": more, "examples_encoding": "utf-8"}, encoding="cp1252").examples[0].text == "café"
 
 
 def test_a_job_file_means_what_was_typed(tmp_path):
@@ -126,6 +128,7 @@ def test_two_files_cannot_be_one_job(serve, folder):
         ("system: a\ninstructions: b\n", "one option"),
         ("labels: a,b\nlabels: c,d\n", "line 2: 'labels' is set twice"),
         ("labels: [a\n", "not valid YAML"),
+        ("prompt: Summarise: {text}\n", r"(?s)\n  line 1, column 18.*put quotes around"),
         ("- a\n", "should hold a job's keys"),
         ("schema: gone.json\n", "Could not read"),
         ("examples_encoding: nope\n", "not a text encoding"),
