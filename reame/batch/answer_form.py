@@ -186,4 +186,6 @@ def _problem(error: Any, field: Field | None) -> str:
         return f"{value!r} is not one of the choices. {hint}"
     if field and field.kind == "date" and error.validator in ("format", "anyOf"):
         return f"{value!r} is not a date. Write it like 2024-12-31."
+    if field and field.kind == "number" and isinstance(value, str):
+        return f"{value!r} is not a number. Write it like 1250.5."
     return f"{error.message[:300]}."

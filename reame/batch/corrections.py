@@ -98,8 +98,8 @@ class Corrections:
             return Sources(self._segments(check), self._prompt.columns, self._spec.locale).of(check.values)
         # An answer from a folder keeps its passages for as long as it is the job's own answer too.
         if self._spec.docs and (own := json.loads(journal.result(check.key) or "[]")):
-            is_same = Results(self.form, columns.held).values(own) == check.values
-            return own[columns.held.index(("sources", "sources", None))] if is_same else None
+            results = Results(self.form, columns.held)
+            return results.passages(own) if results.values(own) == check.values else None
         return None
 
     def _result(self, check: Check, columns: Columns, journal: Journal) -> str:

@@ -31,6 +31,7 @@ class Description(msgspec.Struct, frozen=True):
     added: list[str]  # The job's, as they are named there.
     held: list[tuple[str, str, str | None]]  # What each of those holds. The last, `error`, is not listed.
     command: str
+    docs_stamp: str | None = None  # Of the files of --docs, when the job began.
 
     @classmethod
     def read(cls, journal: Journal) -> "Description | None":

@@ -27,6 +27,11 @@ class Results:
         whole = None if self.whole is None else result[self.whole]
         return own | whole if isinstance(whole, dict) else own
 
+    def passages(self, result: Sequence[Any]) -> list[dict[str, Any]] | None:
+        """Those of --docs that the answer came from."""
+        listed = zip(self._held, result, strict=False)
+        return next((value for (_, holds, field), value in listed if (holds, field) == ("sources", None)), None)
+
     def confidence(self, result: str) -> float | None:
         """As far as the columns tell."""
         listed = zip(self._held, json.loads(result), strict=False)

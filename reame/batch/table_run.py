@@ -1,6 +1,7 @@
 """The parts of one run over a table: its reader and writer, and what it tells the journal."""
 
 import dataclasses
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,12 @@ from reame.batch.table_format import TableFormat, added_columns
 from reame.batch.worklist import Worklist
 from reame.batch.writers import make_writer
 from reame.cache import keys
+from reame.documents.folder import stamped_files
 from reame.jobs.checks import checked
 from reame.jobs.prompt import Prompt
 from reame.jobs.spec import EDITION, Example, JobSpec
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
@@ -58,7 +62,8 @@ class TableRun:
         taught = [example[:2] for example in self.learnt]
         is_new_round = taught != [example[:2] for example in before.learnt] if before else bool(taught)
         rearranged = rearranging(before.held if before else self._first_columns.held, self.columns)
-        description = self._describe(keys.digest(settings, taught).hex()[:16]).as_json()
+        docs_stamp = self._docs_stamp(before.docs_stamp if before and not forget and journal.count() else None)
+        description = self._describe(keys.digest(settings, taught).hex()[:16], docs_stamp).as_json()
         journal.begin(settings, description, forget=forget, again=is_new_round, rearranged=rearranged)
         journal.drop_failed(worklist.__contains__)
         journal.catch_up(worklist.lines(), worklist.input)
@@ -66,7 +71,17 @@ class TableRun:
             journal.note_confidences(self._results.confidence)
         self.corrections.apply(worklist, journal, self.columns)
 
-    def _describe(self, round_name: str) -> Description:
+    def _docs_stamp(self, first: str | None) -> str | None:
+        """A folder that grows must not stop a long job, so a change in it is only a warning."""
+        if not self.spec.docs:
+            return None
+        stamps = [(name, stamp) for name, _, stamp in stamped_files(Path(self.spec.docs), lambda error: None)]
+        now = keys.digest(stamps).hex()
+        if first not in (None, now):
+            log.warning("--docs has changed since the first rows were answered. --overwrite answers those again.")
+        return first or now
+
+    def _describe(self, round_name: str, docs_stamp: str | None) -> Description:
         layout = {field.name: getattr(self.layout, field.name) for field in dataclasses.fields(self.layout)}
         cache = layout.pop("cache")
         return Description(
@@ -82,4 +97,5 @@ class TableRun:
             added=self._added,
             held=self.columns.held,
             command=self.command,
+            docs_stamp=docs_stamp,
         )

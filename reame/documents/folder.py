@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from reame.errors import InvalidRequest
@@ -34,6 +34,14 @@ def files_in(root: Path, skip: Skip = is_lock_file, unreadable: Unreadable = Non
         db.executemany("INSERT INTO files VALUES (?)", ([os.fsencode(name)] for name in names))
         for [stored] in db.execute("SELECT path FROM files ORDER BY path"):
             yield stored.decode(errors="replace"), root / os.fsdecode(stored)
+
+
+def stamped_files(root: Path, unreadable: Unreadable) -> Iterator[tuple[str, Path, str]]:
+    """As `files_in`, and each with a stamp that changes whenever the file does."""
+    for name, path in files_in(root, unreadable=unreadable):
+        with suppress(OSError):  # It has just been deleted.
+            status = path.stat()
+            yield name, path, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _walk(root: Path, prefix: str, skip: Skip, unreadable: Unreadable) -> Iterator[str]:

@@ -19,7 +19,7 @@ from reame.cache.database import DamagedDatabase, Database
 from reame.cache.folder import CacheFolder
 from reame.documents import index_tables as tables
 from reame.documents import passages, word_search
-from reame.documents.folder import files_in
+from reame.documents.folder import stamped_files
 from reame.documents.passages import Embed, Vectors
 from reame.documents.read import READERS_VERSION, read
 from reame.errors import Cancelled, InvalidRequest
@@ -64,19 +64,19 @@ class _TooLarge(Exception):
 class FolderIndex:
     """Safe to use from several threads and processes. With no `storage`, or none that works, it lives in memory."""
 
-    def __init__(self, root: Path, embed: Embed, storage: Storage | None, encoding: str = "utf-8") -> None:
+    def __init__(self, root: Path, embed: Embed, storage: Storage | None) -> None:
         self.root = root.resolve()
         self._unreadable: dict[bytes, tuple[str, str]] = {}  # Not stored, since installing a reader may mend them.
         self._warnings: set[str] = set()
         self.file_count = 0
-        self._embed, self._storage, self._encoding = embed, storage, encoding
+        self._embed, self._storage = embed, storage
         self._lock = threading.Lock()
         self._walked_at: float | None = None  # None while the index may lack some file.
         self._memory: sqlite3.Connection | None = None
         self._database: Database | None = None
         if storage:
             versions = tables.VERSION, READERS_VERSION, unicodedata.unidata_version, storage.embedder.hex()
-            path = indexes.path_of(storage.cache, keys.digest(*versions, storage.scope, str(self.root), encoding))
+            path = indexes.path_of(storage.cache, keys.digest(*versions, storage.scope, str(self.root)))
             self._database = Database(storage.cache, path, tables.VERSION, tables.SCHEMA)
             weakref.finalize(self, self._database.close)
 
@@ -166,11 +166,9 @@ class FolderIndex:
     def _walk(self) -> Iterator[tuple[bytes, tuple[str, str]]]:
         """Each file's path, with its name and stamp."""
         cache = f"{self._storage.cache.root.resolve()}/" if self._storage else None
-        for name, path in files_in(self.root, unreadable=self._warn_of_folder):
+        for name, path, stamp in stamped_files(self.root, self._warn_of_folder):
             if not (cache and str(path).startswith(cache)):
-                with suppress(OSError):  # It has just been deleted.
-                    status = path.stat()
-                    yield os.fsencode(path), (name, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+                yield os.fsencode(path), (name, stamp)
 
     def _warn_of_folder(self, error: InvalidRequest) -> None:
         if str(error) not in self._warnings:
@@ -179,7 +177,7 @@ class FolderIndex:
 
     def _read(self, path: bytes, name: str, stamp: str) -> tables.File | None:
         try:
-            document = read(os.fsdecode(path), self._encoding, self._storage.cache if self._storage else None)
+            document = read(os.fsdecode(path), cache=self._storage.cache if self._storage else None)
         except InvalidRequest as error:
             log.warning("%s is left out: %s", name, error)
             self._unreadable[path] = name, stamp

@@ -114,7 +114,7 @@ class Session:
 
     def read(self, key: bytes, cells: dict[str, str]) -> Json:
         """What the typed cells mean, and where that stands in the text."""
-        form, text, values, problems = self.job.form, self._row(key).text, {}, {}
+        form, text, values, problems = self.job.form, self._shown(self._row(key)), {}, {}
         for name in cells.keys() & form.fields.keys():
             try:
                 values[name] = form.typed(name, cells[name])
@@ -126,6 +126,12 @@ class Session:
                     values[name] = selected.pop()
         meant = {name: self._cell(name, values) for name in values}
         return {"cells": meant, "problems": problems, "pieces": pieces(text, values, form)}
+
+    def _shown(self, row: AnsweredRow) -> str:
+        """A question about a folder is judged by the passages that its answer came from."""
+        passages = self.job.results.passages(row.result) if self.job.description.spec.docs else None
+        cited = (f"From {each['path']}, page {each['page']}:\n{each['text']}" for each in passages or ())
+        return "\n\n".join([row.text, *cited])
 
     def view(self) -> Json:
         return self._view(*self.next_row(), None)
@@ -155,7 +161,7 @@ class Session:
                 "error": row.error,
                 # As text, since a browser would round a long number.
                 "shown": to_json(row.values),
-                "pieces": pieces(row.text, values, job.form),
+                "pieces": pieces(self._shown(row), values, job.form),
                 "fields": [self._field_view(field, row, values) for field in job.form.fields.values()],
             }
         }

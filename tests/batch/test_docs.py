@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from reame.batch.stored_job import StoredJob
+from reame.review.session import Session
 from tests.review.conftest import correct
 
 SOURCE = {"path": "lease.txt", "page": 1, "text": "The rent is 900."}
@@ -29,6 +31,23 @@ def test_each_row_has_its_answer_and_sources(job, docs):
         ("900", [SOURCE]),
         ("The documents do not tell.", []),
     ]
+
+
+def test_answers_that_are_older_than_the_documents_are_named(job, docs):
+    job.answer = lambda prompt: "900"
+    for _ in range(2):
+        assert (job.run(*docs), "has changed" in job.said) == (0, False)
+    (job.folder / "docs/lease.txt").rename(job.folder / "docs/new.txt")
+    for _ in range(2):
+        assert (job.run(*docs), "--docs has changed" in job.said, job.loaded) == (0, True, False)
+    assert (job.run(*docs, "--overwrite"), "has changed" in job.said, "new.txt" in job.text) == (0, False, True)
+
+
+def test_the_review_page_shows_the_passages(job, docs):
+    job.answer = lambda prompt: "900"
+    job.run(*docs, "--limit", 1)
+    pieces = Session(StoredJob(job.output)).view()["row"]["pieces"]
+    assert pieces[:2] == [("What is the rent?\n\nFrom lease.txt, page 1:\nThe rent is ", None), ("900", "answer")]
 
 
 @pytest.mark.parametrize(("checked", "sources"), [("900", [SOURCE]), ("950", None)])

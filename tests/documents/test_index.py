@@ -33,7 +33,9 @@ def cache(tmp_path):
 def work(monkeypatch):
     """The names of the files that were read, and the texts that were embedded."""
     done, read, embed = [], index_module.read, FakeEmbedder.embed
-    monkeypatch.setattr(index_module, "read", lambda path, *more: done.append(path.split("/")[-1]) or read(path, *more))
+    monkeypatch.setattr(
+        index_module, "read", lambda path, **more: done.append(path.split("/")[-1]) or read(path, **more)
+    )
     monkeypatch.setattr(FakeEmbedder, "embed", lambda self, texts: done.extend(texts) or embed(self, texts))
     return done
 
