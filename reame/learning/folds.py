@@ -10,6 +10,7 @@ from reame.documents.values_phrases import skeleton
 
 BANDS, BUCKET_SIZE = 24, 8
 COMPARED_CHARACTERS = 20_000
+FEWEST_OF_A_FORM, NEARLY_ALL = 5, 0.8
 _SHUFFLES = np.random.default_rng(0).integers(1 << 63, size=(2 * BANDS, 1), dtype=np.uint64) * np.uint64(2) + 1
 
 
@@ -37,7 +38,7 @@ def folds_of_groups(
     return result
 
 
-def near_copies(texts: Sequence[str]) -> NDArray[np.intp]:
+def near_copies(texts: Sequence[str], labels: Sequence[Hashable] = ()) -> NDArray[np.intp]:
     """A number for each text, shared by those that differ only in case, spacing, punctuation or a few characters."""
     from scipy.sparse import coo_array  # type: ignore[import-untyped]
     from scipy.sparse.csgraph import connected_components  # type: ignore[import-untyped]
@@ -53,6 +54,15 @@ def near_copies(texts: Sequence[str]) -> NDArray[np.intp]:
     groups: NDArray[np.intp] = connected_components(links, directed=False)[1][copies].astype(np.intp)
     # If most texts are nearly the same, they fill in one form, and new texts will be as near to them.
     form = np.bincount(groups)[groups] > len(texts) / 2
+    if labels:  # So it is for one label's texts. In one fold, they would leave nothing to learn that label from.
+        rows = set(zip(copies.tolist(), groups.tolist(), labels, strict=True))
+        of_label, alike = Counter(row[2] for row in rows), Counter(row[1:] for row in rows)
+        forms = [
+            group
+            for (group, label), count in alike.items()
+            if count >= max(FEWEST_OF_A_FORM, NEARLY_ALL * of_label[label])
+        ]
+        form |= np.isin(groups, forms)
     return np.where(form, len(distinct) + copies, groups)
 
 

@@ -57,6 +57,16 @@ def test_copies_in_another_case_do_not_flatter_the_classifier(open_fake):
     assert job_of(open_fake(), pairs + copies, answer_with="classifier").report["classifier"]["accuracy"] < 0.7
 
 
+def test_a_label_whose_texts_all_fill_in_one_form_is_still_measured(open_fake):
+    forms = {
+        "a": "purr and claw, it says of order",
+        "b": "the bark and the bone came with",
+        "c": "hay for a mule in box",
+    }
+    pairs = [(f"{form} {number}", label) for label, form in forms.items() for number in range(100, 108)]
+    assert job_of(open_fake(), pairs, answer_with="classifier").report["classifier"]["accuracy"] == 1
+
+
 @pytest.mark.parametrize("count", [4, 60])
 def test_a_text_with_two_labels_is_named_and_is_not_sure(open_fake, count):
     job = job_of(open_fake(replying(knows_pets)), [("purr claw", "dog"), ("purr  claw", "cat"), *pets(count)])

@@ -71,7 +71,7 @@ class _Lesson:
 
     @cached_property
     def _groups(self) -> Labels:
-        return near_copies(self.texts)
+        return near_copies(self.texts, [label for _, label in self._examples])
 
     def learnt(self) -> Learnt:
         routing = self._routing() if self.trains else None
