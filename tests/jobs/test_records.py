@@ -49,6 +49,23 @@ def test_the_model_points_and_code_converts(open_fake, extra):
     assert words == {"address": (found.value["address"], 1), "date": ("03.04.2025", 1), "total": ("47,90", 2)}
 
 
+@pytest.mark.parametrize(
+    ("fields", "joins"),
+    [({}, True), ({"code": TEXT | {"maxLength": 9}}, True), ({"items": {"type": "array", "items": TEXT}}, False)],
+    ids=["lines", "json", "list"],
+)
+def test_a_wrapped_value_is_shown_on_one_line_unless_lines_may_be_items(open_fake, fields, joins):
+    asked = []
+
+    def reply(prompt):
+        asked.append(last_user_message(prompt))
+        return json.dumps({"address": "14 Mill Lane", "code": None, "items": []})
+
+    answer(open_fake(replying(reply)), f"Tarn Ltd\n{LETTER}", schema=record(address=TEXT, **fields), quote="address")
+    assert ("Deliver to: 14 Mill Lane North Quay, Hull\n" in asked[0]) == joins
+    assert "Tarn Ltd\nInvoice 2207 of 03.04.2025\nDeliver to:" in asked[0]
+
+
 @pytest.mark.parametrize("extra", [{}, {"maxLength": 80}], ids=["lines", "json"])
 def test_a_quoted_date_is_never_invented_and_a_guess_is_less_sure(open_fake, extra):
     service, schema = open_fake(saying(date="03/04/25")), record(date=DATE | extra)

@@ -18,6 +18,7 @@ from reame.jobs.records import line_form, parts, quoting
 from reame.jobs.records.fields import Field, fields_of, is_empty
 from reame.jobs.records.forms import Form, JsonForm, Reading
 from reame.jobs.records.places import places_of
+from reame.jobs.records.wrapping import unwrapped
 from reame.jobs.runner import Steps
 from reame.jobs.schema_fields import FieldType
 from reame.jobs.spec import Example, JobSpec
@@ -93,7 +94,16 @@ class RecordModel:
         return self._service.prompter.chat_tokens(self._form.body, self._messages(self._form, self._excerpts, row))
 
     def _messages(self, form: Form, examples: Sequence[Example], row: Segments) -> list[Message]:
+        if self._unwraps(form):
+            row = [unwrapped(piece) if at % 2 else piece for at, piece in enumerate(row)]
         return form.messages(examples, self._conversation.earlier, "".join(row))
+
+    def _unwraps(self, form: Form) -> bool:
+        """Examples teach where a value ends, and a list's items may be parted by nothing but their lines."""
+        spec = self._spec
+        if spec.edition < 2 or spec.examples or any(field.kind in ("texts", "other") for field in self._fields):
+            return False
+        return bool(spec.quote) or isinstance(form, line_form.LineForm)
 
     def _ask(
         self, form: Form, examples: Sequence[Example], row: Segments, settled: Mapping[str, Any], caller: Caller
