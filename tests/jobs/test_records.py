@@ -254,6 +254,22 @@ def test_a_summary_stays_with_the_model_and_is_warned_of(open_fake):
     assert "values for 'gist' were found" in report["notes"][0]
 
 
+def parcels(count, seed=0):
+    """Every other one has a code."""
+    rng = random.Random(seed)
+    for at, (text, _) in enumerate(orders(count, seed)):
+        code = f"K{rng.randrange(100, 999)}" * (at % 2)
+        yield text + f"\nTracked as {code}" * (at % 2), code
+
+
+@pytest.mark.parametrize(("bound", "who"), [({"uniqueItems": True}, "extractor"), ({"minItems": 1}, "model")])
+def test_the_extractor_gives_an_empty_list_if_the_schema_allows_one(open_fake, bound, who):
+    schema = record(codes={"type": "array", "items": {"type": "string"}} | bound)
+    examples = [(text, {"codes": [code] * bool(code)}) for text, code in parcels(24) if code or who == "extractor"]
+    found = answer(open_fake(saying(codes=["K1"])), "?", schema=schema, examples=examples, answer_with="extractor")
+    assert (found.value, found.answered_by) == ({"codes": [] if who == "extractor" else ["K1"]}, who)
+
+
 def test_a_text_that_is_an_example_gets_its_answer(open_fake):
     options = {"schema": record(name=TEXT), "examples": [("I am  Bo", {"name": "Bo"})], "sources": True}
     known, other = answers(open_fake(saying(name="am")), ["I am Bo\n", "I am Cy"], **options)[1]

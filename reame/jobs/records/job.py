@@ -100,7 +100,9 @@ class RecordJob(FittedJob):
             return None
         if is_empty(cell.value):
             allowed = field.is_plain or schema_fields.fits(cell.value, field.schema, self._schema)
-            return cell._replace(value=cell.value if allowed else None) if field.may_be_absent else None
+            if allowed and cell.value is not None:
+                return cell
+            return cell._replace(value=None) if field.may_be_absent else None
         value = cell.value[: field.most] if field.kind == "texts" else cell.value
         if field.is_integer and field.kind == "number":
             if not float(value).is_integer():
