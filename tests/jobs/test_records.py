@@ -270,6 +270,16 @@ def test_the_extractor_gives_an_empty_list_if_the_schema_allows_one(open_fake, b
     assert (found.value, found.answered_by) == ({"codes": [] if who == "extractor" else ["K1"]}, who)
 
 
+def test_an_empty_text_in_the_examples_teaches_no_value(open_fake):
+    def rows(count, seed):
+        return [(text, {"code": code, "tracked": code and "yes"}) for text, code in parcels(count, seed)]
+
+    schema = record(code={"type": "string"}, tracked={"enum": ["yes", ""]})
+    texts, truths = zip(*rows(6, 1), strict=True)
+    _, found = answers(open_fake(saying()), texts, schema=schema, examples=rows(24, 0), answer_with="extractor")
+    assert [(each.value, each.answered_by) for each in found] == [(truth, "extractor") for truth in truths]
+
+
 def test_a_text_that_is_an_example_gets_its_answer(open_fake):
     options = {"schema": record(name=TEXT), "examples": [("I am  Bo", {"name": "Bo"})], "sources": True}
     known, other = answers(open_fake(saying(name="am")), ["I am Bo\n", "I am Cy"], **options)[1]

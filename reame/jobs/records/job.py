@@ -99,6 +99,8 @@ class RecordJob(FittedJob):
         if cell is None:
             return None
         if is_empty(cell.value):
+            if self._learner and field.name in self._learner.blankable:
+                return cell._replace(value="")
             allowed = field.is_plain or schema_fields.fits(cell.value, field.schema, self._schema)
             if allowed and cell.value is not None:
                 return cell

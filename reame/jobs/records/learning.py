@@ -50,12 +50,20 @@ class Learner:
         self._spec = spec
         self._body = conversation.body
         self._all_fields = fields
+        self._truths = [{each.name: each.value_in(example.answer) for each in fields} for example in spec.examples]
+        # Where a schema has no null, examples say "no value" with an empty text.
+        self.blankable = {
+            each.name
+            for each in fields
+            if not each.may_be_empty and any(truth[each.name] == "" for truth in self._truths)
+        }
         self.fields = {
-            each.name: extraction.Field(each.name, each.kind, each.choices, each.may_be_absent)
+            each.name: extraction.Field(
+                each.name, each.kind, each.choices, each.may_be_absent or each.name in self.blankable
+            )
             for each in fields
             if each.kind != "other"
         }
-        self._truths = [{each.name: each.value_in(example.answer) for each in fields} for example in spec.examples]
         scope = service.scope_of(self._body, caller)
         self._facts = scope, list(self.fields.values()), spec.locale, [example[:2] for example in spec.examples]
         self.trained = self._train(caller)
