@@ -1,7 +1,9 @@
 """A schema's fields: which there are, and what they may hold."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -77,8 +79,25 @@ def validator_of(schema: Schema) -> Any:
     return kind(schema, format_checker=FormatChecker(["date"]), registry=nothing_outside)
 
 
-def fits(value: Any, field: Any, root: Schema) -> bool:
-    return bool(validator_of(root).evolve(schema=field).is_valid(value))
+def fits(value: Any, field: Any, root: Schema, formats: bool = False) -> bool:
+    """With `formats`, it checks those that a grammar would hold the model to, and not just dates."""
+    more = {"format_checker": _format_checker()} if formats else {}
+    return bool(validator_of(root).evolve(schema=field, **more).is_valid(value))
+
+
+@cache
+def _format_checker() -> Any:
+    from jsonschema import FormatChecker
+
+    from reame.sampling.patterns import VALUE_FORMATS
+
+    def matches(pattern: str, value: Any) -> bool:
+        return not isinstance(value, str) or bool(re.fullmatch(pattern, value))
+
+    checker = FormatChecker(["date", "ipv6"])
+    for name, pattern in VALUE_FORMATS.items():
+        checker.checks(name)(partial(matches, pattern))
+    return checker
 
 
 class FieldType:

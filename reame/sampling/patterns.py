@@ -71,6 +71,19 @@ KEY_FORMATS = {
     "ipv6": _IPV6,
 }
 
+# For a value that no grammar has held. A time may lack its zone, as it does in many examples.
+_TIME = r"(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\.[0-9]+)?)?(?:[Zz]|[+-][0-9]{2}:?[0-9]{2})?"
+VALUE_FORMATS = {
+    **FORMATS,
+    **{name: KEY_FORMATS[name] for name in ("uuid", "ipv4")},
+    "date-time": f"{KEY_FORMATS['date']}[Tt ]{_TIME}",
+    "time": _TIME,
+    "duration": "P[0-9T][0-9.YMWDTHS]+",
+    "email": r"[^@\s]+@[^@\s]+\.\w{2,}",
+    "hostname": r"[\w-]+(?:\.[\w-]+)*",
+    "uri": r"[A-Za-z][A-Za-z0-9+.-]*:\S+",
+}
+
 
 def check_size(pattern: str) -> None:
     pieces = _PIECE.findall(pattern)

@@ -280,6 +280,27 @@ def test_an_empty_text_in_the_examples_teaches_no_value(open_fake):
     assert [(each.value, each.answered_by) for each in found] == [(truth, "extractor") for truth in truths]
 
 
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("email", "ada{}@tarn.org"),
+        ("uri", "https://tarn.org/{}"),
+        ("date-time", "2025-03-04T10:{}:00Z"),
+        ("time", "10:{}:00Z"),
+        ("ipv4", "10.0.0.{}"),
+        ("ipv6", "fe80::{}"),
+    ],
+)
+def test_words_that_break_a_format_are_left_to_the_model(open_fake, name, form):
+    examples = [
+        (f"{text}\nSee {form.format(at)}", {"a": form.format(at)}) for at, (text, _) in enumerate(orders(12), 10)
+    ]
+    options = {"schema": record(a={"type": "string", "format": name}), "examples": examples, "answer_with": "extractor"}
+    texts = [f"Order 5 for pin\nTotal 1.50\nSee {last}" for last in (form.format(44), "page 4 of 7")]
+    _, found = answers(open_fake(saying(a=form.format(55))), texts, **options)
+    assert [each.value["a"] for each in found] == [form.format(44), form.format(55)]
+
+
 def test_a_text_that_is_an_example_gets_its_answer(open_fake):
     options = {"schema": record(name=TEXT), "examples": [("I am  Bo", {"name": "Bo"})], "sources": True}
     known, other = answers(open_fake(saying(name="am")), ["I am Bo\n", "I am Cy"], **options)[1]

@@ -115,7 +115,7 @@ class RecordJob(FittedJob):
                 return None
             words = ["".join(row)[start:end] for start, end in cell.spans]
             value = {"text": words[0], "texts": words[: field.most]}.get(field.kind, value)
-        fits = field.is_plain or schema_fields.fits(value, field.schema, self._schema)
+        fits = field.is_plain or schema_fields.fits(value, field.schema, self._schema, formats=True)
         return cell._replace(value=value) if fits else None
 
     def _model_confidence(self, reading: Reading, text: str, field: Field) -> float:
