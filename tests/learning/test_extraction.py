@@ -168,6 +168,14 @@ def test_a_date_an_amount_or_a_rating_may_be_called_a_string():
     assert values(extractor.predict([text], EMBEDDER)[0]) == record
 
 
+def test_choices_that_differ_only_in_a_mark_are_told_apart():
+    groups = ("A+", "A-", "B+", "B-")
+    rows = [(f"{invoice(seed)[0]}\nGroup {groups[seed % 4]}", {"group": groups[seed % 4]}) for seed in range(32)]
+    extractor = trained_on(rows[:20], [Field("group", "label", groups)]).extractor
+    texts, records = zip(*rows[20:], strict=True)
+    assert tuple(map(values, extractor.predict(texts, EMBEDDER))) == records
+
+
 def test_a_list_may_be_far_longer_than_any_example(trained):
     text, record = invoice(100)
     more = [item for seed in range(200, 230) for item in invoice(seed)[1]["goods"]]

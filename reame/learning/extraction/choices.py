@@ -1,5 +1,6 @@
 """Enums and booleans: each choice is a candidate, scored by the text's words, its embedding and the choice's name."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from reame.documents.values_phrases import skeleton
 from reame.learning.extraction.fields import Field, Option, Span, key_of
 from reame.learning.extraction.page import Page, mix, slots
 from reame.learning.extraction.ranker import Keys, Lesson, Problem, Scores, Weights
@@ -33,6 +35,11 @@ class ChoiceReader(Struct, frozen=True, tag=True):
 def _named(page: Page, choices: list[Any]) -> list[Span | None]:
     """Where the text has each choice's own name."""
     places = [page.phrases.places(choice, exactly=True) if isinstance(choice, str) else [] for choice in choices]
+    # "A+" and "A-" are found in the same places, so there the marks must match too.
+    letters = Counter(skeleton(choice) for choice, spans in zip(choices, places, strict=True) if spans)
+    for choice, spans in zip(choices, places, strict=True):
+        if spans and letters[skeleton(choice)] > 1:
+            spans[:] = [(start, end) for start, end in spans if page.text[start:end].casefold() == choice.casefold()]
     return [spans[0] if spans else None for spans in places]
 
 
