@@ -101,8 +101,11 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="default: all")
     parser.add_argument("--server-rows", type=int, default=40, help="it answers only the first so many (default: 40)")
     args = parser.parse_args()
-    print("| Job | Examples | Rows | Seconds | A row, ms | Right | Answered by | Server's rows | A row, ms | Right |")
-    print("|---|--:|--:|--:|--:|--:|---|--:|--:|--:|")
+    print(
+        "| Job | Examples | Rows | Seconds | A row, ms | Right | Answered by "
+        "| Server's rows | A row, ms | Right | Reame on those rows |"
+    )
+    print("|---|--:|--:|--:|--:|--:|---|--:|--:|--:|--:|")
     for run in args.runs:
         table = Path(run.partition(":")[0])
         spec, rows = spec_of(run, rows_of(table, None)), rows_of(table, args.rows)
@@ -111,10 +114,10 @@ def main() -> None:
         who = ", ".join(
             f"{name} {count}" for name, count in Counter(each.answered_by for each in answers).most_common()
         )
-        ours = (
-            f"{seconds:.0f} | {1000 * seconds / len(rows):.0f} | {accuracy([each.value for each in answers], rows):.0%}"
-        )
-        theirs = f"{len(values)} | {1000 * each_row:.0f} | {accuracy(values, rows):.0%}"
+        own = [each.value for each in answers]
+        ours = f"{seconds:.0f} | {1000 * seconds / len(rows):.0f} | {accuracy(own, rows):.0%}"
+        same_rows = accuracy(own[: len(values)], rows)
+        theirs = f"{len(values)} | {1000 * each_row:.0f} | {accuracy(values, rows):.0%} | {same_rows:.0%}"
         print(f"| {table.stem} | {len(spec.examples)} | {len(rows)} | {ours} | {who} | {theirs} |", flush=True)
 
 
