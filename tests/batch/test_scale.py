@@ -24,4 +24,7 @@ def test_a_table_on_the_real_model(job, model_path, monkeypatch):
     job.table("id,country\n01,France\n02,Japan\n", prompt="What is the capital of {country}?")
     schema = job.schema(properties={"capital": {"enum": ["Tokyo", "Paris"]}}, required=["capital"])
     assert main(job.arguments(*schema, "--set", "model.context_length=512")) == 0
-    assert job.text == "id,country,capital,error\n01,France,Paris,\n02,Japan,Tokyo,\n"
+    assert job.text.startswith("id,country,capital,confidence,answered_by,error\n")
+    found = [(row["id"], row["capital"], row["answered_by"], row["error"]) for row in job.rows]
+    assert found == [("01", "Paris", "model", ""), ("02", "Tokyo", "model", "")]
+    assert all(0.5 < float(row["confidence"]) < 1 for row in job.rows)
