@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 DIMENSIONS = 4096
 CHARACTERS_READ = 2000
-# Of two rows' likeness, this share is that they were given the same label, so that every label gets examples.
-LABEL_SHARE = 0.2
 
 Vector = NDArray[np.float32]
 
@@ -18,20 +16,18 @@ Vector = NDArray[np.float32]
 class Chooser:
     """A row is worth its own doubt, times the doubt of all the rows like it that no checked row is as near to."""
 
-    def __init__(self, texts: Sequence[str], labels: Sequence[str], doubts: Sequence[float]) -> None:
+    def __init__(self, texts: Sequence[str], doubts: Sequence[float]) -> None:
         present = np.array([_words(text) for text in texts], np.float32).reshape(len(texts), DIMENSIONS)
         self._rarity = np.log((1 + len(texts)) / (0.5 + present.sum(axis=0)))
         self._vectors = _unit(present * self._rarity)
-        self._labels = np.array(labels, object)
         self._doubts = np.array(doubts, np.float32)
-        same_label = (self._labels[:, None] == self._labels) & (self._labels != "")
-        self._likeness = _likeness(self._vectors @ self._vectors.T, same_label)
+        # By words alone, since the answers of doubtful rows are often wrong.
+        self._likeness = self._vectors @ self._vectors.T
         self._covered = np.zeros(len(texts), np.float32)
 
-    def cover(self, text: str, label: str) -> None:
+    def cover(self, text: str) -> None:
         """Take note of a checked row."""
-        cosines = self._vectors @ _unit(_words(text) * self._rarity)
-        self._covered = np.maximum(self._covered, _likeness(cosines, (self._labels == label) & bool(label)))
+        self._covered = np.maximum(self._covered, self._vectors @ _unit(_words(text) * self._rarity))
 
     def ranking(self) -> list[int]:
         gains = np.maximum(self._likeness - self._covered, 0) @ self._doubts
@@ -49,7 +45,3 @@ def _words(text: str) -> Vector:
 def _unit(vectors: Vector) -> Vector:
     unit: Vector = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
     return unit
-
-
-def _likeness(cosines: Vector, same_label: NDArray[np.bool_]) -> Vector:
-    return ((1 - LABEL_SHARE) * cosines + LABEL_SHARE * same_label).astype(np.float32)

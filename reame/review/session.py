@@ -36,14 +36,10 @@ class Session:
         self._doubtful, self._drawn = job.most_doubtful(POOL, seen), job.at_random(DRAWN_POOL, seen)
         self.job, self._covered = job, set[bytes]()
         rows = self._doubtful
-        labels = [self._label(row.values) for row in rows]
-        self._chooser = Chooser([row.text for row in rows], labels, [1.01 - (row.confidence or 0) for row in rows])
+        self._chooser = Chooser([row.text for row in rows], [1.01 - (row.confidence or 0) for row in rows])
 
     def _checks(self) -> dict[bytes, Check]:
         return {key: each for key, each in self.checked.by_key.items() if key not in self._unfit}
-
-    def _label(self, values: Values) -> str:
-        return "" if self.job.form.is_record else cell_of(values.get("label"))
 
     def _unseen(self, rows: list[AnsweredRow]) -> list[AnsweredRow]:
         checks = self._checks()
@@ -64,8 +60,7 @@ class Session:
         if draws and is_turn:
             return next(iter(self._unseen(self._drawn)), None), True
         for key in self.checked.by_key.keys() - self._covered:
-            check = self.checked.by_key[key]
-            self._chooser.cover(check.text, self._label(check.values))
+            self._chooser.cover(self.checked.by_key[key].text)
             self._covered.add(key)
         return next(iter(self._unseen([self._doubtful[at] for at in self._chooser.ranking()])), None), False
 

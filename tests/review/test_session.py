@@ -26,9 +26,9 @@ def accept(client, row, **cells):
 
 def test_doubtful_rows_come_first_and_then_ones_unlike_them():
     texts = ["red apple pie", "red apple pie again", "blue whale song", "green grass", "red apple pie too"]
-    chooser = Chooser(texts, [""] * 5, [0.9, 0.9, 0.7, 0.02, 0.9])
+    chooser = Chooser(texts, [0.9, 0.9, 0.7, 0.02, 0.9])
     assert chooser.ranking()[0] == 0 and chooser.ranking()[-1] == 3
-    chooser.cover(texts[0], "")
+    chooser.cover(texts[0])
     assert chooser.ranking()[0] == 2
 
 
