@@ -13,6 +13,7 @@ from reame.arrays import Logits
 from reame.errors import BackendError
 
 REPEAT_WINDOW = 64
+WEIGHTLESS = 20.0  # A whole vocabulary this far below the best logit adds under a thousandth to the sum.
 COLDEST = 1e-4  # Below this temperature, sampling is greedy.
 
 
@@ -50,8 +51,9 @@ def logprob_of(logits: Logits, token: int, alternatives: int) -> Logprob:
 
 
 def probability_of(logits: Logits, token: int) -> float:
-    weights = np.exp(logits[logits > -np.inf] - logits.max())
-    return float(np.exp(logits[token] - logits.max()) / weights.sum(dtype=np.float64))
+    best = logits.max()
+    weights = np.exp(logits[logits > best - WEIGHTLESS] - best)
+    return float(np.exp(logits[token] - best) / weights.sum(dtype=np.float64))
 
 
 def pick(weights: Logits, draw: float) -> int:
