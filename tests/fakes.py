@@ -81,8 +81,9 @@ def replying(answer):
 
     def mind(tokens, fingerprint):
         prompt, marker, said = b"".join(map(VOCAB.piece, tokens)).rpartition(ASSISTANT.encode())
-        # A label job writes the text and the start of the answer for the model. The text stands for the question.
-        if begun := re.match(rb'(Text: ".*")\n(?=Label:)', said, re.DOTALL):
+        # A job may write the text and the start of the answer for the model. The text stands for the question.
+        written = rb"(Text: .*)\n" if TASK.encode() in prompt else rb'(?s)(Text: ".*")\n(?=Label:)'
+        if begun := re.match(written, said):
             prompt, said = prompt + b"<|im_start|>user\n" + begun[1] + b"<|im_end|>\n", said[begun.end() :]
         wanted = answer(prompt.decode()) if callable(answer) else answer
         wanted = (as_lines(wanted, prompt.decode()) if TASK.encode() in prompt else wanted).encode()

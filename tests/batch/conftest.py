@@ -38,7 +38,8 @@ class JobFolder:
 
     @property
     def asked(self):
-        return sorted(re.sub(r"(?s)^Fields:.*?Text: ", "", body["messages"][-1]["content"]) for body in self.bodies)
+        lasts = (body["messages"][-1]["content"] for body in self.bodies)
+        return sorted(re.sub(r"(?s)^(?:Fields:.*?)?Text: (.*?)\n?\Z", r"\1", last) for last in lasts)
 
     @property
     def labelled(self):

@@ -16,7 +16,7 @@ from reame.jobs.runner import in_order
 from reame.jobs.spec import with_flags
 from reame.learning.field_routing import ALL_CELLS, NO_CELLS, HeldOut, thresholds
 from reame.service.events import Caller
-from tests.fakes import VOCAB, last_user_message, replying
+from tests.fakes import ASSISTANT, VOCAB, last_user_message, replying
 
 TEXT, DATE, NUMBER = {"type": ["string", "null"]}, {"type": "string", "format": "date"}, {"type": "number"}
 LETTER = "Invoice 2207 of 03.04.2025\nDeliver to:\n14 Mill Lane\nNorth Quay, Hull\n\fTotal due: 47,90 EUR"
@@ -72,6 +72,16 @@ def test_a_quoted_date_is_never_invented_and_a_guess_is_less_sure(open_fake, ext
     assert answer(service, "No date here.", schema=schema, quote="date").value == {"date": None}
     guessed, told = (answer(service, "03/04/25", schema=schema, quote="date", locale=each) for each in (None, "en_US"))
     assert told.value == {"date": "2025-03-04"} and guessed.confidence < 0.8 < told.confidence
+
+
+def test_a_short_line_begins_the_models_own_turn_and_other_texts_stay_in_the_users(open_fake):
+    service, schema = open_fake(saying(name="Bo")), record(name=TEXT)
+    job = fit(service, spec_of({"schema": schema}), Caller())
+    texts = ["I am Bo", "Hello\nI am Bo", "I am Bo" + " too" * 100]
+    short, *others = (VOCAB.text(job.tokens_of(["", text, ""], Caller())) for text in texts)
+    assert short.endswith(f"{ASSISTANT}Text: I am Bo\n")
+    assert all(each.endswith(ASSISTANT) for each in others)
+    assert [answer(service, text, schema=schema).value for text in texts] == [{"name": "Bo"}] * 3
 
 
 def test_lines_hold_every_plain_kind_of_field_and_an_absent_one_costs_its_key(open_fake):

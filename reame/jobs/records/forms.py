@@ -51,6 +51,9 @@ class Form(ABC):
     @abstractmethod
     def messages(self, examples: Sequence[Example], earlier: Sequence[Message], text: str) -> list[Message]: ...
 
+    def body_for(self, messages: list[Message]) -> bodies.Chat:
+        return self.body
+
     @abstractmethod
     def ask(
         self, messages: list[Message], texts: Sequence[str], settled: Mapping[str, Any], caller: Caller

@@ -31,7 +31,8 @@ COST_OF_OTHER_WORDS = 6.0
 # With no examples, a small model that has left one field empty leaves the next ones empty too. So it is pushed to try
 # every field, by so many logits, and a value is kept only if its first word was likely enough without that push.
 EAGERNESS, EAGERNESS_FOR_LABELS, EAGERNESS_WHEN_EXPECTED = 4.0, 2.0, 6.0
-LEAST_FIRST_WORD, LEAST_ODDS = 0.2, 1.5
+# That is its least probability, and its least odds against no value. In its own turn the model is readier to fill in.
+ENOUGH, ENOUGH_IN_OWN_TURN = (0.2, 1.5), (0.5, 2.5)
 SHORT_TEXT = 200  # Characters. In a longer text more words share the probability, so less is asked of each.
 ECHO_WORDS = 3  # A shorter value may well be one that the description suggests.
 _LEAP_DAY = r"(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)-02-29"
@@ -104,6 +105,11 @@ class LineForm(Form):
         pairs = [(each.text, self.written(each)) for each in examples]
         return line_prompt.with_examples(self._instructions, self._listing, pairs, text)
 
+    def body_for(self, messages: list[Message]) -> bodies.Chat:
+        if not _in_own_turn(messages):
+            return self.body
+        return msgspec.structs.replace(self.body, continue_final_message=True, add_generation_prompt=None)
+
     def _spelt(self, field: Field, value: Any, text: str) -> str:
         """A date or a number is spelt as the text has it, which teaches the model to point."""
         if is_empty(value):
@@ -149,8 +155,11 @@ class LineForm(Form):
             )
             for field in self._fields
         ]
-        request = service.prompter.chat(self.body, messages, service.cache_scope_of(self.body, caller))
+        in_own_turn = _in_own_turn(messages)
+        request = service.prompter.chat(self.body_for(messages), messages, service.cache_scope_of(self.body, caller))
         request = replace(request, grammar=Lines(service.engine.vocab, lines), stream=False)
+        # A short text's KV could serve only the same text again, and its answer is stored.
+        request = replace(request, form=replace(request.form, begun=""), stores_last_message=not in_own_turn)
         reply = service.start([request], self.body, caller)
         _, usage, _ = yield from result_of(reply)
         [choice] = reply.outcomes[0].answer.choices
@@ -162,13 +171,13 @@ class LineForm(Form):
             if field.name not in settled:
                 own = [token for token in choice.probabilities if start <= token.span[0] < stop]
                 found = self._read(field, line[len(field.name) + 1 :].strip(), shown, field.name in quoted)
-                weighed = self._weighed(field, found, own, start + len(field.name.encode()) + 1, shown)
+                weighed = self._weighed(field, found, own, start + len(field.name.encode()) + 1, shown, in_own_turn)
                 reading.values[field.name], reading.probabilities[field.name] = weighed
             start = stop
         return reading
 
     def _weighed(
-        self, field: Field, found: Pointed, tokens: list[TokenProbability], start: int, shown: Shown
+        self, field: Field, found: Pointed, tokens: list[TokenProbability], start: int, shown: Shown, in_own_turn: bool
     ) -> tuple[Any, float]:
         """The value, unless the model was only pushed to it, and its probability. `start` is the value's first byte."""
         chosen = [token for token in tokens if token.span[0] < token.span[1]]
@@ -182,7 +191,8 @@ class LineForm(Form):
             return found.value, probability
         # The space before a word may be a token of its own.
         first = math.prod(token.probability for token in chosen if token.span[0] <= start + 1)
-        least = max(LEAST_FIRST_WORD, LEAST_ODDS * empty) * SHORT_TEXT / max(SHORT_TEXT, len(shown.text))
+        least_probability, least_odds = ENOUGH_IN_OWN_TURN if in_own_turn else ENOUGH
+        least = max(least_probability, least_odds * empty) * SHORT_TEXT / max(SHORT_TEXT, len(shown.text))
         nothing: list[str] | None = [] if field.kind == "texts" else None
         if field.kind != "label" and self._is_from_prompt(found.value, shown):
             return nothing, max(1 - first, 0.5)
@@ -226,6 +236,10 @@ class LineForm(Form):
         if is_quoted or shown.has(kind, words) or not re.fullmatch(_PATTERNS[kind], words):
             return shown.pointed(kind, words) or Pointed(None)
         return Pointed(words if kind == "date" else json.loads(words))
+
+
+def _in_own_turn(messages: list[Message]) -> bool:
+    return bool(messages[-1]["role"] == "assistant")
 
 
 def _kind(field: Field) -> str:

@@ -9,6 +9,7 @@ from reame.jobs.spec import plain_text
 from reame.text.template import Message
 
 TASK = "Fill in the fields from the text, one a line. Leave a field empty if the text does not give it."
+CUE = "Next text."
 LONG_TEXT = 400  # Characters. By its end a small model has lost the fields, so they are listed again.
 
 # Another job, worked through. Made-up examples of the user's own fields taught the model to copy them, or to leave
@@ -56,14 +57,22 @@ def with_examples(
 
 
 def with_lessons(instructions: str | None, fields: str, text: str) -> list[Message]:
+    """A short line begins the model's own turn, which spares each row the tokens that end one turn and open another."""
+    in_own_turn = len(text) <= LONG_TEXT and len(text.strip().splitlines()) == 1
+
+    def exchange(lead: str | None, each: str, lines: str) -> list[Message]:
+        if in_own_turn:
+            return [{"role": "user", "content": lead or CUE}, _answer(f"{_question(each)['content']}\n{lines}")]
+        return [_question(each, lead), *[_answer(lines)] * bool(lines)]
+
     turns: list[Message] = []
     for lesson, cells in _LESSONS.items():
         lines = lines_of(dict(zip(_LESSON_FIELDS, cells, strict=True)))
-        turns += [_question(lesson, None if turns else _listing(_LESSON_FIELDS)), _answer(lines)]
-    asked = _question(text, _joined(instructions, fields))
+        turns += exchange(None if turns else _listing(_LESSON_FIELDS), lesson, lines)
+    turns += exchange(_joined(instructions, fields), text, "")
     if len(text) > LONG_TEXT:
-        asked["content"] = _joined(asked["content"], fields)
-    return [{"role": "system", "content": TASK}, *turns, asked]
+        turns[-1]["content"] = _joined(turns[-1]["content"], fields)
+    return [{"role": "system", "content": TASK}, *turns]
 
 
 def _meaning(field: Field) -> str:

@@ -91,7 +91,11 @@ class RecordModel:
         return reading._replace(passages=spans)
 
     def tokens_of(self, row: Segments) -> list[int]:
-        return self._service.prompter.chat_tokens(self._form.body, self._messages(self._form, self._excerpts, row))
+        return self._tokens(self._form, self._excerpts, row)
+
+    def _tokens(self, form: Form, examples: Sequence[Example], row: Segments) -> list[int]:
+        messages = self._messages(form, examples, row)
+        return self._service.prompter.chat_tokens(form.body_for(messages), messages)
 
     def _messages(self, form: Form, examples: Sequence[Example], row: Segments) -> list[Message]:
         if self._unwraps(form):
@@ -115,7 +119,7 @@ class RecordModel:
         limit = service.engine.context_limit
 
         def room_beside(others: Segments) -> int:
-            used = service.prompter.chat_tokens(form.body, self._messages(form, examples, others))
+            used = self._tokens(form, examples, others)
             return limit - len(used) - (form.body.max_tokens or min(USUAL_ANSWER_TOKENS, limit // 4))
 
         return list(parts.split(row, service.engine.vocab, room_beside))
