@@ -80,6 +80,16 @@ def longest_cell(row: Segments) -> int:
     return max(range(1, len(row), 2), key=lambda at: len(row[at]))
 
 
+def cells_before_question(row: Segments) -> list[str] | None:
+    """None unless the row ends with a question, on a line of its own after the document."""
+    before, line_break, last = "".join(row[longest_cell(row) + 1 :]).rstrip().rpartition("\n")
+    if not (line_break and (last.endswith(("?", "？")) or last.lstrip().casefold().startswith("question"))):
+        return None
+    question_start = len("".join(row[: longest_cell(row) + 1]) + before)
+    offsets = [0, *accumulate(map(len, row))]
+    return [row[at] for at in range(1, len(row), 2) if offsets[at] <= question_start]
+
+
 def cell_holding(row: Segments, start: int, end: int) -> tuple[int, int] | None:
     """For a span of the whole row: its cell's place, and where that begins. None within the prompt's own wording."""
     offsets = [0, *accumulate(map(len, row))]

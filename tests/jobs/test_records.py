@@ -10,6 +10,7 @@ import reame
 from reame.errors import ContextOverflow, InvalidRequest
 from reame.jobs.fitting import fit
 from reame.jobs.parsing import spec_of
+from reame.jobs.prompt import cells_before_question
 from reame.jobs.records.forms import cut_off
 from reame.jobs.records.quoting import with_nulls
 from reame.jobs.runner import in_order
@@ -347,3 +348,31 @@ def test_the_real_model_points_at_a_date_an_amount_and_two_lines(model_path, min
         [untaught] = model.job(schema=record(city=TEXT), sources=True).run("She lives in Leeds.")
     assert found.value == {"address": "14 Mill Lane\nNorth Quay, Hull", "date": "2025-04-03", "total": 47.9}
     assert (untaught.value, untaught.sources) == ({"city": "Leeds"}, {"city": {"start": 13, "end": 18, "page": 1}})
+
+
+@pytest.mark.parametrize(
+    ("row", "cells"),
+    [
+        (["", LETTER, "\n\nQuestion: ", "Name the street", ""], [LETTER]),
+        (["", "Bill", "\n", LETTER, "\nWhat is due to ", "Bo", "?\n"], ["Bill", LETTER]),
+        (["", "Can you help?", "\n", LETTER, ""], None),
+        (["", f"{LETTER}\nCan you help?", ""], None),
+        (["What is the capital of ", "France", "?"], None),
+    ],
+)
+def test_only_a_line_after_the_document_is_a_question(row, cells):
+    assert cells_before_question(row) == cells
+
+
+def test_an_answer_is_not_quoted_from_its_question(open_fake):
+    prompts = []
+
+    def reply(prompt):
+        prompts.append(prompt)
+        return json.dumps({"answer": "zebra", "other": None})
+
+    service, row = open_fake(replying(reply)), ["", LETTER, "\n\nQuestion: ", "Which zebra?", ""]
+    alone = fit(service, spec_of({"schema": record(answer=TEXT), "quote": "answer"}), Caller()).one(row, Caller())
+    assert alone.value["answer"] != "zebra" and prompts[-1].count("Question: ") > 1
+    both = fit(service, spec_of({"schema": record(answer=TEXT, other=TEXT), "quote": "answer"}), Caller())
+    assert both.one(row, Caller()).value["answer"] == "zebra" and prompts[-1].count("Question: ") == 1

@@ -49,7 +49,8 @@ class Form(ABC):
         """Its answer, as the model should write it."""
 
     @abstractmethod
-    def messages(self, examples: Sequence[Example], earlier: Sequence[Message], text: str) -> list[Message]: ...
+    def messages(self, examples: Sequence[Example], earlier: Sequence[Message], text: str, asks: bool) -> list[Message]:
+        """With `asks`, the text ends with a question, which the only field answers."""
 
     def body_for(self, messages: list[Message]) -> bodies.Chat:
         return self.body
@@ -77,7 +78,7 @@ class JsonForm(Form):
     def written(self, example: Example) -> str:
         return json.dumps(example.answer, ensure_ascii=False)
 
-    def messages(self, examples: Sequence[Example], earlier: Sequence[Message], text: str) -> list[Message]:
+    def messages(self, examples: Sequence[Example], earlier: Sequence[Message], text: str, asks: bool) -> list[Message]:
         turns = [pair for each in examples for pair in (("user", each.text), ("assistant", self.written(each)))]
         shown = [{"role": role, "content": content} for role, content in turns]
         return [*self._spec.system_messages, *shown, *earlier, {"role": "user", "content": text}]

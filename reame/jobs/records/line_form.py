@@ -99,9 +99,10 @@ class LineForm(Form):
             self._written[example.text] = line_prompt.lines_of(cells)
         return self._written[example.text]
 
-    def messages(self, examples: Sequence[Example], earlier: Sequence[Message], text: str) -> list[Message]:
+    def messages(self, examples: Sequence[Example], earlier: Sequence[Message], text: str, asks: bool) -> list[Message]:
         if self._has_room_for_lessons and not examples:
-            return line_prompt.with_lessons(self._instructions, self._listing, text)
+            with_lessons = line_prompt.with_questions if asks else line_prompt.with_lessons
+            return with_lessons(self._instructions, self._listing, text)
         pairs = [(each.text, self.written(each)) for each in examples]
         return line_prompt.with_examples(self._instructions, self._listing, pairs, text)
 

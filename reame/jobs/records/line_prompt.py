@@ -31,7 +31,21 @@ _LESSONS = {
     ),
 }
 
-LESSONS_TEXT = "\n".join(_LESSONS)
+# Taught by the job above, a model answers a question with the question's own words.
+_QUESTION_FIELDS = {"answer": "The answer to the question"}
+_MILL = (
+    "The mill at Averlock was built in 1794 by the Quennell brothers. It ground barley until a flood broke its wheel."
+)
+_FERRY = "Orsk Sound has eleven ferries. Most crossings are short, but fog can delay them, so crews carry hand bells."
+_QUESTIONS = (
+    (_MILL, "Who built the mill at Averlock?", "the Quennell brothers"),
+    (_FERRY, "How many ferries does Orsk Sound have?", "eleven"),
+    (_FERRY, "What does a ticket cost?", ""),
+    (_MILL, "Why did the mill stop grinding barley?", "a flood broke its wheel"),
+    (_FERRY, "What do the ferries' crews take with them?", "hand bells"),
+)
+
+LESSONS_TEXT = "\n".join([*_LESSONS, *(answer for _, _, answer in _QUESTIONS)])
 
 
 def in_words(value: Any) -> str:
@@ -73,6 +87,15 @@ def with_lessons(instructions: str | None, fields: str, text: str) -> list[Messa
     if len(text) > LONG_TEXT:
         turns[-1]["content"] = _joined(turns[-1]["content"], fields)
     return [{"role": "system", "content": TASK}, *turns]
+
+
+def with_questions(instructions: str | None, fields: str, text: str) -> list[Message]:
+    """For one field, and a text that ends with a question."""
+    turns: list[Message] = []
+    for lesson, question, answer in _QUESTIONS:
+        lead = None if turns else _listing(_QUESTION_FIELDS)
+        turns += [_question(f"{lesson}\n\nQuestion: {question}", lead), _answer(lines_of({"answer": answer}))]
+    return [{"role": "system", "content": TASK}, *turns, _question(text, _joined(instructions, fields))]
 
 
 def _meaning(field: Field) -> str:

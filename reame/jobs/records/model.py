@@ -13,7 +13,7 @@ from reame.errors import ContextOverflow
 from reame.jobs.fitted import Conversation
 from reame.jobs.host import JobHost
 from reame.jobs.labels.prompt import MOST_EXAMPLE_TOKENS
-from reame.jobs.prompt import Segments, longest_cell, with_cell
+from reame.jobs.prompt import Segments, cells_before_question, longest_cell, with_cell
 from reame.jobs.records import line_form, parts, quoting
 from reame.jobs.records.fields import Field, fields_of, is_empty
 from reame.jobs.records.forms import Form, JsonForm, Reading
@@ -100,7 +100,12 @@ class RecordModel:
     def _messages(self, form: Form, examples: Sequence[Example], row: Segments) -> list[Message]:
         if self._unwraps(form):
             row = [unwrapped(piece) if at % 2 else piece for at, piece in enumerate(row)]
-        return form.messages(examples, self._conversation.earlier, "".join(row))
+        return form.messages(examples, self._conversation.earlier, "".join(row), self._asked_about(row) is not None)
+
+    def _asked_about(self, row: Segments) -> list[str] | None:
+        """The row's texts without its question, if it has one and the record is one text. A model would quote it."""
+        is_answer = self._spec.edition > 1 and [field.kind for field in self._fields] == ["text"]
+        return cells_before_question(row) if is_answer else None
 
     def _unwraps(self, form: Form) -> bool:
         """Examples teach where a value ends, and a list's items may be parted by nothing but their lines."""
@@ -112,7 +117,7 @@ class RecordModel:
     def _ask(
         self, form: Form, examples: Sequence[Example], row: Segments, settled: Mapping[str, Any], caller: Caller
     ) -> Steps[Reading]:
-        return form.ask(self._messages(form, examples, row), row[1::2], settled, caller)
+        return form.ask(self._messages(form, examples, row), self._asked_about(row) or row[1::2], settled, caller)
 
     def _split(self, row: Segments, examples: Sequence[Example]) -> list[parts.Part]:
         service, form = self._service, self._form_of_parts
