@@ -19,6 +19,12 @@ from reame.text.vocab import Vocab, end_tokens, spelt
 
 # What a model writes in place of nothing.
 _NOTHING = frozenset([b"none", b"null", b"unknown", b"n/a"])
+LOOP_BYTES, LOOP_TURNS = 48, 12
+
+
+def is_loop(value: bytes) -> bool:
+    """Whether the model is going round in circles. Left alone, it would do so until the context was full."""
+    return value.count(value[-LOOP_BYTES:]) >= LOOP_TURNS
 
 
 class Line(NamedTuple):
@@ -112,6 +118,8 @@ class Lines:
         if piece.endswith(b"\n"):
             return self._opening(place.line + 1, "")
         written = place.written + piece
+        if is_loop(written):
+            return self._opening(place.line + 1, "\n")
         if (rest := self._value(place).rest(written.removeprefix(b" "))) is not None:
             return self._opening(place.line + 1, f"{rest}\n")
         return place._replace(written=written)

@@ -6,6 +6,7 @@ text has a line break. `locate` then gives the text's own spelling.
 
 import json
 import string
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -89,7 +90,7 @@ class Runs:
         return [(start, end) for start, end in runs if end in (self._ends if only is None else only[start])]
 
     def _state(self, written: bytes) -> _State:
-        known = next((length for length in range(len(written), 0, -1) if written[:length] in self._states), 0)
+        known = bisect_left(range(len(written)), True, key=lambda last: written[: last + 1] not in self._states)
         state = self._states[written[:known]] if known else None
         for length in range(known + 1, len(written) + 1):
             if state and not state.runs:

@@ -165,6 +165,14 @@ def test_an_example_with_a_date_that_does_not_exist_is_refused(open_fake):
         answer(open_fake(), "a", schema=record(date=DATE), examples=[("31/02/2024", {"date": "31/02/2024"})])
 
 
+def test_a_line_that_loops_is_ended_and_costs_only_its_own_field_if_that_may_be_null(open_fake):
+    service = open_fake(saying(street="Mill Lane, " * 300, town="Hull"))
+    found = answer(service, LETTER, schema=record(town=TEXT, street=TEXT))
+    assert found.value == {"street": None, "town": "Hull"} and found.confidence < 0.5 and found.tokens.completion < 1000
+    with pytest.raises(InvalidRequest, match="looped at the field 'street'"):
+        answer(service, LETTER, schema=record(street={"type": "string"}, town=TEXT))
+
+
 def test_a_loop_is_named_with_its_field():
     looped = str(cut_off('{"name": "Ada", "items": ["a", ' + '"pen", ' * 30))
     assert "looped at the field 'items'" in looped and "maxItems" in looped

@@ -114,13 +114,17 @@ def cut_off(text: str = "") -> OptionError:
     loop = _LOOP.search(text[-2000:])
     if loop and len(loop[0]) >= SHORTEST_LOOP and loop[0].startswith(loop[1] * (SHORTEST_LOOP // len(loop[1]))):
         keys = ["".join(key) for key in _KEY.findall(text[: len(text) - len(loop[0])])]
-        message = (
-            f"The model looped{f' at the field {keys[-1]!r}' if keys else ''}: it repeated {loop[1][:40]!r} up to the "
-            "token limit. Bound it with maxLength or maxItems in the schema, or take it from the text with `quote`."
-        )
-    else:
-        message = (
-            "The answer was cut off at the token limit, so it is not whole JSON. Raise the limit, or bound the "
-            "schema's strings and lists with maxLength and maxItems."
-        )
+        return looped(keys[-1] if keys else "", loop[1][:40])
+    message = (
+        "The answer was cut off at the token limit, so it is not whole JSON. Raise the limit, or bound the "
+        "schema's strings and lists with maxLength and maxItems."
+    )
+    return OptionError(message, "max_tokens", "answer_cut_off")
+
+
+def looped(field: str, words: str) -> OptionError:
+    message = (
+        f"The model looped{f' at the field {field!r}' if field else ''}: it kept repeating {words!r}. "
+        "Bound it with maxLength or maxItems in the schema, or take it from the text with `quote`."
+    )
     return OptionError(message, "max_tokens", "answer_cut_off")

@@ -16,12 +16,12 @@ from reame.jobs.answers import Tokens
 from reame.jobs.host import JobHost
 from reame.jobs.records import line_prompt
 from reame.jobs.records.fields import Field, description_of, fields_of, is_empty
-from reame.jobs.records.forms import Form, Reading, cut_off
+from reame.jobs.records.forms import Form, Reading, cut_off, looped
 from reame.jobs.records.pointing import Pointed, Shown
 from reame.jobs.runner import Steps, result_of
 from reame.jobs.spec import Example, JobSpec, plain_text
 from reame.sampling.line_values import ITEM_MARK, REFUSED, Choices, Copied, Items, Value
-from reame.sampling.lines import Line, Lines
+from reame.sampling.lines import Line, Lines, is_loop
 from reame.service import bodies
 from reame.service.events import Caller
 from reame.text.template import Message
@@ -169,7 +169,11 @@ class LineForm(Form):
         reading, start = Reading(dict(settled), dict.fromkeys(settled, 1.0), Tokens.of(usage)), 0
         for field, line in zip(self._fields, choice.text.split("\n"), strict=False):
             stop = start + len(line.encode()) + 1
-            if field.name not in settled:
+            if field.name not in settled and is_loop(line.encode()):
+                if field.kind != "text" or not field.may_be_absent:
+                    raise looped(field.name, line[-40:])
+                reading.values[field.name], reading.probabilities[field.name] = None, 0.0
+            elif field.name not in settled:
                 own = [token for token in choice.probabilities if start <= token.span[0] < stop]
                 found = self._read(field, line[len(field.name) + 1 :].strip(), shown, field.name in quoted)
                 weighed = self._weighed(field, found, own, start + len(field.name.encode()) + 1, shown, in_own_turn)
