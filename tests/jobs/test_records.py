@@ -173,6 +173,18 @@ def test_a_line_that_loops_is_ended_and_costs_only_its_own_field_if_that_may_be_
         answer(service, LETTER, schema=record(street={"type": "string"}, town=TEXT))
 
 
+@pytest.mark.parametrize(
+    ("body", "name", "is_shown"),
+    [(LETTER, "issued", False), (LETTER, "sent_on", True), ("No date here.", "issued", True)],
+    ids=["another date", "asked for", "the only date"],
+)
+def test_a_mails_own_date_is_shown_only_where_it_may_be_wanted(open_fake, body, name, is_shown):
+    mail = f"{body}\n\nFrom: bo@example.com\nDate: Mon, 06 Jan 2025 09:30:00 +0000\nSubject: Bill"
+    service = open_fake(saying(**{name: "06 Jan 2025"}))
+    found = answer(service, mail, schema=record(**{name: DATE}), quote=name)
+    assert (found.value[name] == "2025-01-06") == is_shown
+
+
 def test_a_loop_is_named_with_its_field():
     looped = str(cut_off('{"name": "Ada", "items": ["a", ' + '"pen", ' * 30))
     assert "looped at the field 'items'" in looped and "maxItems" in looped

@@ -14,7 +14,7 @@ from reame.jobs.fitted import Conversation
 from reame.jobs.host import JobHost
 from reame.jobs.labels.prompt import MOST_EXAMPLE_TOKENS
 from reame.jobs.prompt import Segments, cells_before_question, longest_cell, with_cell
-from reame.jobs.records import line_form, parts, quoting
+from reame.jobs.records import line_form, mail_date, parts, quoting
 from reame.jobs.records.fields import Field, fields_of, is_empty
 from reame.jobs.records.forms import Form, JsonForm, Reading
 from reame.jobs.records.places import places_of
@@ -117,6 +117,8 @@ class RecordModel:
     def _ask(
         self, form: Form, examples: Sequence[Example], row: Segments, settled: Mapping[str, Any], caller: Caller
     ) -> Steps[Reading]:
+        if self._spec.edition > 1 and not self._spec.examples and mail_date.could_mislead(self._fields):
+            row = [mail_date.hidden(piece, self._spec.locale) if at % 2 else piece for at, piece in enumerate(row)]
         return form.ask(self._messages(form, examples, row), self._asked_about(row) or row[1::2], settled, caller)
 
     def _split(self, row: Segments, examples: Sequence[Example]) -> list[parts.Part]:
