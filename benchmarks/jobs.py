@@ -87,7 +87,7 @@ def by_server(command: str, spec: JobSpec, rows: list[dict[str, str]]) -> tuple[
         server.wait_until_ready()
         with server.turn(), ThreadPoolExecutor(CLIENTS) as clients:
             # The first rows read the shared prompt into each slot, which a long job would pay only once.
-            values = [ask(rows[0]), *clients.map(ask, rows[1:CLIENTS])]
+            values = list(clients.map(ask, rows[:CLIENTS]))
             began = time.perf_counter()
             values += clients.map(ask, rows[CLIENTS:])
             return values, (time.perf_counter() - began) / len(rows[CLIENTS:])
