@@ -53,7 +53,9 @@ def check_server(programs, **where):
             assert [client.chat(max_tokens=2).status, client.get("/").status] == [200, 200]
         finally:
             server.terminate()
-    assert server.returncode == 0
+            # It logs as it stops, and Python exits with 120 if the log's pipe is closed by then.
+            _, log = server.communicate()
+    assert server.returncode == 0, log
 
 
 def test_a_wheel_answers_within_five_seconds_with_no_compiler(from_wheel, bare_host):
