@@ -3,7 +3,8 @@
 python -m benchmarks.review MODEL TABLE.csv [--schema FILE] [-- more options of reame batch]
 
 The table has `text`, and either `label` or a `true_FIELD` for each of the schema's fields. The job starts with no
-examples. It is checked once in the page's order and once in a random one, from the same first answers.
+examples. It is checked once in the page's order and once in a random one, from the same first answers. Which rows
+are checked moves the result by several points, so compare the orders on several `--samples`.
 """
 
 import argparse
@@ -12,9 +13,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from statistics import mean
 
 from reame.batch.readers.table import Layout
 from reame.batch.score import score
@@ -47,15 +49,19 @@ def check(output: Path, count: int, order: str) -> None:
         session.accept(row.key, row.values, truth, job.round if is_drawn else None, replace=False)
 
 
-def unchecked_score(output: Path) -> dict[str, Any]:
+def unchecked_score(output: Path) -> float:
     rest = output.with_name("unchecked.csv")
     write(rest, [row for row in read(output) if row.get("answered_by") != "person"])
-    return score(rest, Truth(prefix="true_"), Layout())
+    return float(score(rest, Truth(prefix="true_"), Layout())["accuracy"])
 
 
-def curves(args: argparse.Namespace, folder: Path) -> Iterator[tuple[str, int, dict[str, Any]]]:
+def curves(args: argparse.Namespace, sample: int, folder: Path) -> Iterator[tuple[str, int, float]]:
     rows = [{"true_label" if name == "label" else name: cell for name, cell in row.items()} for row in read(args.table)]
-    write(source := folder / "input.csv", rows[: args.rows])
+    size = args.rows or len(rows) // args.samples
+    if len(taken := rows[sample * size : (sample + 1) * size]) < size:
+        sys.exit(f"{args.table} has {len(rows)} rows, too few for {args.samples} samples of {size}.")
+    folder.mkdir(parents=True, exist_ok=True)
+    write(source := folder / "input.csv", taken)
     job = ["--schema", args.schema] if args.schema else ["--labels", ",".join(sorted({r["true_label"] for r in rows}))]
 
     def batch(output: Path, *flags: object) -> None:
@@ -82,20 +88,22 @@ def main() -> None:
     parser.add_argument("table", type=Path)
     parser.add_argument("more", nargs="*")
     parser.add_argument("--schema", type=Path)
-    parser.add_argument("--rows", type=int, help="use only the table's first rows")
+    parser.add_argument("--rows", type=int, help="in each sample (default: an equal share of the table)")
+    parser.add_argument("--samples", type=int, default=1, help="jobs to play, each on the table's next rows")
     parser.add_argument("--first", type=int, help="answer only so many rows before the first round")
     parser.add_argument("--answer-with", help="when relearning, so that the model is not tested in each round")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--each", type=int, default=20, help="rows checked in a round")
     parser.add_argument("--folder", type=Path, help="keeps the outputs and the cache (default: a temporary one)")
     args = parser.parse_intermixed_args()
-    print("| Order | Checked | Right, of the unchecked | 95% interval |\n|---|--:|--:|--:|")
+    found = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch:
-        (folder := args.folder or Path(scratch)).mkdir(exist_ok=True)
-        for order, checked, found in curves(args, folder):
-            low, high = found["interval"]
-            right = f"{found['accuracy']:.1%} ({found['right']} of {found['rows']})"
-            print(f"| {order} | {checked} | {right} | {low:.0%} to {high:.0%} |", flush=True)
+        for sample in range(args.samples):
+            for order, checked, right in curves(args, sample, (args.folder or Path(scratch)) / f"sample-{sample}"):
+                found[order, checked].append(right)
+    print("| Order | Checked | Right, of the unchecked | In each sample |\n|---|--:|--:|---|")
+    for (order, checked), rights in found.items():
+        print(f"| {order} | {checked} | {mean(rights):.1%} | {', '.join(f'{each:.1%}' for each in rights)} |")
 
 
 if __name__ == "__main__":
