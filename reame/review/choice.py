@@ -31,8 +31,7 @@ class Chooser:
 
     def ranking(self) -> list[int]:
         gains = np.maximum(self._likeness - self._covered, 0) @ self._doubts
-        # The root keeps a crowd of nearly sure rows from passing one that is in real doubt.
-        return [int(at) for at in np.argsort(-self._doubts * np.sqrt(gains + 1e-6), kind="stable")]
+        return [int(at) for at in np.argsort(-self._doubts * (gains + 1e-6), kind="stable")]
 
 
 def _words(text: str) -> Vector:
