@@ -1,14 +1,25 @@
-"""Apply a rule that is too slow to try on a whole vocabulary to the tokens that matter."""
+"""Find the tokens that matter, and apply to them a rule that is too slow to try on a whole vocabulary."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reame.arrays import Logits
 
 FIRST_TRIED = 32
 NEGLIGIBLE = 7.0  # Logits this far below another are a thousandth as likely.
+SAMPLE_EVERY = 16
+
+
+def likeliest(logits: Logits, count: int) -> NDArray[np.intp]:
+    """So many of the best tokens, in no order."""
+    # The best of a sample are a floor for the best of all, which spares partitioning a whole vocabulary.
+    sample = logits[::SAMPLE_EVERY]
+    floor = np.partition(sample, -count)[-count] if 0 < count <= len(sample) else -np.inf
+    near = np.flatnonzero(~(logits < floor))  # Not `>=`, which would drop a damaged model's NaNs.
+    return near[np.argpartition(-logits[near], min(count, len(near)) - 1)[:count]]
 
 
 def rescore_likeliest(
@@ -22,7 +33,7 @@ def rescore_likeliest(
     tried, count = 0, FIRST_TRIED
     while tried < len(logits):
         count = min(count, len(logits))
-        top = np.argpartition(-logits, count - 1)[:count]
+        top = likeliest(logits, count)
         top = top[logits[top] > -np.inf].tolist()
         costs = list(map(cost_of, top))
         scores[top] = logits[top] - np.array(costs, np.float32)

@@ -11,6 +11,7 @@ import numpy as np
 
 from reame.arrays import Logits
 from reame.errors import BackendError
+from reame.sampling.likeliest import likeliest
 
 REPEAT_WINDOW = 64
 WEIGHTLESS = 20.0  # A whole vocabulary this far below the best logit adds under a thousandth to the sum.
@@ -44,8 +45,7 @@ def logprob_of(logits: Logits, token: int, alternatives: int) -> Logprob:
     """The model's own values, before temperature, penalties and grammar."""
     shifted = logits - logits.max()
     shifted -= np.log(np.exp(shifted).sum())
-    count = min(alternatives, len(logits))
-    top = np.argpartition(-shifted, count - 1)[:count].tolist() if count else []
+    top = likeliest(shifted, alternatives).tolist() if alternatives else []
     ranked = sorted(((other, float(shifted[other])) for other in top), key=lambda pair: -pair[1])
     return Logprob(token, float(shifted[token]), ranked)
 
