@@ -32,7 +32,6 @@ def rescore_likeliest(
     """
     tried, count = 0, FIRST_TRIED
     while tried < len(logits):
-        count = min(count, len(logits))
         top = likeliest(logits, count)
         top = top[logits[top] > -np.inf].tolist()
         costs = list(map(cost_of, top))

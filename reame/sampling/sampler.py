@@ -103,7 +103,9 @@ class Sampler:
         settings = self.settings
         weights: Logits = np.exp((scores - scores[_best(scores)]) / np.float32(settings.temperature))
         if 0 < settings.top_k < len(weights):
-            weights[np.argpartition(-scores, settings.top_k)[settings.top_k :]] = 0
+            kept = np.zeros(len(weights), np.bool_)
+            kept[likeliest(scores, settings.top_k)] = True
+            weights *= kept
         if settings.top_p < 1:
             total = float(weights.sum())
             # Lighter tokens cannot reach the nucleus even together, so most need no sorting.
