@@ -55,14 +55,11 @@ def unchecked_score(output: Path) -> float:
     return float(score(rest, Truth(prefix="true_"), Layout())["accuracy"])
 
 
-def curves(args: argparse.Namespace, sample: int, folder: Path) -> Iterator[tuple[str, int, float]]:
-    rows = [{"true_label" if name == "label" else name: cell for name, cell in row.items()} for row in read(args.table)]
-    size = args.rows or len(rows) // args.samples
-    if len(taken := rows[sample * size : (sample + 1) * size]) < size:
-        sys.exit(f"{args.table} has {len(rows)} rows, too few for {args.samples} samples of {size}.")
+def curves(
+    args: argparse.Namespace, job: list[str], rows: list[dict[str, str]], folder: Path
+) -> Iterator[tuple[str, int, float]]:
     folder.mkdir(parents=True, exist_ok=True)
-    write(source := folder / "input.csv", taken)
-    job = ["--schema", args.schema] if args.schema else ["--labels", ",".join(sorted({r["true_label"] for r in rows}))]
+    write(source := folder / "input.csv", rows)
 
     def batch(output: Path, *flags: object) -> None:
         words = ["batch", args.model, source, "-o", output, *job, "--cache-dir", folder / "cache", *flags, *args.more]
@@ -96,10 +93,16 @@ def main() -> None:
     parser.add_argument("--each", type=int, default=20, help="rows checked in a round")
     parser.add_argument("--folder", type=Path, help="keeps the outputs and the cache (default: a temporary one)")
     args = parser.parse_intermixed_args()
+    rows = [{"true_label" if name == "label" else name: cell for name, cell in row.items()} for row in read(args.table)]
+    size = args.rows or len(rows) // args.samples
+    if len(rows) < args.samples * size:
+        sys.exit(f"{args.table} has {len(rows)} rows, too few for {args.samples} samples of {size}.")
+    job = ["--schema", args.schema] if args.schema else ["--labels", ",".join(sorted({r["true_label"] for r in rows}))]
     found = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch:
         for sample in range(args.samples):
-            for order, checked, right in curves(args, sample, (args.folder or Path(scratch)) / f"sample-{sample}"):
+            folder = (args.folder or Path(scratch)) / f"sample-{sample}"
+            for order, checked, right in curves(args, job, rows[sample * size : (sample + 1) * size], folder):
                 found[order, checked].append(right)
     print("| Order | Checked | Right, of the unchecked | In each sample |\n|---|--:|--:|---|")
     for (order, checked), rights in found.items():
