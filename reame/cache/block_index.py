@@ -44,7 +44,10 @@ class BlockRef(NamedTuple):
 
 
 def rank(used_at: float, start: int, reused: bool) -> float:
-    """The lowest goes first. The small term takes a chain's tail before its head."""
+    """The lowest goes first. The small term takes a chain's tail before its head.
+
+    So chains that were used at nearly the same moment lose their tails in turn.
+    """
     return used_at + REUSE_BONUS_SECONDS * reused - start * 1e-6
 
 

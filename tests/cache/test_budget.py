@@ -1,5 +1,6 @@
 """The byte budget, the order of eviction, and the write budget."""
 
+import itertools
 import time
 
 from reame.cache import block_index, upkeep
@@ -20,6 +21,8 @@ def lift_write_budget(monkeypatch):
 
 def test_the_least_recently_used_goes_first(tmp_path, monkeypatch):
     lift_write_budget(monkeypatch)
+    # Real visits can come closer together than the microsecond a token by which a tail ranks below its head.
+    monkeypatch.setattr(time, "time", itertools.count(time.time()).__next__)
     first, second, third, fourth = documents = [text(seed, 6 * 64) for seed in range(4)]
     with block_store(tmp_path, MEGABYTES) as store:
         for document in (first, second, third, second, third, first):
