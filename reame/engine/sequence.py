@@ -11,9 +11,15 @@ from reame.engine.request import Choice, Delta, FinishReason, TokenProbability
 from reame.engine.slot import Slot
 from reame.sampling.acceptance import accept_or_resample
 from reame.sampling.constraint import Steering
-from reame.sampling.sampler import Logprob, Sampler, logprob_of, probability_of
+from reame.sampling.sampler import Logprob, Sampler, logprob_of, probabilities_of
 from reame.text.stream import TextStream
 from reame.text.vocab import Vocab
+
+
+def _pushed(logits: Logits, token: int, push: float) -> Logits:
+    pushed = logits.copy()
+    pushed[token] -= push
+    return pushed
 
 
 class Sequence:
@@ -91,21 +97,12 @@ class Sequence:
         endless[self._end_tokens] = -np.inf
         return endless if endless.max() > -np.inf else allowed  # A grammar may leave nothing but the end.
 
-    def _steered(self, allowed: Logits) -> Logits:
-        if not (isinstance(self.matcher, Steering) and (avoided := self.matcher.avoided())):
-            return allowed
-        token, push = avoided
-        if self.job.request.confidence:
-            self._probabilities.append(TokenProbability((self._byte_count,) * 2, probability_of(allowed, token)))
-        steered = allowed.copy()
-        steered[token] -= push
-        return steered
-
     def sample(self, logits: Logits) -> int:
         self.has_sampled = True
         sampler, position = self.sampler, len(self.tokens)
         allowed = self._allowed(logits)
-        scores = sampler.scores(self._steered(allowed), self.tokens)
+        avoided = self.matcher.avoided() if isinstance(self.matcher, Steering) else None
+        scores = sampler.scores(_pushed(allowed, *avoided) if avoided else allowed, self.tokens)
         drafted = self.draft.proposed[0] if self.draft and self.draft.proposed else None
         if (closing := self._closing_token()) is not None:
             token = closing
@@ -113,13 +110,25 @@ class Sequence:
             token = accept_or_resample(sampler, scores, position, drafted.token, drafted.drawn_from)
         else:
             token = sampler.choose(scores, position)
-        if self.job.request.confidence:
-            self._probabilities.append(TokenProbability(self._generated_bytes(token), probability_of(allowed, token)))
+        if avoided:
+            self._weigh_push(allowed, token, avoided[0])
+        elif self.job.request.confidence:
+            self._probabilities.append(
+                TokenProbability(self._generated_bytes(token), *probabilities_of(allowed, token))
+            )
         # Those who score a prompt count on one entry after it, even for an end token.
         reported = self.job.request.prompt_logprobs is not None or not self._vocab.is_end(token)
         if self.job.request.logprobs is not None and reported:
             self._logprobs.append(logprob_of(logits, token, self.job.request.logprobs))
         return token
+
+    def _weigh_push(self, allowed: Logits, token: int, avoided: int) -> None:
+        assert isinstance(self.matcher, Steering)
+        of_token, of_avoided = probabilities_of(allowed, token, avoided)
+        self.matcher.note(of_token, of_avoided)
+        if self.job.request.confidence:
+            self._probabilities.append(TokenProbability((self._byte_count,) * 2, of_avoided))
+            self._probabilities.append(TokenProbability(self._generated_bytes(token), of_token))
 
     def _generated_bytes(self, token: int) -> tuple[int, int]:
         return self._byte_count, self._byte_count + len(self._vocab.piece(token))

@@ -41,6 +41,10 @@ class Steering(ABC):
     def avoided(self) -> tuple[int, float] | None:
         """The token, and what to take off its logit."""
 
+    @abstractmethod
+    def note(self, chosen: float, avoided: float) -> None:
+        """After a push, and before the chosen token is consumed: the model's own probabilities of the two."""
+
 
 class Lookahead:
     """A matcher that counts its steps, so that they can be undone."""

@@ -27,11 +27,26 @@ def is_loop(value: bytes) -> bool:
     return value.count(value[-LOOP_BYTES:]) >= LOOP_TURNS
 
 
+def _ends_a_character(written: bytes) -> bool:
+    return bool(written.strip()) and not written.decode(errors="replace").endswith("\ufffd")
+
+
+class Enough(NamedTuple):
+    """How likely the model must find a value's first word, without being pushed."""
+
+    probability: float = 0.0
+    odds: float = 0.0  # Against having no value.
+
+    def is_met(self, first_word: float, no_value: float) -> bool:
+        return first_word >= max(self.probability, self.odds * no_value)
+
+
 class Line(NamedTuple):
     key: str
     value: Value | str  # A text is written for the model.
     optional: bool = False
     eagerness: float = 0.0  # Taken off the logit of having no value.
+    enough: Enough = Enough()  # A value that falls short will be dropped, so its line ends after one token.
 
 
 class _Tokens(NamedTuple):
@@ -55,6 +70,8 @@ class _Place(NamedTuple):
     line: int
     forced: tuple[int, ...] = ()  # The tokens that come before this line goes on.
     written: bytes = b""
+    first_word: float = 1.0  # Its probability so far.
+    no_value: float = 0.0
 
 
 class Lines:
@@ -112,7 +129,7 @@ class Lines:
         return self._value(place).highest_cost - self.spent(place)
 
     def after(self, place: _Place, token: int) -> _Place:
-        if place.forced:
+        if place.forced and not place.written:
             return place._replace(forced=place.forced[1:])
         piece = self.vocab.piece(token)
         if piece.endswith(b"\n"):
@@ -122,7 +139,10 @@ class Lines:
             return self._opening(place.line + 1, "\n")
         if (rest := self._value(place).rest(written.removeprefix(b" "))) is not None:
             return self._opening(place.line + 1, f"{rest}\n")
-        return place._replace(written=written)
+        if self.lines[place.line].enough.is_met(place.first_word, place.no_value) or not _ends_a_character(written):
+            return place._replace(written=written)
+        # The line break is a token of its own, as in a draft that did not foresee this.
+        return place._replace(written=written, forced=(self.tokens.line_break,))
 
 
 class LineMatcher(Steering):
@@ -167,6 +187,11 @@ class LineMatcher(Steering):
         eagerness = self._lines.lines[self._place.line].eagerness
         at_start = not (self._place.forced or self._place.written.strip())
         return (self._lines.tokens.line_break, eagerness) if at_start and eagerness else None
+
+    def note(self, chosen: float, avoided: float) -> None:
+        place = self._place
+        no_value = place.no_value if place.written else avoided
+        self._place = place._replace(first_word=place.first_word * chosen, no_value=no_value)
 
     def permits(self, token: int) -> bool:
         return not self.finished and self._lines.cost(self._place, token) < math.inf

@@ -50,10 +50,10 @@ def logprob_of(logits: Logits, token: int, alternatives: int) -> Logprob:
     return Logprob(token, float(shifted[token]), ranked)
 
 
-def probability_of(logits: Logits, token: int) -> float:
+def probabilities_of(logits: Logits, *tokens: int) -> list[float]:
     best = logits.max()
-    weights = np.exp(logits[logits > best - WEIGHTLESS] - best)
-    return float(np.exp(logits[token] - best) / weights.sum(dtype=np.float64))
+    total = np.exp(logits[logits > best - WEIGHTLESS] - best).sum(dtype=np.float64)
+    return [float(np.exp(logits[token] - best) / total) for token in tokens]
 
 
 def pick(weights: Logits, draw: float) -> int:

@@ -4,6 +4,7 @@ import json
 import random
 import re
 
+import numpy as np
 import pytest
 
 import reame
@@ -17,7 +18,7 @@ from reame.jobs.runner import in_order
 from reame.jobs.spec import with_flags
 from reame.learning.field_routing import ALL_CELLS, NO_CELLS, HeldOut, thresholds
 from reame.service.events import Caller
-from tests.fakes import ASSISTANT, VOCAB, last_user_message, replying
+from tests.fakes import ASSISTANT, VOCAB, VOCAB_SIZE, last_user_message, replying
 
 TEXT, DATE, NUMBER = {"type": ["string", "null"]}, {"type": "string", "format": "date"}, {"type": "number"}
 LETTER = "Invoice 2207 of 03.04.2025\nDeliver to:\n14 Mill Lane\nNorth Quay, Hull\n\fTotal due: 47,90 EUR"
@@ -163,6 +164,44 @@ def test_quoting_one_field_leaves_the_other_users_of_its_definition_alone():
 def test_an_example_with_a_date_that_does_not_exist_is_refused(open_fake):
     with pytest.raises(InvalidRequest, match=r"examples\[0\].*date"):
         answer(open_fake(), "a", schema=record(date=DATE), examples=[("31/02/2024", {"date": "31/02/2024"})])
+
+
+def doubting(*lines):
+    """A mind that writes these lines, each a key, a value and the logit of its first byte against having none."""
+
+    def mind(tokens, fingerprint):
+        said = b"".join(map(VOCAB.piece, tokens)).rpartition(b"\nText: ")[2].rpartition(b"Text: ")[2].split(b"\n")[1:]
+        logits = np.full(VOCAB_SIZE, -60, np.float32)
+        key, value, logit = lines[min(len(said), len(lines)) - 1]
+        at, wanted = len(said[-1]), f"{key}: {value}\n".encode()
+        logits[ord("\n")] = 0
+        if at < len(wanted) - 1:
+            logits[wanted[at]] = logit if at == len(key) + 1 else 60
+        return logits
+
+    return mind
+
+
+@pytest.mark.parametrize("drafts", ["true", "false"])
+@pytest.mark.parametrize("junk", ["send it on to the other office", "Zürich " * 9 + "Nord", "東京" * 9])
+def test_a_value_that_will_be_dropped_is_not_written_out(open_fake, junk, drafts):
+    text, schema = f"{junk} for Bo in Hull", record(firm=TEXT, name=TEXT, town=TEXT)
+
+    def asked(logit):
+        mind = doubting(("firm", junk, logit), ("name", "Bo", 60), ("town", "Hull", 60))
+        return answer(open_fake(mind, f"speculative.enabled={drafts}", "cache.answers=false"), text, schema=schema)
+
+    sure, unsure = asked(3), asked(-1)
+    assert sure.value == {"firm": junk, "name": "Bo", "town": "Hull"}
+    assert unsure.value == sure.value | {"firm": None}
+    assert sure.tokens.completion - unsure.tokens.completion == len(junk[1:].encode())
+    assert unsure.field_confidence["name"] == sure.field_confidence["name"]
+
+
+def test_a_doubted_date_is_null_though_half_of_it_was_written(open_fake):
+    mind = doubting(("due", "03.04.2025", -1), ("name", "Bo", 60))
+    schema = record(due=DATE | {"type": ["string", "null"]}, name=TEXT)
+    assert answer(open_fake(mind), "Bo wrote on 03.04.2025", schema=schema).value == {"due": None, "name": "Bo"}
 
 
 def test_a_line_that_loops_is_ended_and_costs_only_its_own_field_if_that_may_be_null(open_fake):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -21,7 +21,7 @@ from reame.jobs.records.pointing import Pointed, Shown
 from reame.jobs.runner import Steps, result_of
 from reame.jobs.spec import Example, JobSpec, plain_text
 from reame.sampling.line_values import ITEM_MARK, REFUSED, Choices, Copied, Items, Value
-from reame.sampling.lines import Line, Lines, is_loop
+from reame.sampling.lines import Enough, Line, Lines, is_loop
 from reame.service import bodies
 from reame.service.events import Caller
 from reame.text.template import Message
@@ -31,8 +31,7 @@ COST_OF_OTHER_WORDS = 6.0
 # With no examples, a small model that has left one field empty leaves the next ones empty too. So it is pushed to try
 # every field, by so many logits, and a value is kept only if its first word was likely enough without that push.
 EAGERNESS, EAGERNESS_FOR_LABELS, EAGERNESS_WHEN_EXPECTED = 4.0, 2.0, 6.0
-# That is its least probability, and its least odds against no value. In its own turn the model is readier to fill in.
-ENOUGH, ENOUGH_IN_OWN_TURN = (0.2, 1.5), (0.5, 2.5)
+ENOUGH, ENOUGH_IN_OWN_TURN = Enough(0.2, 1.5), Enough(0.5, 2.5)  # In its own turn the model is readier to fill in.
 SHORT_TEXT = 200  # Characters. In a longer text more words share the probability, so less is asked of each.
 ECHO_WORDS = 3  # A shorter value may well be one that the description suggests.
 _LEAP_DAY = r"(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)-02-29"
@@ -65,6 +64,25 @@ def _fits_a_line(value: Any, text: str) -> bool:
     if isinstance(value, list):
         return all(ITEM_MARK not in item and _fits_a_line(item, text) for item in value)
     return not (isinstance(value, str) and "\n" in value) or plain_text(value) in plain_text(text)
+
+
+class _Odds(NamedTuple):
+    """The model's own probabilities for one line."""
+
+    value: float
+    first_word: float
+    no_value: float | None  # Only if it was pushed.
+
+    @classmethod
+    def of(cls, tokens: list[TokenProbability], start: int) -> "_Odds":
+        """`start` is the value's first byte."""
+        chosen = [token for token in tokens if token.span[0] < token.span[1]]
+        return cls(
+            math.prod(token.probability for token in chosen),
+            # The space before a word may be a token of its own.
+            math.prod(token.probability for token in chosen if token.span[0] <= start + 1),
+            next((token.probability for token in tokens if token not in chosen), None),
+        )
 
 
 class LineForm(Form):
@@ -141,33 +159,23 @@ class LineForm(Form):
         self, messages: list[Message], shown: Shown, settled: Mapping[str, Any], quoted: set[str], caller: Caller
     ) -> Steps[Reading]:
         service = self._service
-        untaught: bool = messages[0]["content"] == line_prompt.TASK  # Only the lessons begin so.
-
-        def eagerness(field: Field) -> float:
-            if field.name in self._expected:
-                return EAGERNESS_WHEN_EXPECTED
-            return untaught * (EAGERNESS_FOR_LABELS if field.kind == "label" else EAGERNESS)
-
         lines = [
             Line(field.name, self._spelt(field, settled[field.name], shown.text))
             if field.name in settled
-            else Line(
-                field.name, self._value(field, shown, field.name in quoted), field.may_be_absent, eagerness(field)
-            )
+            else self._open_line(field, messages, shown, field.name in quoted)
             for field in self._fields
         ]
-        in_own_turn = _in_own_turn(messages)
         request = service.prompter.chat(self.body_for(messages), messages, service.cache_scope_of(self.body, caller))
         request = replace(request, grammar=Lines(service.engine.vocab, lines), stream=False)
         # A short text's KV could serve only the same text again, and its answer is stored.
-        request = replace(request, form=replace(request.form, begun=""), stores_last_message=not in_own_turn)
+        request = replace(request, form=replace(request.form, begun=""), stores_last_message=not _in_own_turn(messages))
         reply = service.start([request], self.body, caller)
         _, usage, _ = yield from result_of(reply)
         [choice] = reply.outcomes[0].answer.choices
         if choice.finish_reason == "length":
             raise cut_off(choice.text)
         reading, start = Reading(dict(settled), dict.fromkeys(settled, 1.0), Tokens.of(usage)), 0
-        for field, line in zip(self._fields, choice.text.split("\n"), strict=False):
+        for field, asked, line in zip(self._fields, lines, choice.text.split("\n"), strict=False):
             stop = start + len(line.encode()) + 1
             if field.name not in settled and is_loop(line.encode()):
                 if field.kind != "text" or not field.may_be_absent:
@@ -175,33 +183,41 @@ class LineForm(Form):
                 reading.values[field.name], reading.probabilities[field.name] = None, 0.0
             elif field.name not in settled:
                 own = [token for token in choice.probabilities if start <= token.span[0] < stop]
-                found = self._read(field, line[len(field.name) + 1 :].strip(), shown, field.name in quoted)
-                weighed = self._weighed(field, found, own, start + len(field.name.encode()) + 1, shown, in_own_turn)
+                words = line[len(asked.key) + 1 :].strip()
+                found = self._read(field, words, shown, field.name in quoted)
+                odds = _Odds.of(own, start + len(asked.key.encode()) + 1)
+                weighed = self._weighed(field, found, bool(words), odds, asked.enough, shown)
                 reading.values[field.name], reading.probabilities[field.name] = weighed
             start = stop
         return reading
 
-    def _weighed(
-        self, field: Field, found: Pointed, tokens: list[TokenProbability], start: int, shown: Shown, in_own_turn: bool
-    ) -> tuple[Any, float]:
-        """The value, unless the model was only pushed to it, and its probability. `start` is the value's first byte."""
-        chosen = [token for token in tokens if token.span[0] < token.span[1]]
-        probability = math.prod(token.probability for token in chosen) * found.certainty
-        empty = next((token.probability for token in tokens if token not in chosen), None)
-        if empty is None or not field.may_be_absent:
-            return found.value, probability
-        if is_empty(found.value):
-            return found.value, empty
+    def _open_line(self, field: Field, messages: list[Message], shown: Shown, is_quoted: bool) -> Line:
+        line = Line(field.name, self._value(field, shown, is_quoted), field.may_be_absent)
         if field.name in self._expected:
-            return found.value, probability
-        # The space before a word may be a token of its own.
-        first = math.prod(token.probability for token in chosen if token.span[0] <= start + 1)
-        least_probability, least_odds = ENOUGH_IN_OWN_TURN if in_own_turn else ENOUGH
-        least = max(least_probability, least_odds * empty) * SHORT_TEXT / max(SHORT_TEXT, len(shown.text))
+            return line._replace(eagerness=EAGERNESS_WHEN_EXPECTED)
+        if messages[0]["content"] != line_prompt.TASK:  # Only the lessons begin so.
+            return line
+        if field.kind == "label":
+            return line._replace(eagerness=EAGERNESS_FOR_LABELS)
+        enough = ENOUGH_IN_OWN_TURN if _in_own_turn(messages) else ENOUGH
+        share = field.may_be_absent * SHORT_TEXT / max(SHORT_TEXT, len(shown.text))
+        return line._replace(eagerness=EAGERNESS, enough=Enough(share * enough.probability, share * enough.odds))
+
+    def _weighed(
+        self, field: Field, found: Pointed, has_words: bool, odds: _Odds, enough: Enough, shown: Shown
+    ) -> tuple[Any, float]:
+        """The value, unless the model was only pushed to it, and its probability."""
+        as_written = found.value, odds.value * found.certainty
+        if odds.no_value is None or not field.may_be_absent:
+            return as_written
+        if not has_words:
+            return found.value, odds.no_value
+        if field.name in self._expected or field.kind == "label":
+            return as_written
         nothing: list[str] | None = [] if field.kind == "texts" else None
-        if field.kind != "label" and self._is_from_prompt(found.value, shown):
-            return nothing, max(1 - first, 0.5)
-        return (found.value, probability) if field.kind == "label" or first >= least else (nothing, 1 - first)
+        if self._is_from_prompt(found.value, shown):
+            return nothing, max(1 - odds.first_word, 0.5)
+        return as_written if enough.is_met(odds.first_word, odds.no_value) else (nothing, 1 - odds.first_word)
 
     def _is_from_prompt(self, value: Any, shown: Shown) -> bool:
         prompt = f"{self._listing}\n{line_prompt.LESSONS_TEXT}".casefold()
