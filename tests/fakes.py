@@ -10,7 +10,7 @@ import numpy as np
 from reame.errors import BackendError
 from reame.ffi.vocabulary import ControlToken
 from reame.jobs.labels.prompt import ANSWER_START
-from reame.jobs.records.line_prompt import TASK, in_words
+from reame.jobs.records.line_prompt import TASK, in_words, key_of
 
 START, END, BOS = 256, 257, 258
 CONTROLS = {"<|im_start|>": START, "<|im_end|>": END, "<s>": BOS}
@@ -107,7 +107,7 @@ def as_lines(answer, prompt):
     ):
         value = json.loads(answer)
         for key in name.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
+            value = {key_of(each): value[each] for each in value}.get(key) if isinstance(value, dict) else None
         words = "" if value is None else " | ".join(value) if isinstance(value, list) else in_words(value)
         lines.append(f"{name}: {words}".rstrip() + "\n")
     return "".join(lines)

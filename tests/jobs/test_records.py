@@ -86,6 +86,15 @@ def test_a_short_line_begins_the_models_own_turn_and_other_texts_stay_in_the_use
     assert [answer(service, text, schema=schema).value for text in texts] == [{"name": "Bo"}] * 3
 
 
+def test_keys_are_shown_as_words_and_given_back_as_they_were_named(open_fake):
+    wanted, prompts = {"party_size": "two", "_id": "7", "line_2": None}, []
+    service = open_fake(replying(lambda prompt: prompts.append(prompt) or json.dumps(wanted)))
+    assert answer(service, "Table 7, for two", schema=record(**dict.fromkeys(wanted, TEXT))).value == wanted
+    assert "- party size\n- _id\n- line_2" in prompts[0]
+    alike = {"party_size": "two", "party size": "7"}
+    assert answer(open_fake(saying(**alike)), "7 for two", schema=record(**dict.fromkeys(alike, TEXT))).value == alike
+
+
 def test_lines_hold_every_plain_kind_of_field_and_an_absent_one_costs_its_key(open_fake):
     size = {"enum": ["small", "smaller", 3, None]}
     schema = record(who=record(name=TEXT, ok={"type": "boolean"}), tags={"type": "array", "items": {"type": "string"}})

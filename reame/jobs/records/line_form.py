@@ -47,6 +47,8 @@ def suits(spec: JobSpec, fields: Sequence[Field], body: bodies.Chat) -> bool:
     """Whether lines can hold the record. Votes, reasoning and stop strings are all defined on JSON."""
     if spec.edition < 2 or body.best_of > 1 or body.stop or body.reasoning_effort not in (None, "none"):
         return False
+    if len({line_prompt.key_of(field.name) for field in fields}) < len(fields):
+        return False
     for field in fields:
         words = [field.name, *map(line_prompt.in_words, field.choices)]
         if not (field.path and field.is_plain and field.most != 0) or any(
@@ -160,7 +162,7 @@ class LineForm(Form):
     ) -> Steps[Reading]:
         service = self._service
         lines = [
-            Line(field.name, self._spelt(field, settled[field.name], shown.text))
+            Line(line_prompt.key_of(field.name), self._spelt(field, settled[field.name], shown.text))
             if field.name in settled
             else self._open_line(field, messages, shown, field.name in quoted)
             for field in self._fields
@@ -192,7 +194,7 @@ class LineForm(Form):
         return reading
 
     def _open_line(self, field: Field, messages: list[Message], shown: Shown, is_quoted: bool) -> Line:
-        line = Line(field.name, self._value(field, shown, is_quoted), field.may_be_absent)
+        line = Line(line_prompt.key_of(field.name), self._value(field, shown, is_quoted), field.may_be_absent)
         if field.name in self._expected:
             return line._replace(eagerness=EAGERNESS_WHEN_EXPECTED)
         if messages[0]["content"] != line_prompt.TASK:  # Only the lessons begin so.

@@ -1,6 +1,7 @@
 """The prompt that Reame writes for a record in lines. With no examples, it is all that teaches a small model."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ _LESSON_FIELDS = {
     "price": "What it cost",
     "shop": "The shop's name",
     "buyer": "Who bought it",
-    "paid_by": "How it was paid (cash, card)",
+    "paid by": "How it was paid (cash, card)",
 }
 _LESSONS = {
     "I picked up a desk lamp at Norrow Goods yesterday": ("desk lamp", "", "", "Norrow Goods", "", ""),
@@ -54,8 +55,13 @@ def in_words(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
+def key_of(name: str) -> str:
+    """A field's name as the model sees it. An underscore would cost a token of its own in every row."""
+    return re.sub(r"(?<=[^\W_])_(?=[^\W\d_])", " ", name)
+
+
 def lines_of(cells: Mapping[str, str]) -> str:
-    return "\n".join(f"{name}: {cell}".rstrip() for name, cell in cells.items())
+    return "\n".join(f"{key_of(name)}: {cell}".rstrip() for name, cell in cells.items())
 
 
 def listing(fields: Sequence[Field], describes: bool) -> str:
@@ -105,7 +111,8 @@ def _meaning(field: Field) -> str:
 
 
 def _listing(meanings: Mapping[str, str]) -> str:
-    return "Fields:\n" + "\n".join(f"- {name}: {meaning}".removesuffix(": ") for name, meaning in meanings.items())
+    lines = (f"- {key_of(name)}: {meaning}".removesuffix(": ") for name, meaning in meanings.items())
+    return "\n".join(["Fields:", *lines])
 
 
 def _joined(*paragraphs: str | None) -> str:
