@@ -65,7 +65,8 @@ class StoredJob:
         if not has_content(path):
             edited = shlex.quote(str(self.output))
             raise InvalidRequest(
-                f"There is no job's journal ({path.name}) beside {self.output}. Give the output of `reame batch`. "
+                f"There is no job's journal ({path.name}) beside {self.output}. Give the output of `reame batch`, "
+                "and if you have moved or renamed it, do the same with its journal. "
                 f"For an edited copy, run `reame review OUTPUT --from {edited}`."
             )
         try:
