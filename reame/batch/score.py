@@ -36,7 +36,7 @@ def score(path: Path, truth: Truth, layout: Layout) -> dict[str, Any]:
         for each, cell in zip(scores.values(), truths or (), strict=False):
             each.habits.note(_without_code(cell))
     error, answered_by = paired.added("error"), paired.added("answered_by")
-    confidence, whole, unpaired = paired.added("confidence"), _Tally(), 0
+    confidence, whole, unpaired, blank = paired.added("confidence"), _Tally(), 0, 0
     # A job adds its columns at the end, and a schema's field may have this name.
     if confidence is not None and any(confidence <= pair.answer for pair in paired.pairs):
         confidence = None
@@ -51,6 +51,8 @@ def score(path: Path, truth: Truth, layout: Layout) -> dict[str, Any]:
         ]
         if any(truths):
             whole.add(all(results), _confidence(cells, confidence, where))
+        else:
+            blank += 1
     if not whole.rows:
         sought = f"whose {truth.key or 'path'!r} is in {truth.file} " if truth.file else ""
         raise InvalidRequest(f"{path} has no row {sought}with a value in {paired.truth_names[0]!r} to score against.")
@@ -64,6 +66,7 @@ def score(path: Path, truth: Truth, layout: Layout) -> dict[str, Any]:
     overall = share(sum(each["right"] for each in found.values()), sum(each["rows"] for each in found.values()))
     first = next(iter(found.values())) if len(found) == 1 else {}
     rows = {"whole_rows": share(whole.rows[True], whole.rows.total())}
+    rows["scored_without_truth"] = blank - max(each["without_truth"] for each in found.values())
     by_confidence = {} if confidence is None else {"whole_row_thresholds": whole.thresholds()}
     return first | overall | unmatched | rows | by_confidence | {"fields": found}
 

@@ -47,6 +47,9 @@ def _notes(found: dict[str, Any], fields: list[dict[str, Any]]) -> Iterator[str]
             each.get("answered_by", {}).get("person", {}).get("rows", 0) for each in fields
         ),
         "Rows with no truth, which are left out": fields[0]["without_truth"] + found.get("not_in_truth_file", 0),
+        'Rows with no truth, where only "no value" is right (remove unlabelled ones)': found.get(
+            "scored_without_truth"
+        ),
         "Rows of the truth that are not in the output": found.get("not_in_output"),
     }
     return (f"{note}: {count}" for note, count in counts.items() if count)

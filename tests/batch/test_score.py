@@ -45,6 +45,14 @@ def test_fields_compare_by_value_and_an_invented_one_is_wrong(job):
     assert next(each for each in found["fields"]["city"]["thresholds"] if each["confidence"] == 0.5)["accuracy"] == 1
 
 
+def test_rows_that_may_only_be_unlabelled_are_pointed_out(job):
+    output = job.file("out.csv", "text,true_city,true_price,city,price\na,Hull,3,Hull,3\nb,,,York,4\nc,,,,\n")
+    assert job.command("score", output, "--truth-prefix", "true_") == 0
+    accuracy, whole_rows, note = job.printed.splitlines()[:3]
+    assert ("(4 of 6;" in accuracy, "(1 of 1;" in whole_rows) == (True, True)
+    assert note.startswith("Rows with no truth, where only") and note.endswith(": 2")
+
+
 def test_sets_of_labels(job):
     rows = [("b; a", ["a", "b"]), (["a"], ["a", "b"]), ("", [])]
     content = "".join(json.dumps({"tags": truth, "label": label}) + "\n" for truth, label in rows)
