@@ -3,8 +3,6 @@
 import logging
 import os
 import re
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -13,6 +11,7 @@ from blake3 import blake3
 from reame.cache import keys, texts
 from reame.cache.folder import CacheFolder
 from reame.documents import limits, worker
+from reame.documents.document import Document as Document
 from reame.documents.formats import kinds
 from reame.documents.formats.source import Source
 from reame.documents.lines import warn_if_utf8
@@ -20,21 +19,10 @@ from reame.errors import InvalidRequest
 
 log = logging.getLogger(__name__)
 
-PAGE_BREAK = "\n\f\n"
 # Raise this when a format is read differently, so that stored texts are made again.
-READERS_VERSION = 3
+READERS_VERSION = 4
 
 _LINE_BREAK = re.compile(r"\r\n?")
-
-
-@dataclass(frozen=True)
-class Document:
-    pages: list[str]
-
-    @cached_property
-    def text(self) -> str:
-        """The page of an offset is `text.count("\\f", 0, offset) + 1`."""
-        return PAGE_BREAK.join(self.pages)
 
 
 def is_document(path: Path) -> bool:
@@ -49,9 +37,19 @@ def read(path: str | os.PathLike[str], encoding: str = "utf-8", cache: CacheFold
     if kind == kinds.TEXT:
         pages = source.plain_text().split("\f")
         warn_if_utf8(Path(path), encoding)
-    else:
-        pages = _parsed(source, kind, cache if cache and cache.budget("texts") else None)
-    return Document([_LINE_BREAK.sub("\n", page).strip() for page in pages])
+        return Document([_LINE_BREAK.sub("\n", page).strip() for page in pages])
+    parsed = _parsed(source, kind, cache if cache and cache.budget("texts") else None)
+    pages = [_trimmed(_LINE_BREAK.sub("\n", page.text)) for page in parsed.pages]
+    return Document(pages, parsed.omissions, [page.boxes for page in parsed.pages])
+
+
+def _trimmed(page: str) -> str:
+    """Remove the blank lines around a page, but not the tabs of its first and last rows' empty cells."""
+    if not page.strip():
+        return ""
+    start = page.rfind("\n", 0, len(page) - len(page.lstrip())) + 1
+    end = page.find("\n", len(page.rstrip()))
+    return page[start : end if end >= 0 else None].strip(" ")
 
 
 def _content(path: Path) -> bytes:
@@ -64,14 +62,14 @@ def _content(path: Path) -> bytes:
         raise InvalidRequest(f"Could not read {path}: {error.strerror}.") from error
 
 
-def _parsed(source: Source, kind: str, cache: CacheFolder | None) -> list[str]:
+def _parsed(source: Source, kind: str, cache: CacheFolder | None) -> worker.Parsed:
     name = keys.digest(READERS_VERSION, kind, source.encoding, blake3(source.data).hexdigest())
     if cache and (stored := texts.get(cache, name)):
-        parsed = msgspec.json.decode(stored, type=worker.Parsed)
+        parsed = msgspec.msgpack.decode(stored, type=worker.Parsed)
     else:
         parsed = worker.parse(source)
         if cache:
-            texts.put(cache, name, msgspec.json.encode(parsed))
+            texts.put(cache, name, msgspec.msgpack.encode(parsed))
     for omission in parsed.omissions:
-        log.warning("%s is read without an attachment: %s", source.name, omission)
-    return parsed.pages
+        log.warning("a part of %s is left out: %s", source.name, omission)
+    return parsed

@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection, Pipe
 import msgspec
 
 from reame.documents import limits
+from reame.documents.document import Page
 from reame.documents.formats import kinds
 from reame.documents.formats.source import Source
 from reame.errors import InvalidRequest
@@ -29,7 +30,7 @@ _SPACES = str.maketrans("\f\v\xa0", "\n\n ")
 
 
 class Parsed(msgspec.Struct):
-    pages: list[str] = []
+    pages: list[Page] = []
     omissions: list[str] = []
     error: str = ""
 
@@ -124,4 +125,4 @@ def _answer(source: Source) -> Parsed:
         return Parsed(error=_UNPRINTABLE.sub("", str(error)))
     if not any(map(str.strip, pages)):
         return Parsed(error=f"No text was found in {source.name}.")
-    return Parsed(pages, [_UNPRINTABLE.sub("", omission) for omission in source.omissions])
+    return Parsed([Page(page) for page in pages], [_UNPRINTABLE.sub("", omission) for omission in source.omissions])

@@ -170,7 +170,7 @@ def test_a_mail_has_its_headers_body_and_attachments(pages, caplog):
         "Attachment: junk.zip\n(It could not be read.)",
         f"Attachment: unnamed.eml\nForwarded{headers}",
     ]
-    assert "a.eml is read without an attachment" in caplog.text
+    assert "a.eml is left out" in caplog.text
 
 
 def test_a_mail_is_read_as_careless_programs_write_it(pages):

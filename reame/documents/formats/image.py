@@ -7,9 +7,11 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from reame.documents import limits
 from reame.documents.formats import ocr
 from reame.documents.formats.source import Source
+from reame.errors import InvalidRequest
 
 # Pillow would hand some other formats to outside programs.
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
+SMALLEST_SIDE = 100  # In pixels.
 Image.MAX_IMAGE_PIXELS = None  # Our own limit is checked before any pixel is read.
 
 
@@ -27,6 +29,20 @@ def pages_of(source: Source) -> list[str]:
         limits.check(file.width * file.height // 10**6, limits.MEGAPIXELS, f"{source.name} has {{}} megapixels")
         pages.append(ocr.text_of(_on_paper(ImageOps.exif_transpose(file))))
     return pages
+
+
+def text_of_embedded(data: bytes, name: str, parent: Source) -> str:
+    """The text of a picture within another document. A logo gives none, and what cannot be read is an omission."""
+    try:
+        with Image.open(io.BytesIO(data), formats=FORMATS) as picture:
+            if min(picture.size) < SMALLEST_SIDE:
+                return ""
+        return "\n".join(pages_of(Source(data, name, parent.encoding, parent.omissions)))
+    except InvalidRequest as error:
+        parent.omissions.append(str(error))
+    except (OSError, ValueError):
+        parent.omissions.append(f"The picture {name} is damaged, or of a kind that Reame cannot read.")
+    return ""
 
 
 def _on_paper(picture: Image.Image) -> Image.Image:

@@ -24,7 +24,7 @@ class Source(msgspec.Struct):
     data: bytes
     name: str  # For messages, and for its suffix.
     encoding: str
-    omissions: list[str] = []  # Why each attachment that was left out could not be read.
+    omissions: list[str] = []  # Why each part that was left out could not be read.
     stated: str = ""  # The encoding that the file, or the mail around it, says that it has.
 
     def plain_text(self) -> str:
