@@ -11,9 +11,11 @@ from reame.drafting.costs import StepCosts
 from reame.errors import ReameError
 from reame.ffi import kernels, library
 from reame.ffi.model import Model
+from reame.models.catalog import READER
 from reame.models.store import resolve
 from tests.batch.fake_command import echo
 from tests.fake_embedder import FakeEmbedder
+from tests.fake_reader import FakeReader
 from tests.fakes import CHATML, FakeBackend, replying
 from tests.harness import fake_service, make_config
 
@@ -46,6 +48,11 @@ def minilm_path(llama):
 
 
 @pytest.fixture(scope="session")
+def reader_path(llama):
+    return _or_skip(lambda: resolve(READER))
+
+
+@pytest.fixture(scope="session")
 def model(model_path):
     loaded = Model(model_path, threads=host.thread_count())
     yield loaded
@@ -69,6 +76,7 @@ def open_fake(tmp_path):
             backend.batches = deque(maxlen=100)
             service = stack.enter_context(fake_service(backend, make_config(tmp_path / "cache", *settings), template))
             service.embedder, service.backend = FakeEmbedder(max_tokens=64), backend
+            service.reader = FakeReader()
             return service
 
         yield opened

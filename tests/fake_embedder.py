@@ -55,7 +55,7 @@ class FakeEmbedder(Embedder):
         self.identity = identity
         self.backend = BagOfWords(max_tokens)
 
-    def _load(self):
+    def _load(self, resources):
         steps = EmbeddingSteps(self.backend, run_at_once)
         path, limit = Path("bag-of-words.gguf"), self.backend.max_tokens
         return LoadedEmbedder(path, limit, DIMENSIONS, VOCABULARY_SIZE, _tokenize, steps, limit, ([0], []))

@@ -26,6 +26,7 @@ LLAMA_FTYPE_MOSTLY_Q8_0 = 7
 LLAMA_FTYPE_MOSTLY_Q4_K_M = 15
 LLAMA_FTYPE_MOSTLY_Q5_K_M = 17
 LLAMA_LOAD_MODE_MMAP = 1
+LLAMA_POOLING_TYPE_NONE = 0
 LLAMA_POOLING_TYPE_MEAN = 1
 LLAMA_POOLING_TYPE_CLS = 2
 LLAMA_POOLING_TYPE_LAST = 3
@@ -129,6 +130,7 @@ QUICK_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "llama_n_rs_seq": (c_uint32, c_void_p),
     "llama_set_n_threads": (None, c_void_p, c_int32, c_int32),
     "llama_get_logits": (POINTER(c_float), c_void_p),
+    "llama_get_embeddings": (POINTER(c_float), c_void_p),
     "llama_get_embeddings_seq": (POINTER(c_float), c_void_p, c_int32),
     "llama_get_memory": (c_void_p, c_void_p),
     "llama_memory_clear": (None, c_void_p, c_bool),

@@ -40,9 +40,13 @@ class Model:
         self.recurrent: bool = llama.llama_model_is_recurrent(self.handle) or llama.llama_model_is_hybrid(self.handle)
 
     def metadata(self, key: str) -> str | None:
-        buffer = ctypes.create_string_buffer(256)
-        found = self._llama.llama_model_meta_val_str(self.handle, key.encode(), buffer, len(buffer)) >= 0
-        return buffer.value.decode(errors="replace") if found else None
+        read = self._llama.llama_model_meta_val_str
+        length = read(self.handle, key.encode(), ctypes.create_string_buffer(1), 1)
+        if length < 0:
+            return None
+        buffer = ctypes.create_string_buffer(length + 1)
+        read(self.handle, key.encode(), buffer, len(buffer))
+        return buffer.value.decode(errors="replace")
 
     def number(self, key: str, default: int = 0) -> int:
         """A whole number from the architecture's own metadata, such as `expert_count`."""

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Literal
 
 from reame.errors import ReameError
 
 MB = 10**6
 RECOMMENDED = "qwen2.5-1.5b"
+READER = "roberta-reader"
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Entry:
     quantization: str
     approximate_size: int
     summary: str
-    embeds: bool = False
+    kind: Literal["language model", "embedder", "reader"] = "language model"
 
 
 def _qwen25(parameters: str, size: int, summary: str) -> Entry:
@@ -33,7 +35,7 @@ def _smollm2(parameters: str, quantization: str, size: int, summary: str) -> Ent
 
 
 def _minilm(name: str, repository: str, size: int, summary: str) -> Entry:
-    return Entry(name, f"sentence-transformers/{repository}", None, "Q8_0", size, summary, embeds=True)
+    return Entry(name, f"sentence-transformers/{repository}", None, "Q8_0", size, summary, kind="embedder")
 
 
 CATALOG = (
@@ -69,6 +71,15 @@ CATALOG = (
     _smollm2("1.7B", "Q4_K_M", 1056 * MB, "the strongest SmolLM2"),
     _minilm("minilm", "all-MiniLM-L6-v2", 25 * MB, "embeddings, for English"),
     _minilm("minilm-multilingual", "paraphrase-multilingual-MiniLM-L12-v2", 132 * MB, "embeddings, for 50 languages"),
+    Entry(
+        name=READER,
+        repository="deepset/tinyroberta-squad2",
+        gguf_file=None,
+        quantization="Q8_0",
+        approximate_size=90 * MB,
+        summary="finds an answer's words in an English text",
+        kind="reader",
+    ),
 )
 
 

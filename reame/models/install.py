@@ -86,7 +86,7 @@ def _import(entry: Entry, staging: Path, on_download: Callable[[], None]) -> Pat
     unfinished.unlink(missing_ok=True)
     quantized.unlink(missing_ok=True)
     if not unquantized.exists():
-        converter = convert_bert if entry.embeds else convert
+        converter = convert if entry.kind == "language model" else convert_bert
         _download_all(entry.name, entry.repository, list(converter.SOURCE_FILES), staging, on_download, copies=2)
         _report(f"converting {entry.name} to GGUF")
         converter.write_gguf(staging, unfinished, name=entry.name)

@@ -38,8 +38,11 @@ def create(service: Service, fields: Any, caller: Caller) -> Json:
         raise InvalidRequest(message, "dimensions")
     texts = []
     for index, given in enumerate(inputs):
-        texts.append(embedder.tokenize(given) if isinstance(given, str) else given)
-        embedder.check(index, texts[-1])
+        if isinstance(given, str):
+            texts.append(embedder.checked_tokens(index, given))
+        else:
+            embedder.check(index, given)
+            texts.append(given)
     encode = _base64 if body.encoding_format == "base64" else _floats
     vectors, tokens = embedder.embed_tokens(texts, caller.abandoned), sum(map(len, texts))
     return {

@@ -2,9 +2,8 @@
 
 import logging
 import math
-import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -12,15 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from blake3 import blake3
 
-from reame import host
 from reame.config import Config
 from reame.engine.embedding_steps import EmbeddingSteps, Vectors
 from reame.engine.engine import Engine
-from reame.errors import BackendError, Cancelled, InvalidRequest, Unavailable
+from reame.errors import BackendError, Cancelled, InvalidRequest
 from reame.ffi import split_files
 from reame.ffi.embedding_context import EmbeddingContext
 from reame.ffi.model import Model
-from reame.models.store import resolve
+from reame.service.encoder import Encoder
+from reame.text.english import WORD, is_english
 from reame.text.wordpiece import WordPiece
 
 log = logging.getLogger(__name__)
@@ -30,6 +29,12 @@ VECTORS_VERSION = 1
 # Far more than a token has. Only so much of a huge text is read, if that shows it to be too long.
 CHARACTERS_PER_TOKEN = 32
 BERT_UNKNOWN = 100
+MULTILINGUAL = "minilm-multilingual"
+ENGLISH_ONLY = ("minilm", "all-minilm-l6-v2")
+# A text with a larger share of its letters in unknown words is refused: all such texts get nearly the same vector.
+MOST_UNKNOWN = 0.5
+# So many evenly spaced texts tell the language of a set.
+LANGUAGE_SAMPLE = 200
 # These were trained on fewer tokens than their files allow, and read a longer text better in parts.
 TRAINED_TOKENS = {
     "minilm": 256,
@@ -50,18 +55,16 @@ class LoadedEmbedder(NamedTuple):
     steps: EmbeddingSteps
     part_tokens: int
     specials: tuple[list[int], list[int]]  # What opens and closes every text, and so every part.
+    unknown: int | None = None  # The token for a word that the vocabulary cannot spell.
+    english_only: bool = False
 
 
-class Embedder:
-    """Safe to use from several threads."""
-
-    def __init__(self, engine: Engine, config: Config) -> None:
-        self._engine = engine
-        self._config = config
-        self._loaded: LoadedEmbedder | None = None
-        self._loading = threading.Lock()
-        self._closed = False
-        self._resources = ExitStack()
+class Embedder(Encoder[LoadedEmbedder]):
+    def __init__(self, engine: Engine, config: Config, model_name: str | None = None) -> None:
+        """`model_name` stands in for `embeddings.model`."""
+        super().__init__(engine, config)
+        self._model_name = model_name
+        self._multilingual = None if model_name else Embedder(engine, config, MULTILINGUAL)
 
     @property
     def name(self) -> str:
@@ -82,6 +85,29 @@ class Embedder:
         for part in split_files.parts(self._model.path):
             digest.update_mmap(part)
         return digest.digest()
+
+    def suits(self, texts: Sequence[str]) -> bool:
+        """False if the model knows only English and the texts are in another language. It only tokenizes a sample."""
+        if not self._model.english_only:
+            return True
+        return is_english((texts[index] for index in _spread(len(texts), LANGUAGE_SAMPLE)), self._is_one_token)
+
+    def suited_to(self, texts: Sequence[str]) -> "Embedder":
+        """This embedder, or the multilingual one if this does not suit the texts. That is fetched on first use."""
+        if self._multilingual and not self.suits(texts):
+            return self._multilingual
+        return self
+
+    def _is_one_token(self, word: str) -> bool:
+        tokens = self._without_specials(self._model.tokenize(word))
+        return len(tokens) == 1 and tokens[0] != self._model.unknown
+
+    def _without_specials(self, tokens: Sequence[int]) -> list[int]:
+        body, (before, after) = list(tokens), self._model.specials
+        end = len(body) - len(after)
+        if body[: len(before)] == before and body[end:] == after:
+            return body[len(before) : end]
+        return body
 
     def tokenize(self, text: str) -> list[int]:
         """The tokens that the model reads, special ones included. A text far past `max_tokens` is not read in full."""
@@ -115,9 +141,7 @@ class Embedder:
         limit, (before, after) = self._model.part_tokens, self._model.specials
         if len(tokens) <= limit:
             return [tuple(tokens)]
-        body = list(tokens)
-        if body[: len(before)] == before and body[len(body) - len(after) :] == after:
-            body = body[len(before) : len(body) - len(after)]
+        body = self._without_specials(tokens)
         count = math.ceil(len(body) / (limit - len(before) - len(after)))
         return [(*before, *part.tolist(), *after) for part in np.array_split(body, count)]
 
@@ -161,46 +185,55 @@ class Embedder:
                 "input",
             )
 
-    @property
-    def _model(self) -> LoadedEmbedder:
-        if loaded := self._loaded:
-            return loaded
-        with self._loading:
-            if self._closed:
-                raise Unavailable("The engine has stopped.")
-            self._loaded = loaded = self._loaded or self._load()
-        return loaded
-
-    def _load(self) -> LoadedEmbedder:
-        settings, path = self._config.model, resolve(self._config.embeddings.model)
-        threads = settings.threads or host.thread_count()
-        with ExitStack() as stack:
-            model = stack.enter_context(closing(Model(path, threads=threads, use_kernels=settings.kernels)))
-            context = EmbeddingContext(model, threads=threads)
-            steps = stack.enter_context(closing(EmbeddingSteps(context, self._engine.run_between_steps)))
-            trained = TRAINED_TOKENS.get((model.metadata("general.name") or "").lower(), context.max_tokens)
-            loaded = LoadedEmbedder(
-                path,
-                context.max_tokens,
-                context.dimensions,
-                model.vocab.size,
-                tokenizer_of(model),
-                steps,
-                min(trained, context.max_tokens),
-                model.vocab.added_specials(),
+    def checked_tokens(self, index: int, text: str) -> list[int]:
+        """The tokens of the input at `index`. Raises if it cannot be embedded, or if its vector would mean nothing."""
+        tokens = self.tokenize(text)
+        self.check(index, tokens)
+        if self._model.unknown in tokens and self._is_mostly_unknown(text):
+            raise InvalidRequest(
+                f"Input {index} is mostly in a script that {self.name} does not know, so its vector would mean "
+                f"nothing. Set embeddings.model to {MULTILINGUAL}.",
+                "input",
             )
-            self._resources = stack.pop_all()
-        log.info("%s: embeddings of %d dimensions, kernels %s", path.stem, context.dimensions, model.kernels)
-        return loaded
+        return tokens
+
+    def _is_mostly_unknown(self, text: str) -> bool:
+        """Letters are counted, since in a script without spaces one unknown token stands for a whole sentence."""
+        model, words = self._model, WORD.findall(text)
+        unknown_letters = sum(len(word) for word in words if model.unknown in model.tokenize(word))
+        return unknown_letters > MOST_UNKNOWN * sum(map(len, words))
+
+    def _load(self, resources: ExitStack) -> LoadedEmbedder:
+        model = self._open_model(self._model_name or self._config.embeddings.model, resources)
+        context = EmbeddingContext(model, threads=self._threads)
+        published_name = (model.metadata("general.name") or "").lower()
+        log.info("%s: embeddings of %d dimensions, kernels %s", model.path.stem, context.dimensions, model.kernels)
+        return LoadedEmbedder(
+            model.path,
+            context.max_tokens,
+            context.dimensions,
+            model.vocab.size,
+            tokenizer_of(model),
+            self._open_steps(context, resources),
+            min(TRAINED_TOKENS.get(published_name, context.max_tokens), context.max_tokens),
+            model.vocab.added_specials(),
+            _unknown_token(model) if model.vocab.is_wordpiece else None,
+            published_name in ENGLISH_ONLY,
+        )
 
     def close(self) -> None:
-        self._closed, self._loaded = True, None
-        self._resources.close()
+        if self._multilingual:
+            self._multilingual.close()
+        super().close()
 
 
 def _spread(count: int, most: int) -> list[int]:
     """At most `most` evenly spaced numbers below `count`, the first and the last among them."""
     return [(count - 1) * step // (most - 1) for step in range(most)] if count > most else list(range(count))
+
+
+def _unknown_token(model: Model) -> int:
+    return int(model.metadata("tokenizer.ggml.unknown_token_id") or BERT_UNKNOWN)
 
 
 def tokenizer_of(model: Model) -> Callable[[str], list[int]]:
@@ -210,9 +243,7 @@ def tokenizer_of(model: Model) -> Callable[[str], list[int]]:
     if vocab.is_wordpiece:
         lowercase = model.flag("tokenizer.ggml.normalizer.lowercase", True)
         strip_accents = model.flag("tokenizer.ggml.normalizer.strip_accents", lowercase)
-        unknown = int(model.metadata("tokenizer.ggml.unknown_token_id") or BERT_UNKNOWN)
-        tokenize = WordPiece(
-            vocab.ids_by_spelling(), unknown, lowercase=lowercase, strip_accents=strip_accents
-        ).tokenize
+        ids, unknown = vocab.ids_by_spelling(), _unknown_token(model)
+        tokenize = WordPiece(ids, unknown, lowercase=lowercase, strip_accents=strip_accents).tokenize
     before, after = vocab.added_specials()
     return lambda text: before + tokenize(text) + after

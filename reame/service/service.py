@@ -18,6 +18,7 @@ from reame.service.embeddings import Embedder
 from reame.service.events import Caller, WholeChoice
 from reame.service.messages import plain, spoken, with_answer
 from reame.service.prompter import Prompter, prefix_of, prompts_of
+from reame.service.reader import Reader
 from reame.service.reply import JobReply, Reply, Review
 from reame.service.sessions import SessionService
 from reame.text.template import Message
@@ -55,6 +56,7 @@ class Service:
         self.session_service = SessionService(self.engine, self.prompter, config)
         self.sessions = self.session_service.store
         self.embedder = Embedder(self.engine, config)
+        self.reader = Reader(self.engine, config)
 
     def scope_of(self, body: bodies.Generation, caller: Caller) -> str:
         """Only requests of one scope share what is cached. The salt is hashed, since it may be a secret."""
@@ -163,3 +165,4 @@ class Service:
     def close(self) -> None:
         self.session_service.close()
         self.embedder.close()
+        self.reader.close()

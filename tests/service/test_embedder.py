@@ -11,7 +11,7 @@ import pytest
 from reame.config import Config
 from reame.engine import embedding_steps
 from reame.engine.embedding_steps import EmbeddingSteps
-from reame.errors import BackendError, Cancelled
+from reame.errors import BackendError, Cancelled, InvalidRequest
 from reame.service.embeddings import Embedder
 from tests.fake_embedder import BagOfWords, FakeEmbedder, run_at_once
 
@@ -46,6 +46,27 @@ def test_minilm_reads_in_parts_what_is_longer_than_it_was_trained_on(minilm):
     whole = minilm.embed_tokens([minilm.tokenize(first + second)])[0]
     assert whole @ mean / np.linalg.norm(mean) > 0.9999
     assert whole @ minilm.embed([first + second])[0] > 0.9999
+
+
+@pytest.mark.parametrize("text", ["วันนี้อากาศดีมาก", "iPhone 15 ของฉันเปิดไม่ติดเลย", "我们想预订两张票", "ሰላም ለዓለም"])
+def test_a_text_in_a_script_that_minilm_lacks_is_refused(minilm, text):
+    with pytest.raises(InvalidRequest, match=r"Input 3 .* minilm-multilingual"):
+        minilm.checked_tokens(3, text)
+
+
+@pytest.mark.parametrize("text", ["Thanks 🙂 🙂 🙂", "The sign says ยินดี on the door", "Где моя карта?", "12.50"])
+def test_a_few_unknown_words_are_no_reason_to_refuse(minilm, text):
+    assert minilm.checked_tokens(0, text) == minilm.tokenize(text)
+
+
+def test_texts_in_another_language_get_the_multilingual_embedder(minilm):
+    english = ["My card has not arrived yet.", "Can I top up in Zürich?", "404"]
+    german = ["Meine Karte ist noch nicht angekommen.", "Wie kann ich mein Konto aufladen?"]
+    french = ["Ma carte n'est pas encore arrivée.", "Comment puis-je recharger mon compte ?"]
+    assert minilm.suited_to(english) is minilm.suited_to([]) is minilm
+    assert minilm.suited_to(german) is minilm.suited_to(french) is minilm.suited_to(["วันนี้อากาศดีมาก"])
+    assert minilm.suited_to(german) is not minilm
+    assert FakeEmbedder().suits(german)
 
 
 def test_one_text_passes_a_hundred_long_lists_and_all_of_them_finish(monkeypatch):
