@@ -1,11 +1,12 @@
 """The dates, numbers and phrases that stand in a text, and where."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from reame.documents.values_dates import date_readings
-from reame.documents.values_locale import Reading, conventions
-from reame.documents.values_numbers import number_readings
+from reame.documents.values_dates import interpret_dates, orders_shown
+from reame.documents.values_locale import Interpretation, conventions
+from reame.documents.values_numbers import interpret_numbers
 from reame.documents.values_phrases import Phrases
 
 
@@ -16,14 +17,27 @@ class Candidate(NamedTuple):
     certainty: float  # 1, or less for a guess.
 
 
-def dates(text: str, locale: str | None = None) -> list[Candidate]:
-    """Every whole date, in the text's order. One that lacks its day or its year is left out."""
-    return _preferred(date_readings(text, locale))
+def dates(text: str, locale: str | None = None, order: str | None = None) -> list[Candidate]:
+    """Every whole date, in the text's order. One that lacks its day or its year is left out.
+
+    `order` is "dmy" or "mdy". It settles 03/04/25 where neither the locale nor the text does.
+    """
+    return _preferred(interpret_dates(text, locale, order))
+
+
+def agreed_date_order(texts: Iterable[str]) -> str | None:
+    """Return "dmy" or "mdy" if some dates in the texts can be read only in that order, and none only in the other."""
+    shown: set[str] = set()
+    for text in texts:
+        shown |= orders_shown(text) - {"ymd"}
+        if len(shown) > 1:
+            return None
+    return shown.pop() if shown else None
 
 
 def numbers(text: str, locale: str | None = None) -> list[Candidate]:
     """Every number, in the text's order. A span has the sign, but not the currency or the unit."""
-    return _preferred(number_readings(text, locale))
+    return _preferred(interpret_numbers(text, locale))
 
 
 def check_locale(name: str) -> None:
@@ -35,12 +49,12 @@ def find(text: str, value: Any, kind: str, locale: str | None = None) -> list[tu
     if kind == "text":
         return Phrases(text).places(str(value))
     if kind == "date":
-        readings = [reading for reading in date_readings(text, locale) if reading.value == str(value)[:10]]
+        found = [each for each in interpret_dates(text, locale) if each.value == str(value)[:10]]
     else:
         number = as_number(value)
-        readings = [reading for reading in number_readings(text, locale) if reading.value == number]
-    readings.sort(key=lambda reading: (reading.rival, -reading.certainty, reading.form != "named"))
-    return list(dict.fromkeys((reading.start, reading.end) for reading in readings))
+        found = [each for each in interpret_numbers(text, locale) if each.value == number]
+    found.sort(key=lambda each: (each.rival, -each.certainty, each.form != "named"))
+    return list(dict.fromkeys((each.start, each.end) for each in found))
 
 
 def as_number(value: Any) -> int | float | None:
@@ -53,5 +67,5 @@ def as_number(value: Any) -> int | float | None:
     return number if math.isfinite(number) else None
 
 
-def _preferred(readings: list[Reading]) -> list[Candidate]:
-    return [Candidate(*reading[:4]) for reading in readings if not reading.rival]
+def _preferred(found: list[Interpretation]) -> list[Candidate]:
+    return [Candidate(each.start, each.end, each.value, each.certainty) for each in found if not each.rival]

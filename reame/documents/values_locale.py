@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from reame.errors import InvalidRequest
@@ -27,9 +27,11 @@ COMMON_WORDS = {
 _LANGUAGE_OF = {word: language for language, words in COMMON_WORDS.items() for word in words.split()}
 _WORD = re.compile(r"(?<![\w.@/-])[^\W\d_]+(?![\w@/-])")
 SAMPLE_CHARACTERS = 4000
+DASHES = "-\u2010\u2011\u2012\u2013\u2014\u2212\ufe63\uff0d"
+SUPERSCRIPT_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 
 
-class Reading(NamedTuple):
+class Interpretation(NamedTuple):
     """One way to read a stretch of text."""
 
     start: int
@@ -38,6 +40,14 @@ class Reading(NamedTuple):
     certainty: float
     form: str  # Which way, such as "dmy". A learner can find out from examples which one its documents use.
     rival: bool = False  # Another reading of these characters is likelier.
+
+
+def either(first: Interpretation, second: Interpretation, chance: float) -> list[Interpretation]:
+    """Two ways to read the same characters, of which the first has this chance. The less likely one is a rival."""
+    return [
+        first._replace(certainty=min(first.certainty, chance), rival=first.rival or chance < 0.5),
+        second._replace(certainty=min(second.certainty, 1 - chance), rival=second.rival or chance >= 0.5),
+    ]
 
 
 class Conventions(NamedTuple):
@@ -66,18 +76,8 @@ def language_of(text: str) -> str | None:
     """None unless one language clearly leads."""
     words = set(_WORD.findall(text[:SAMPLE_CHARACTERS].lower()))
     votes = Counter(_LANGUAGE_OF[word] for word in words & _LANGUAGE_OF.keys())
-    (language, most), (_, second) = [*votes.most_common(2), ("", 0), ("", 0)][:2]
+    if not votes:
+        return None
+    language, most = votes.most_common(1)[0]
+    second = max((count for other, count in votes.items() if other != language), default=0)
     return language if most > 2 * second and (most > 1 or len(words) < 12) else None
-
-
-@cache
-def month_names(language: str) -> dict[str, int]:
-    from babel import Locale
-
-    months = Locale.parse(language).months
-    return {
-        name.rstrip(".").casefold(): number
-        for use in ("format", "stand-alone")
-        for width in ("abbreviated", "wide")
-        for number, name in months[use][width].items()
-    }

@@ -1,6 +1,6 @@
 import pytest
 
-from reame.documents.values import check_locale, dates, find, numbers
+from reame.documents.values import agreed_date_order, check_locale, dates, find, numbers
 from reame.errors import InvalidRequest
 
 
@@ -120,3 +120,106 @@ def test_an_unknown_locale_is_refused(name):
 )
 def test_find(text, value, kind, expected):
     assert [text[start:end] for start, end in find(text, value, kind)] == expected
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        *("£52.50 CR", "52.50CR", "52,50 EUR Cr", "CR £52.50", "£52.50 (CR)", "₹52.50 CR", "52.50 €-", "52.50- €"),
+        *("52.50-€", "52,50 EUR-", "52.50 -", "52.50–", "- £52.50", "- 52.50", "− 52.50", "£ -52.50", "£- 52.50"),
+        *("EUR-52.50", "-R$ 52,50", "‑52.50", "(52.50 EUR)", "(USD 52.50)", "£(52.50)", "( 52.50 )", "<52.50>"),
+        *("▲52.50", "minus £52.50", "(52,50 zł)"),
+    ],
+)
+@pytest.mark.parametrize("label", ["Balance\t", "Balance: ", ""])
+def test_a_negative_amount_keeps_its_sign(label, written):
+    assert values(numbers(f"Note\n{label}{written}\nThanks")) == [-52.5]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Due\t2,600-\t(2,600)\t(£26)\t26-\t(26)\t£26 CR\t-2.600,-", [-2600, -2600, -26, -26, -26, -26, -2600]),
+        ("Lamp - £9.50", [9.5]),
+        ("- £9.50 for a lamp", [9.5]),
+        ("£10 - £20, 10 €-20 €, 10 € - 20 €, £10-£20", [10, 20] * 4),
+        ("Discount\t-\t9.50", [9.5]),
+        ("five hundred dollars ($500.00)", [500, 500]),
+        ("(1) Call (020) 7946", [1, 20, 7946]),
+        ("3- and 4-room flats", [3, 4]),
+        ("9.50 CR CARD, 9.50 DR, 9.50 CREAM, ¥2,600-", [9.5, 9.5, 9.5, 2600]),
+        ("The total is 2.600,- € or CHF 2'600.– or Rs 2,600/- or 2 600:- or 26,--", [2600, 2600, 2600, 2600, 26]),
+        ("$24⁹⁵, 24⁹⁵ €, 2600¹, 24.95², 10¹²", [24.95, 24.95, 2600, 24.95, 10]),
+    ],
+)
+def test_a_dash_a_bracket_or_a_raised_digit_is_read_by_its_place(text, expected):
+    assert values(numbers(text)) == expected
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        *(("₹2.5 lakh", 250_000), ("Rs. 2.5 Lacs", 250_000), ("₹2.5L", 250_000), ("INR 3 crores", 30_000_000)),
+        *(("₹2.5 Cr", 25_000_000), ("1 crore 20 lakh", 12_000_000), ("two lakh fifty thousand", 250_000)),
+        *(("2,5 Mio. €", 2_500_000), ("2,5 Millionen", 2_500_000), ("2,5 M€", 2_500_000), ("25 TEUR", 25_000)),
+        *(("25 k€", 25_000), ("USD 2.5m", 2_500_000), ("$2.5B", 2_500_000_000), ("$5MM", 5_000_000), ("2.5k", 2500)),
+        *(("2,5 млн руб.", 2_500_000), ("3万5000円", 35_000), ("1億2000万円", 120_000_000), ("25 kEUR", 25_000)),
+        *(("(£2.5m)", -2_500_000), ("$3.99 T", 3.99), ("25 mm", 25), ("2 L", 2), ("£5 million 12 May", 5_000_000)),
+    ],
+)
+def test_a_magnitude_multiplies_its_number(written, value):
+    found = values(numbers(f"Total\t{written}\n"))
+    assert found == ([value, 12] if "May" in written else [value])
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        *("14-Oct-24\n1790 Mill Lane", "14 Oct 24\n2010 Mill Lane", "14-Oct-24 2010 Mill Lane", "14 Oct 24\t1990"),
+        *("14 Oct 24 1790 Mill Lane", "14-Oct-24 at noon", "Oct-14-24", "14–Oct–2024", "14‑10‑2024", "14-OKT-24"),
+        *("14 OKT 24", "14/out/24", "14.X.2024", "14. X. 2024", "14-x-24", "2024.X.14", "14/10-2024", "14 Oct 24¹"),
+        *("14/10/2567", "14 ต.ค. 2567", "14 ต.ค. 67", "๑๔ ตุลาคม พ.ศ. ๒๕๖๗", "วันที่ 14/10/67", "令和6年10月14日"),
+        *(
+            "R6.10.14",
+            "民國113年10月14日",
+            "113/10/14",
+            "ngày 14 tháng 10 năm 2024",
+            "14 thg 10, 2024",
+            "２０２４／１０／１４",
+        ),
+        *("١٤/١٠/٢٠٢٤", "14 أكتوبر 2024", "14 באוקטובר 2024", "14 अक्टूबर 2024", "2024 m. spalio 14 d."),
+    ],
+)
+def test_a_date_is_read_in_other_scripts_and_eras_and_beside_other_numbers(written):
+    assert values(dates(f"Issued: {written}")) == ["2024-10-14"]
+
+
+@pytest.mark.parametrize(
+    "text", ["14 October\n1790 Mill Lane", "14 Oct 2000.00", "2 X 2000", "11/04/1446", "2081-06-28 B.S.", "192.168.1.1"]
+)
+def test_other_numbers_and_calendars_make_no_date(text):
+    assert dates(text) == []
+
+
+def test_short_years_and_ranges():
+    assert values(dates("1/1/49 1/1/50 1-Jan-99")) == ["2049-01-01", "1950-01-01", "1999-01-01"]
+    assert values(dates("2024-01-02–2024-02-03")) == ["2024-01-02", "2024-02-03"]
+
+
+@pytest.mark.parametrize("locale", ["en_CA", "fr_CA", "en_ZA", "sv_SE"])
+def test_a_locale_that_writes_whole_years_first_does_not_move_a_short_one(locale):
+    found = [dates(text, locale)[0].value for text in ("27/02/24", "05/02/24", "02/27/24", "2024-02-05")]
+    assert found == ["2024-02-27", "2024-02-05", "2024-02-27", "2024-02-05"]
+
+
+def test_a_given_order_counts_only_where_the_text_and_the_locale_are_silent():
+    assert values(dates("05/02/24", order="mdy")) == ["2024-05-02"]
+    assert values(dates("05/02/24 $5", order="dmy")) == ["2024-02-05"]
+    assert values(dates("05/02/24 27/02/24", order="mdy")) == ["2024-02-05", "2024-02-27"]
+    assert values(dates("05/02/24", "en_GB", order="mdy")) == ["2024-02-05"]
+
+
+def test_texts_agree_on_an_order_only_if_none_shows_the_other():
+    assert agreed_date_order(["05/02/24", "02/27/24", "2024-02-27", "version 27.2.10"]) == "mdy"
+    assert agreed_date_order(["02/27/24", "27/02/24"]) is None
+    assert agreed_date_order(["05/02/24"]) is None

@@ -8,9 +8,9 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from reame.documents.values_dates import date_readings
-from reame.documents.values_locale import Reading
-from reame.documents.values_numbers import number_readings
+from reame.documents.values_dates import interpret_dates
+from reame.documents.values_locale import Interpretation
+from reame.documents.values_numbers import interpret_numbers
 from reame.learning.extraction.fields import Field, Option, key_of
 from reame.learning.extraction.page import Page, Template, coarse, hashed, slots
 from reame.learning.extraction.ranker import (
@@ -41,7 +41,7 @@ MAX_SUMMED = 100
 
 
 class Candidates(NamedTuple):
-    readings: list[Reading]
+    readings: list[Interpretation]
     firsts: Indices
     keys: Keys  # A row for each reading.
     value_rows: Indices  # The number of each reading's value, among the distinct ones.
@@ -71,13 +71,13 @@ class ReadingReader(Struct, frozen=True, tag=True):
 
 def _candidates(page: Page, kind: str, locale: str | None) -> Candidates | None:
     if (kind, locale) not in page.memo:
-        readings = (date_readings if kind == "date" else number_readings)(page.text, locale)
+        readings = (interpret_dates if kind == "date" else interpret_numbers)(page.text, locale)
         page.memo[kind, locale] = _described(page, readings) if readings else None
     found: Candidates | None = page.memo[kind, locale]
     return found
 
 
-def _described(page: Page, readings: list[Reading]) -> Candidates:
+def _described(page: Page, readings: list[Interpretation]) -> Candidates:
     firsts, lasts = page.words_of([(reading.start, reading.end) for reading in readings])
     # Like is compared with like: an amount with amounts, and not with telephone numbers.
     peers: dict[int, list[int]] = defaultdict(list)
@@ -96,7 +96,7 @@ def _described(page: Page, readings: list[Reading]) -> Candidates:
     return Candidates(readings, firsts, keys, value_rows, value_keys.astype(np.uint32), key_rows, priors)
 
 
-def _facts(peers: list[Reading], kind: int) -> Indices:
+def _facts(peers: list[Interpretation], kind: int) -> Indices:
     """For each reading: how it is written, and its place, size and mentions among its peers."""
     values = [reading.value for reading in peers]
     counts = Counter(values)
