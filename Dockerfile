@@ -24,4 +24,5 @@ EXPOSE 8080
 # The first start fetches the model before it listens.
 HEALTHCHECK --start-period=15m CMD ["python3", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8080); c.request('GET', '/health'); exit(c.getresponse().status != 200)"]
 ENTRYPOINT ["reame"]
+# Beyond loopback the server needs a key: docker run -e REAME_API_KEY=SECRET -p 127.0.0.1:8080:8080 -v reame:/data IMAGE
 CMD ["run", "qwen2.5-1.5b", "--serve", "--host", "0.0.0.0"]

@@ -2,9 +2,11 @@ services:
   reame:
     build: .
     command: [run, "${REAME_MODEL:-qwen2.5-1.5b}", --serve, --host, 0.0.0.0]
-    # Passed on from your shell or from .env, if set there.
-    environment: [REAME_API_KEY, HF_TOKEN]
-    # For this machine only. Set REAME_API_KEY before you open it to others.
+    # Passed on from your shell, or from a file named .env.
+    environment:
+      REAME_API_KEY: ${REAME_API_KEY:?set it to a secret, in your shell or in .env}
+      HF_TOKEN:
+    # For this machine only. To serve others, put a proxy with TLS in front: see docs/deploy.md.
     ports: ["127.0.0.1:8080:8080"]
     volumes: ["reame:/data"]
     restart: unless-stopped

@@ -27,17 +27,22 @@ speculative:
 
 cache:
   # directory:              # The default is cache/ in REAME_HOME. It holds users' text.
-  max_size_mb: 4096         # 0 stores nothing but saved sessions.
+  max_size_mb: 4096         # 0 caches nothing.
   # blocks: true            # Prompts, as KV blocks.
   # answers: true           # Whole answers to deterministic requests.
   # archive: true           # Past answers, to draft from.
   # warm: []                # Files to read ahead at start-up.
+
+data:
+  # directory:              # Saved sessions and added examples. The default is data/ in REAME_HOME, or in cache.directory.
 
 server:
   host: 127.0.0.1
   port: 8080
   # api_key:                # Or set REAME_API_KEY.
   # api_keys: {}            # More keys, as {NAME: KEY}. Each name has its own cache and sessions.
+  # allow_keyless: false    # true lets a server with no key listen beyond loopback, and serve other local users.
+  # allowed_hosts: []       # Host names that clients may use, beside localhost and IP addresses.
   parallel: 8               # Sequences that run at once.
   # queue: 128              # Requests that may wait. Beyond that comes a 429.
   # cors_origins: []        # Web origins that may call the server.

@@ -55,11 +55,17 @@ class CacheConfig(Struct):
     warm: list[str] = field(default_factory=list)
 
 
+class DataConfig(Struct):
+    directory: str | None = None
+
+
 class ServerConfig(Struct):
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8080
     api_key: str | None = None
     api_keys: dict[str, str] = field(default_factory=dict)
+    allow_keyless: bool = False
+    allowed_hosts: list[str] = field(default_factory=list)
     parallel: Annotated[int, Meta(ge=1, le=128)] = 8
     queue: Annotated[int, Meta(ge=0, le=1024)] = 128
     cors_origins: list[str] = field(default_factory=list)
@@ -92,6 +98,7 @@ class Config(Struct):
     memory: MemoryConfig = field(default_factory=MemoryConfig)
     speculative: SpeculativeConfig = field(default_factory=SpeculativeConfig)
     cache: CacheConfig = field(default_factory=CacheConfig)
+    data: DataConfig = field(default_factory=DataConfig)
     server: ServerConfig = field(default_factory=ServerConfig)
     arca: ArcaConfig = field(default_factory=ArcaConfig)
     embeddings: EmbeddingsConfig = field(default_factory=EmbeddingsConfig)
@@ -105,7 +112,7 @@ KEYS = {
     for key in msgspec.structs.fields(section.type)
 }
 _MODELS = ("model.path", "speculative.draft_model_path", "embeddings.model")
-_PATHS = (*_MODELS, "model.chat_template", "cache.directory", "cache.warm", "jobs.dir")
+_PATHS = (*_MODELS, "model.chat_template", "cache.directory", "cache.warm", "data.directory", "jobs.dir")
 # A name from the catalog, or a repository on Hugging Face.
 _MODEL_NAME = re.compile(r"[\w.-]{1,64}(?<!\.gguf)|(https?://)?(hf|huggingface)\.co/.*", re.IGNORECASE)
 _SECRETS = ("arca.remote", "server.api_key", "server.api_keys")

@@ -16,9 +16,14 @@ class Unauthorized(InvalidRequest):
     pass
 
 
+class Forbidden(InvalidRequest):
+    pass
+
+
 # The first that matches.
 _STATUSES: tuple[tuple[type[Exception], int, str], ...] = (
     (Unauthorized, 401, "authentication_error"),
+    (Forbidden, 403, "permission_error"),
     (NotFound, 404, "invalid_request_error"),
     (Conflict, 409, "invalid_request_error"),
     (TooLarge, 413, "invalid_request_error"),

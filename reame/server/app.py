@@ -30,6 +30,7 @@ from reame.server import status_page
 from reame.server.auth import AccessCheck
 from reame.server.exchange import Bookkeeping, Exchange
 from reame.server.gate import Gate
+from reame.server.local_users import Address
 from reame.server.metrics import Metrics
 from reame.server.sse import EventStream
 from reame.service import bodies
@@ -76,12 +77,14 @@ ROUTES = (
 MONITORING = {"/": "page", "/health": "health", "/metrics": "metrics"}
 
 
-def create_app(service: JobService, settings: ServerConfig, gate: Gate) -> falcon.App[Request, Response]:
+def create_app(
+    service: JobService, settings: ServerConfig, gate: Gate, address: Address | None = None
+) -> falcon.App[Request, Response]:
     metrics = Metrics(service, gate)
     middleware: list[Any] = [Bookkeeping(metrics)]
     if origins := settings.cors_origins:
         middleware.append(falcon.CORSMiddleware("*" if "*" in origins else origins, expose_headers="Retry-After"))
-    middleware.append(AccessCheck(settings))
+    middleware.append(AccessCheck(settings, address))
     app: falcon.App[Request, Response] = falcon.App(middleware=middleware)
     app.req_options.strip_url_path_trailing_slash = True
     app.add_error_handler(Exception, _send_error)
@@ -165,7 +168,9 @@ class Monitoring:
         self._metrics = metrics
 
     def _health(self) -> str:
-        return "stopped" if self._service.engine.stopped.is_set() else "draining" if self._gate.draining else "ok"
+        if self._service.engine.stopped.is_set():
+            return "stopped"
+        return "draining" if self._gate.draining else "ok"
 
     def on_get_health(self, req: Request, resp: Response) -> None:
         state = self._health()

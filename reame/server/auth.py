@@ -1,4 +1,4 @@
-"""Who may call the server: the API keys, and the web origins. /health is open to all."""
+"""Who may call the server: with which key, by which host name, from which web page and as which local user."""
 
 import base64
 import binascii
@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 import falcon
 
 from reame.config import ServerConfig
-from reame.protocols.failures import Unauthorized
+from reame.protocols.failures import Forbidden, Unauthorized
+from reame.server import local_users
 
 PAGE_NEEDS_KEY = """<!doctype html>
 <html lang="en">
@@ -27,13 +28,18 @@ PAGE_NEEDS_KEY = """<!doctype html>
 class AccessCheck:
     """Leaves the name of the key's scope in `req.context.scope`, and a key given to a browser in `typed_key`."""
 
-    def __init__(self, settings: ServerConfig) -> None:
+    def __init__(self, settings: ServerConfig, address: local_users.Address | None) -> None:
+        """`address` is where the server listens."""
         # Hashes have one length, so not even a key's length shows in the time taken.
         self._digests = {scope: sha256(key.encode()).digest() for scope, key in settings.keys_by_scope.items()}
-        self._origins = settings.cors_origins
+        self._settings = settings
+        self._address = address
+        self._host_names = {"localhost", *map(_host_name, [settings.host, *settings.allowed_hosts])}
 
     def process_request(self, req: falcon.Request, resp: falcon.Response) -> None:
         req.context.scope = req.context.typed_key = ""
+        if self._settings.allowed_hosts or not self._digests:
+            self._check_host(req)
         # A browser sends no credentials with a CORS preflight.
         if req.path == "/health" or req.method == "OPTIONS":
             return
@@ -41,6 +47,22 @@ class AccessCheck:
             self._check_key(req, resp)
         else:
             self._check_origin(req)
+            self._check_user(req)
+
+    def _check_host(self, req: falcon.Request) -> None:
+        """The owner of a domain name can point it at this machine, and their pages can then read its replies."""
+        if "*" in self._host_names:
+            return
+        # A proxy passes on the name that its client used, and each further proxy adds one.
+        hosts = [req.get_header("Host") or "", *(req.get_header("X-Forwarded-Host") or "").split(",")]
+        hosts += [hop.host or "" for hop in req.forwarded or []]
+        for name in map(_host_name, hosts):
+            if name and name not in self._host_names and not _is_ip_address(name):
+                raise Forbidden(
+                    f"This server does not answer to the name {name[:100]!r}. If that is its own name or its "
+                    "proxy's, add it to server.allowed_hosts.",
+                    code="host_not_allowed",
+                )
 
     def _check_key(self, req: falcon.Request, resp: falcon.Response) -> None:
         is_page = req.path == "/"
@@ -60,19 +82,44 @@ class AccessCheck:
         resp.status, resp.content_type, resp.text, resp.complete = 401, falcon.MEDIA_HTML, PAGE_NEEDS_KEY, True
 
     def _check_origin(self, req: falcon.Request) -> None:
-        """CORS only hides the reply: any web page can still send a plain POST, and have it run."""
-        origin = req.get_header("Origin")
-        if origin is not None and not ({origin, "*"} & set(self._origins) or _is_own(origin, req)):
-            raise falcon.HTTPForbidden(description="This web origin is not listed in server.cors_origins")
+        """CORS only hides the reply: any web page can still send a plain request, and have it run."""
+        allowed, origin = self._settings.cors_origins, req.get_header("Origin")
+        if "*" in allowed or origin in allowed:
+            return
+        if origin is None:
+            # A page's images and scripts are fetched with no Origin. A link to the status page may be followed.
+            is_foreign = req.get_header("Sec-Fetch-Site") in ("cross-site", "same-site") and req.path != "/"
+        else:
+            is_foreign = origin.partition("://")[2] != req.forwarded_host
+        if is_foreign:
+            raise Forbidden("This web page's origin is not listed in server.cors_origins.", code="origin_not_allowed")
+
+    def _check_user(self, req: falcon.Request) -> None:
+        if self._settings.allow_keyless or not self._address:
+            return
+        if local_users.is_another_user((req.remote_addr, int(req.env["REMOTE_PORT"])), self._address):
+            raise Forbidden(
+                "This server has no key, so it answers only the user who started it. Start it with REAME_API_KEY set, "
+                "or open it to all with --set server.allow_keyless=true.",
+                code="user_not_allowed",
+            )
 
 
-def _is_own(origin: str, req: falcon.Request) -> bool:
-    """A domain name does not count, since its owner can point it at this machine (DNS rebinding)."""
-    with suppress(ValueError):
-        url = urlsplit(origin)
-        if url.netloc == req.get_header("Host"):
-            return url.hostname == "localhost" or bool(ipaddress.ip_address(url.hostname or ""))
-    return False
+def _host_name(host: str) -> str:
+    """Without any scheme or port, and in lower case."""
+    host = host.strip()
+    try:
+        return (urlsplit(host if "://" in host else f"//{host}").hostname or host).rstrip(".")
+    except ValueError:
+        return host
+
+
+def _is_ip_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True
 
 
 def _credentials(req: falcon.Request, scheme: bytes) -> list[bytes]:

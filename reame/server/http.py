@@ -19,8 +19,6 @@ from reame.server.app import create_app
 from reame.server.gate import Gate
 from reame.service import bodies
 
-log = logging.getLogger(__name__)
-
 SPARE_THREADS = 8  # For /health, /metrics and refusals.
 IDLE_CONNECTIONS = 512  # Each costs time in every turn of the HTTP thread's loop.
 SPARE_CONNECTIONS = 8
@@ -33,6 +31,7 @@ def bind(settings: ServerConfig) -> socket.socket:
     try:
         found = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
         family, kind, _, _, address = min(found, key=lambda option: option[0] != socket.AF_INET)
+        _check_exposure(str(address[0]), settings)
         listener = socket.socket(family, kind)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
@@ -41,10 +40,14 @@ def bind(settings: ServerConfig) -> socket.socket:
     return listener
 
 
-def exposure_warning(address: str, api_key: str | None) -> str | None:
-    if api_key or ipaddress.ip_address(address).is_loopback:
-        return None
-    return f"{address} can be reached from other machines, and no API key is set. Set REAME_API_KEY."
+def _check_exposure(address: str, settings: ServerConfig) -> None:
+    if settings.keys_by_scope or settings.allow_keyless or ipaddress.ip_address(address).is_loopback:
+        return
+    raise ReameError(
+        f"{settings.host} can be reached from other machines, and no API key is set. Set REAME_API_KEY to a secret "
+        "(with docker run, add -e REAME_API_KEY=SECRET). To serve anyone who can reach it, add "
+        "--set server.allow_keyless=true."
+    )
 
 
 def _connection_limit(requests: int) -> int:
@@ -79,11 +82,9 @@ class HttpServer:
         self._channels: dict[int, Any] = {}
         address, port = listener.getsockname()[:2]
         self.url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-        if warning := exposure_warning(address, next(iter(settings.keys_by_scope.values()), None)):
-            log.warning(warning)
         logging.getLogger("waitress").setLevel(logging.ERROR)
         server: Any = create_server(  # Its type stubs have the attributes wrong.
-            create_app(service, settings, self._gate),
+            create_app(service, settings, self._gate, (address, port)),
             map=self._channels,
             sockets=[listener],
             threads=self._gate.capacity + SPARE_THREADS,
@@ -94,7 +95,7 @@ class HttpServer:
             # waitress's own 413 is plain text, so ours comes first.
             max_request_body_size=16 * bodies.MAX_BODY_BYTES,
             ident="reame",
-            clear_untrusted_proxy_headers=False,  # They only set the address that the status page shows.
+            clear_untrusted_proxy_headers=False,  # For the check of host names, and the status page's address.
         )
         self._server = server
         self._server.channel_class = Channel

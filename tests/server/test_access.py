@@ -1,15 +1,21 @@
 """Who may see and spend what: keys, scopes, web origins and idle connections."""
 
+import os
+import re
 import socket
+import subprocess
 from contextlib import ExitStack
+from unittest.mock import ANY, Mock
 from urllib.parse import urlsplit
 
 import pytest
 
-from reame.server import http
+from reame.errors import ReameError
+from reame.server import http, local_users
+from reame.server.app import ROUTES
 from tests.cache.support import server_on
 from tests.fakes import FakeBackend, replying
-from tests.harness import chat_body
+from tests.harness import chat_body, make_config
 
 CHAT = "/v1/chat/completions"
 KEYS = "server.api_key=first", "server.api_keys.ann=a", "server.api_keys.bob=b"
@@ -106,6 +112,73 @@ def test_without_a_key_another_sites_page_is_refused():
         assert [status(origin) for origin in (None, "https://app.example", client.url)] == [200] * 3
         assert [status(origin) for origin in ("https://other.example", "null", "http://127.0.0.1:1")] == [403] * 3
         assert status("http://rebound.example", Host="rebound.example") == 403
+
+
+def test_without_a_key_another_sites_images_and_links_reach_only_the_status_page():
+    with server_on(None) as client:
+        foreign = {"Sec-Fetch-Site": "cross-site"}
+        assert [client.get(path, **foreign).status for path in ("/v1/sessions", "/")] == [403, 200]
+        assert client.get("/v1/sessions", **{"Sec-Fetch-Site": "none"}).status == 200
+
+
+def test_without_a_key_only_known_host_names_are_answered():
+    with server_on(None, "server.allowed_hosts=[LLM.example, 'https://proxy.example:8443']") as client:
+        for host in ("localhost:1", "LOCALHOST.", "127.0.0.1", "[::1]:80", "llm.example:443", "proxy.example"):
+            assert client.get("/v1/sessions", Host=host).status == 200
+        for host in ("rebound.example", "localhost.rebound.example", "127.0.0.1.rebound.example", "[", ":80"):
+            assert {client.get(path, Host=host).status for path in ("/v1/sessions", "/", "/metrics", "/health")} == {
+                403
+            }
+        for proxied in ({"X-Forwarded-Host": "llm.example, open.example"}, {"Forwarded": "host=open.example"}):
+            assert "add it to server.allowed_hosts" in client.get("/v1/sessions", **proxied).json["error"]["message"]
+        own_page = {"X-Forwarded-Host": "llm.example", "Origin": "https://llm.example"}
+        assert client.request("POST", "/v1/sessions", {}, own_page).status == 200
+
+
+@pytest.mark.parametrize(
+    ("settings", "status"),
+    [([], 403), (["server.allowed_hosts=*"], 200), (KEYS, 200), ([*KEYS, "server.allowed_hosts=llm.example"], 403)],
+)
+def test_a_key_opens_every_host_name_unless_some_are_listed(settings, status):
+    with server_on(None, *settings) as client:
+        assert client.get("/v1/sessions", Host="other.example", **bearer("a")).status == status
+
+
+def test_every_route_but_health_needs_the_key():
+    routes = [(route.method, re.sub("{.*}", "x", route.path)) for route in ROUTES] + [("GET", "/"), ("GET", "/metrics")]
+    with server_on(None, *KEYS) as client:
+        assert {client.request(method, path).status for method, path in routes} == {401}
+
+
+@pytest.mark.parametrize(("settings", "status"), [([], "403"), (["server.allow_keyless=true"], "200"), (KEYS, "200")])
+def test_without_a_key_another_local_user_is_refused(monkeypatch, settings, status):
+    if not hasattr(socket, "AF_NETLINK"):
+        pytest.skip("only Linux tells who owns a socket")
+    user = 65534 if os.geteuid() == 0 else None
+    if user is None:  # Only root can become another user, so the server does.
+        monkeypatch.setattr(os, "geteuid", lambda: 65534)
+    with server_on(None, *settings) as client:
+        curl = ["curl", "-s", "-w", "%{http_code}", "-H", "x-api-key: a", f"{client.url}/v1/sessions"]
+        assert subprocess.check_output(curl, user=user, text=True).endswith(status)
+
+
+def test_a_client_that_has_hung_up_does_not_pass_for_root():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        with socket.create_connection(listener.getsockname()) as client:
+            ends = client.getsockname(), listener.getsockname()
+            assert not local_users.is_another_user(*ends)
+        assert local_users.is_another_user(*ends) == hasattr(socket, "AF_NETLINK")
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1"])
+def test_beyond_loopback_it_starts_only_with_a_key_or_an_opt_out(monkeypatch, host):
+    monkeypatch.delenv("REAME_API_KEY", raising=False)
+    monkeypatch.setattr(socket, "socket", Mock())  # Nothing is really bound.
+    with pytest.raises(ReameError, match=r"REAME_API_KEY.*server\.allow_keyless=true"):
+        http.bind(make_config(None, f"server.host={host}").server)
+    socket.socket.assert_not_called()
+    for setting in (*KEYS, "server.allow_keyless=true"):
+        http.bind(make_config(None, f"server.host={host}", setting).server).bind.assert_called_with(ANY)
 
 
 def test_idle_connections_make_way_for_new_ones(monkeypatch):

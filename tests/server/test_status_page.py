@@ -129,7 +129,7 @@ def test_a_new_a_failing_a_serving_and_a_stopping_server_look_different():
     backend, config = FakeBackend(replying("ok")), make_config(None)
     with fake_service(backend, config) as service:
         gate = Gate(8)
-        client = falcon.testing.TestClient(create_app(service, config.server, gate))
+        client = falcon.testing.TestClient(create_app(service, config.server, gate), headers={"Host": "localhost"})
         page = SimpleNamespace(get=lambda path, **headers: client.simulate_get(path))
         states = [shown(page, "state")]
         for backend.before_run, body in ((fail, chat_body()), (fail, {}), (lambda batch: None, chat_body())):

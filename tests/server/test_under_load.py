@@ -7,7 +7,6 @@ from contextlib import closing
 import pytest
 
 from reame.errors import BackendError
-from reame.server.http import exposure_warning
 from tests.fakes import babbling, last_user_message, replying
 from tests.harness import chat_body, wait_until
 
@@ -131,8 +130,3 @@ def test_a_dead_scheduler_fails_requests_and_health(start):
     assert client.chat().status == 503
     assert client.engine.stopped.wait(10)
     assert (client.get("/health").status, client.chat().status) == (503, 503)
-
-
-def test_binding_beyond_loopback_without_a_key_warns():
-    assert "no API key" in exposure_warning("0.0.0.0", None)
-    assert [exposure_warning(*case) for case in (("0.0.0.0", "key"), ("127.0.0.1", None), ("::1", None))] == [None] * 3
