@@ -216,14 +216,9 @@ def test_the_least_recently_used_response_goes_first():
     assert [responses.get(name) for name in "abcd"] == [chat, None, chat, chat]
 
 
-def test_a_response_that_an_earlier_release_saved_as_a_session_goes_on(start):
-    prompts, mind = recording("ok")
-    history = [{"role": "user", "content": "one"}, {"role": "assistant", "content": "old"}]
-    earlier = start(mind)
-    session = earlier.post("/v1/sessions", messages=history).json["id"]
-    earlier.post(f"/v1/sessions/{session}/save")
-    client, response = start(mind), session.replace("sess_", "resp_")
-    ask(client, "two", previous_response_id=response)
-    assert turns(prompts[-1]) == [("user", "one"), ("assistant", "old"), ("user", "two")]
-    sdk(client).responses.delete(response)
-    assert client.post(PATH, input="hi", previous_response_id=response).status == 404
+def test_a_response_without_the_cache_is_stored_only_if_it_asks_to_be(start):
+    client = start(recording("ok")[1])
+    for fields, stored in ({}, False), ({"store": None}, False), ({"store": True}, True):
+        response = client.post(PATH, input="one", cache_prompt=False, **fields).json
+        following = client.post(PATH, input="two", previous_response_id=response["id"])
+        assert (response["store"], following.status) == (stored, 200 if stored else 404)

@@ -21,6 +21,8 @@ __all__ = ["Body", "create", "delete"]
 
 def create(service: Service, fields: Any, caller: Caller) -> Envelope:
     body, others = translation.read(fields, Body)
+    if body.store is None:
+        body.store = others.get("cache_prompt") is not False
     tools, key = Toolbox(body.tools), secrets.token_hex(16)
     asked = chat_fields(body, others, ids.Stored(service, caller), tools)
 
@@ -28,7 +30,7 @@ def create(service: Service, fields: Any, caller: Caller) -> Envelope:
         if not body.store:
             return service.chat(chat, caller)
         # Instructions hold for one response only.
-        return chat_and_keep(service, chat, caller, ids.RESPONSE + key, skip=bool(body.instructions))
+        return chat_and_keep(service, chat, caller, ids.RESPONSE + key, skip=1 if body.instructions else 0)
 
     with translation.renaming(CHAT_NAMES):
         chat = bodies.parse(asked, bodies.Chat)

@@ -10,7 +10,7 @@ from reame.service.events import Caller, Json
 from reame.service.service import Service
 from reame.text.template import Message
 
-SESSION, RESPONSE = "sess_", "resp_"
+RESPONSE = "resp_"
 MESSAGE, REASONING, CALL = "msg", "rs", "fc"
 _ITEM = re.compile(rf"({MESSAGE}|{REASONING}|{CALL})_([0-9a-f]+)_(\d{{1,6}})")
 
@@ -22,25 +22,29 @@ def item_id(kind: str, key: str, number: int) -> str:
 
 class Stored:
     def __init__(self, service: Service, caller: Caller) -> None:
-        self._sessions = service.session_service
         self._responses = service.session_service.responses
         self._caller = caller
         self._answers: dict[str, Message] = {}
 
     def history(self, response_id: str) -> list[Message]:
         with _finding(response_id, "previous_response_id", "previous_response_not_found"):
-            return self._messages(_key_of(response_id))
+            return self._messages(response_id)
 
     def delete(self, response_id: str) -> None:
         with _finding(response_id, "id", "response_not_found"):
-            key = _key_of(response_id)
-            if not self._responses.delete(session_name(self._caller.scope, response_id)):
-                self._sessions.delete(SESSION + key, self._caller)
+            if not self._responses.delete(self._name_of(response_id)):
+                raise LookupError
 
-    def _messages(self, key: str) -> list[Message]:
-        messages = self._responses.get(session_name(self._caller.scope, RESPONSE + key))
-        # Earlier releases kept a response as a session, which may have been saved.
-        return self._sessions.get(SESSION + key, self._caller).messages if messages is None else messages
+    def _name_of(self, response_id: str) -> str:
+        if not response_id.startswith(RESPONSE) or "/" in response_id:  # A slash would name another scope.
+            raise LookupError
+        return session_name(self._caller.scope, response_id)
+
+    def _messages(self, response_id: str) -> list[Message]:
+        messages = self._responses.get(self._name_of(response_id))
+        if messages is None:
+            raise LookupError
+        return messages
 
     def item(self, name: str) -> Json:
         """An earlier output item, as an input item."""
@@ -49,7 +53,7 @@ class Stored:
                 raise LookupError
             kind, key, number = found[1], found[2], int(found[3])
             if key not in self._answers:
-                self._answers[key] = self._messages(key)[-1]
+                self._answers[key] = self._messages(RESPONSE + key)[-1]
             answer = self._answers[key]
             if kind == CALL:
                 call = answer["tool_calls"][number]
@@ -59,16 +63,10 @@ class Stored:
             return {"type": "message" if kind == MESSAGE else "reasoning", "role": "assistant", "content": text}
 
 
-def _key_of(response_id: str) -> str:
-    if not response_id.startswith(RESPONSE) or "/" in response_id:
-        raise LookupError
-    return response_id.removeprefix(RESPONSE)
-
-
 @contextmanager
 def _finding(name: str, param: str, code: str) -> Iterator[None]:
     try:
         yield
-    except (NotFound, LookupError):
+    except LookupError:
         message = f"{name[:100]!r} was not found. A stored response expires, and one with `store` false is never kept."
         raise NotFound(message, param, code) from None

@@ -55,7 +55,7 @@ class Body(Struct):
     input: str | Annotated[list[dict[str, Any]], Meta(max_length=4 * bodies.MAX_MESSAGES)] = []
     instructions: str | None = None
     previous_response_id: str | None = None
-    store: bool = True
+    store: bool | None = None  # Unset, it follows `cache_prompt`.
     max_output_tokens: int | None = None
     text: TextOptions | None = None
     reasoning: ReasoningOptions | None = None
