@@ -1,6 +1,6 @@
 """Where the archive of past answers lives: a journal of recent ones, and sorted tables of the rest.
 
-Each scope has its own rows and tables, filed under a hash of the vocabulary and the scope. All share one budget.
+Each scope has its own rows and tables, filed under the vocabulary's hash and the scope's tag. All share one budget.
 """
 
 import functools
@@ -14,23 +14,24 @@ import numpy as np
 from reame.cache import frame, ngrams
 from reame.cache.database import Database, used_bytes
 from reame.cache.folder import CacheFolder
-from reame.cache.keys import TOKEN, scoped
+from reame.cache.keys import TOKEN, scope_tag
 from reame.cache.ngrams import NgramTable
 from reame.cache.worker import Worker
 
-VERSION = 1
-SCHEMA = "CREATE TABLE journal (id INTEGER PRIMARY KEY AUTOINCREMENT, vocabulary TEXT, tokens INTEGER, sealed BLOB)"
+VERSION = 2
+SCHEMA = "CREATE TABLE journal (id INTEGER PRIMARY KEY AUTOINCREMENT, archive TEXT, tokens INTEGER, sealed BLOB)"
 JOURNAL_TOKENS = 1 << 15
 # A table absorbs the newer ones once they reach this share of it, which keeps their number logarithmic.
 MERGE_RATIO = 1 / 8
 REFRESH_SECONDS = 1.0
 MAX_JOURNAL_BYTES = 8 << 20
 OPEN_SCOPES = 64
-NAME_BYTES = 8
+VOCABULARY_BYTES = 8
+UNNAMED_SCOPE = scope_tag("")
 
 
 def files_folder(folder: CacheFolder) -> Path:
-    return folder.root / f"archive-v{ngrams.VERSION}"
+    return folder.root / f"archive-v{VERSION}"
 
 
 def open_journal(folder: CacheFolder) -> Database:
@@ -38,23 +39,31 @@ def open_journal(folder: CacheFolder) -> Database:
 
 
 def journal_text(prompt: Sequence[int], answer: Sequence[int]) -> bytes:
-    context = [*[0] * ngrams.CONTEXT, *prompt[-ngrams.CONTEXT :]][-ngrams.CONTEXT :]
-    return np.array([*context, *answer], TOKEN).tobytes()
+    context = prompt[-ngrams.CONTEXT :]
+    padding = [0] * (ngrams.CONTEXT - len(context))
+    return np.array([*padding, *context, *answer], TOKEN).tobytes()
 
 
 class ArchiveStore:
-    """The unnamed scope's archive. `of_scope` gives the others, which use its connection to the journal."""
+    """One scope's archive. `of_scope` gives the others, which share its connection to the journal."""
 
-    def __init__(self, folder: CacheFolder, worker: Worker, vocabulary: bytes, journal: Database | None = None) -> None:
+    def __init__(
+        self,
+        folder: CacheFolder,
+        worker: Worker,
+        vocabulary: bytes,
+        tag: bytes = UNNAMED_SCOPE,
+        journal: Database | None = None,
+    ) -> None:
         self._folder = folder
         self._worker = worker
-        self._name = vocabulary[:NAME_BYTES]
-        self._vocabulary = self._name.hex()
+        self._tag = tag
+        self._name = (vocabulary[:VOCABULARY_BYTES] + tag).hex()
         self._files = files_folder(folder)
         self._budget = folder.budget("archive")
         self._journal = journal or open_journal(folder)
         self._open_scope = functools.lru_cache(OPEN_SCOPES)(
-            lambda name: ArchiveStore(folder, worker, name, self._journal)
+            lambda other: ArchiveStore(folder, worker, vocabulary, other, self._journal)
         )
         self._mapped: dict[Path, NgramTable] = {}
         self._recent = NgramTable.of([])
@@ -68,13 +77,10 @@ class ArchiveStore:
 
     def of_scope(self, scope: str) -> "ArchiveStore":
         """May read the disk."""
-        return self._named(self._name_of(scope))
+        return self._tagged(scope_tag(scope))
 
-    def _name_of(self, scope: str) -> bytes:
-        return scoped(self._name, scope)[:NAME_BYTES]
-
-    def _named(self, name: bytes) -> "ArchiveStore":
-        return self if name == self._name else self._open_scope(name)
+    def _tagged(self, tag: bytes) -> "ArchiveStore":
+        return self if tag == self._tag else self._open_scope(tag)
 
     def add(self, prompt: Sequence[int], answer: Sequence[int], scope: str = "") -> None:
         text = journal_text(prompt, answer)
@@ -91,8 +97,8 @@ class ArchiveStore:
         with self._journal.transaction() as db:
             for text in texts:
                 tokens = len(text) // TOKEN.itemsize - ngrams.CONTEXT
-                row = (self._vocabulary, tokens, frame.seal(self._vocabulary.encode(), VERSION, text))
-                db.execute("INSERT INTO journal (vocabulary, tokens, sealed) VALUES (?, ?, ?)", row)
+                row = (self._name, tokens, frame.seal(self._name.encode(), VERSION, text))
+                db.execute("INSERT INTO journal (archive, tokens, sealed) VALUES (?, ?, ?)", row)
         self._refresh()
         # A journal row takes up to 128 bytes a token, when answers are one token long.
         if len(self._recent.keys) >= min(JOURNAL_TOKENS, self._budget // 4 // 128):
@@ -113,18 +119,19 @@ class ArchiveStore:
         self._refreshed_at = time.monotonic()
         with self._journal.transaction(write=False) as db:
             # Ids start again in a journal that was deleted, so the oldest row is known by its checksum too.
-            oldest = "SELECT id, substr(sealed, 1, 40) FROM journal WHERE vocabulary = ? LIMIT 1"
-            if (first := db.execute(oldest, (self._vocabulary,)).fetchone()) != self._first_row:
+            oldest = "SELECT id, substr(sealed, 1, 40) FROM journal WHERE archive = ? LIMIT 1"
+            if (first := db.execute(oldest, (self._name,)).fetchone()) != self._first_row:
                 self._recent, self._first_row, self._last_row = NgramTable.of([]), first, 0
-            newer = "SELECT id, sealed FROM journal WHERE id > ? AND vocabulary = ?"
-            rows = db.execute(newer, (self._last_row, self._vocabulary)).fetchall()
+            newer = "SELECT id, sealed FROM journal WHERE id > ? AND archive = ?"
+            rows = db.execute(newer, (self._last_row, self._name)).fetchall()
         texts = []
-        for self._last_row, sealed in rows:
+        for row_id, sealed in rows:
+            self._last_row = row_id
             with suppress(frame.Damaged, frame.LaterVersion):
-                texts.append(np.frombuffer(frame.unseal(self._vocabulary.encode(), VERSION, sealed), TOKEN))
+                texts.append(np.frombuffer(frame.unseal(self._name.encode(), VERSION, sealed), TOKEN))
         if texts:
             self._recent = self._recent.merged(NgramTable.of(texts))
-        paths = sorted(self._files.glob(f"*-{self._vocabulary}"))
+        paths = sorted(self._files.glob(f"*-{self._name}"))
         self._mapped = {path: table for path in paths if (table := self._mapped.get(path) or _open(path))}
         self.tables = (*self._mapped.values(), self._recent)
 
@@ -140,12 +147,12 @@ class ArchiveStore:
             size += len(table.keys)
         if 0 < size * ngrams.BYTES_PER_TOKEN <= self._budget // 2:
             self._evict(room=size * ngrams.BYTES_PER_TOKEN)
-            self._folder.write(self._files / f"{time.time_ns():020}-{self._vocabulary}", ngrams.merged_file(parts))
+            self._folder.write(self._files / f"{time.time_ns():020}-{self._name}", ngrams.merged_file(parts))
         # A kill here leaves some n-grams counted twice, which is harmless.
         for path in paths:
             path.unlink(missing_ok=True)
         with self._journal.transaction() as db:
-            db.execute("DELETE FROM journal WHERE id <= ? AND vocabulary = ?", (self._last_row, self._vocabulary))
+            db.execute("DELETE FROM journal WHERE id <= ? AND archive = ?", (self._last_row, self._name))
 
     def _evict(self, room: int) -> None:
         """Drop the oldest tables, of any vocabulary and scope."""

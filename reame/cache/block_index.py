@@ -12,9 +12,10 @@ import numpy as np
 from reame.arrays import shared_length
 from reame.cache.keys import TOKEN, Chain
 
-VERSION = 1
 SCHEMA = """
-CREATE TABLE blocks (name BLOB PRIMARY KEY, anchor BLOB, tokens BLOB, size INTEGER, rank REAL) WITHOUT ROWID;
+CREATE TABLE blocks (
+    name BLOB PRIMARY KEY, anchor BLOB, tokens BLOB, size INTEGER, rank REAL, scope BLOB
+) WITHOUT ROWID;
 CREATE INDEX by_tokens ON blocks (anchor, tokens);
 CREATE INDEX by_rank ON blocks (rank);
 CREATE TABLE seen (id INTEGER PRIMARY KEY, name BLOB UNIQUE);
@@ -48,7 +49,8 @@ def rank(used_at: float, start: int, reused: bool) -> float:
 
     So chains that were used at nearly the same moment lose their tails in turn.
     """
-    return used_at + REUSE_BONUS_SECONDS * reused - start * 1e-6
+    bonus = REUSE_BONUS_SECONDS if reused else 0
+    return used_at + bonus - start * 1e-6
 
 
 def walk(db: sqlite3.Connection, chain: Chain, start: int, stop: int) -> list[BlockRef]:

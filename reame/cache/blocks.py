@@ -3,17 +3,18 @@
 import math
 import sqlite3
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from reame.cache import block_format, block_index, frame, indexes, learnt, texts
+from reame.cache import block_format, block_index, frame, indexes, lru
 from reame.cache.block_index import BlockRef
-from reame.cache.database import Database
+from reame.cache.database import DamagedDatabase, Database
 from reame.cache.folder import CacheFolder
-from reame.cache.keys import BLOCK_TOKENS, Chain, scoped
+from reame.cache.keys import BLOCK_TOKENS, Chain, scope_tag
 from reame.cache.worker import Worker
 
+VERSION = 2  # Of the index and of the folder that it lists. A block's own format is in block_format.
 # Reading a whole block for fewer tokens than this costs more than computing them.
 MIN_TOKENS = 8
 # A file's last disk page, its name, and its index rows.
@@ -21,19 +22,33 @@ OVERHEAD_PER_BLOCK = 6 << 10
 
 
 def files_folder(folder: CacheFolder) -> Path:
-    return folder.root / f"blocks-v{block_format.VERSION}"
+    return folder.root / f"blocks-v{VERSION}"
 
 
 def open_index(folder: CacheFolder) -> Database:
-    path = folder.root / f"blocks-v{block_index.VERSION}.sqlite"
-    return Database(folder, path, block_index.VERSION, block_index.SCHEMA)
+    path = folder.root / f"blocks-v{VERSION}.sqlite"
+    return Database(folder, path, VERSION, block_index.SCHEMA)
+
+
+def forget(folder: CacheFolder, scope: str) -> None:
+    """Remove a scope's blocks, of every model."""
+    files, index = files_folder(folder), open_index(folder)
+    if not index.path.exists():
+        return
+    with folder.tolerant(), suppress(DamagedDatabase), folder.locked(files), closing(index):
+        with index.transaction() as db:
+            for [name] in db.execute("SELECT name FROM blocks WHERE scope = ?", [scope_tag(scope)]):
+                (files / name.hex()).unlink(missing_ok=True)
+            db.execute("DELETE FROM blocks WHERE scope = ?", [scope_tag(scope)])
+        index.empty_log()
 
 
 def _lent(folder: CacheFolder) -> int:
     """The bytes of the blocks' share that other stores fill."""
-    lent = learnt.usage(folder)[1] + indexes.usage(folder)[1]
-    with suppress(FileNotFoundError):
-        lent += texts.path_of(folder).stat().st_size
+    lent = indexes.usage(folder)[1]
+    for part in ("learnt", "texts"):
+        with suppress(FileNotFoundError):
+            lent += lru.path_of(folder, part).stat().st_size
     return lent
 
 
@@ -70,7 +85,7 @@ class BlockStore:
 
     def locate(self, tokens: list[int], limit: int | None = None, scope: str = "") -> StoredPrefix:
         """Look up a prompt's longest stored prefix. A checkpoint longer than `limit` is of no use."""
-        chain, blocks = Chain(scoped(self._root, scope), tokens, self._block), []
+        chain, blocks = Chain(self._root, tokens, self._block, scope), []
         completed = self.worker.completed
         with self._folder.tolerant(), self._lookups.transaction(write=False) as db:
             if self._checkpoints:
@@ -137,7 +152,8 @@ class BlockStore:
                 if stored == stop:
                     return
                 spent = block_index.spent_write_budget(db, time.time())
-                if stored < start or (not force and spent >= self._folder.max_bytes / (1 if reused else 2)):
+                allowed = self._folder.max_bytes if reused else self._folder.max_bytes / 2
+                if stored < start or (spent >= allowed and not force):
                     return
             sealed = block_format.encode(chain, start, stop, state)
             size, rank = len(sealed) + OVERHEAD_PER_BLOCK, block_index.rank(prefix.found_at, stored, reused)
@@ -146,9 +162,10 @@ class BlockStore:
                 if not self._make_room(db, size, below=rank):
                     return
                 self._remove(db, [name])
-                row = (name, chain.key(stored), chain.tokens(stored, stop), size, rank)
-                db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", row)
-                db.execute("UPDATE totals SET spent = ?, spent_at = ?", (spent + size * (not force), time.time()))
+                row = (name, chain.key(stored), chain.tokens(stored, stop), size, rank, scope_tag(chain.scope))
+                db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?)", row)
+                if not force:
+                    db.execute("UPDATE totals SET spent = ?, spent_at = ?", (spent + size, time.time()))
             try:
                 self._folder.write(self._files / name.hex(), [sealed])
             except OSError:

@@ -2,14 +2,13 @@
 
 import os
 import re
-import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from reame.cache.folder import CacheFolder
+from reame.cache.folder import PrivateFolder
 
 BUSY_SECONDS = 5
 _DISK_TROUBLE = re.compile("locked|locking protocol|readonly|unable to open|disk I/O|disk is full|permission")
@@ -23,6 +22,16 @@ def used_bytes(db: sqlite3.Connection) -> int:
     query = """SELECT (page_count - freelist_count) * page_size
         FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
     return int(db.execute(query).fetchone()[0])
+
+
+def is_disk_trouble(error: Exception) -> bool:
+    """Whether the error says nothing against the file's content."""
+    return isinstance(error, sqlite3.NotSupportedError) or bool(_DISK_TROUBLE.search(str(error)))
+
+
+def remove_database(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm", "-journal"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
 def _is_sound(db: sqlite3.Connection, version: int, schema: str) -> bool:
@@ -46,7 +55,7 @@ def _is_sound(db: sqlite3.Connection, version: int, schema: str) -> bool:
 
 
 class Database:
-    def __init__(self, folder: CacheFolder, path: Path, version: int, schema: str, durable: bool = False) -> None:
+    def __init__(self, folder: PrivateFolder, path: Path, version: int, schema: str, durable: bool = False) -> None:
         self._folder = folder
         self.path = path
         self._version = version
@@ -74,8 +83,7 @@ class Database:
                         raise DamagedDatabase(f"{self.path.name} was damaged ({error})") from error
                     raise
                 if not self._durable:
-                    for suffix in ("", "-wal", "-shm"):
-                        Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+                    remove_database(self.path)
                 raise DamagedDatabase(f"{self.path.name} is damaged ({error})") from error
             finally:
                 # While one read-only connection is open, SQLite keeps the log read-only for the whole process.
@@ -86,13 +94,13 @@ class Database:
         """An error may as well be a bug of ours, which must not cost the data, so the file itself is examined."""
         if type(error) is sqlite3.DatabaseError:  # Python raises the base class only for a malformed file.
             return True
-        if isinstance(error, sqlite3.NotSupportedError) or _DISK_TROUBLE.search(str(error)):
+        if is_disk_trouble(error):
             return False
         try:
             with closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=rw", BUSY_SECONDS, uri=True)) as db:
                 return not _is_sound(db, self._version, self._schema)
         except (sqlite3.Error, UnicodeError) as failure:
-            return not _DISK_TROUBLE.search(str(failure))
+            return not is_disk_trouble(failure)
 
     def _open(self) -> sqlite3.Connection:
         with suppress(FileNotFoundError):
@@ -100,27 +108,43 @@ class Database:
                 return self._connection
         self._disconnect()
         with self._folder.locked(self.path.parent):
-            if not self.path.exists():  # Closing a descriptor would drop SQLite's locks on an existing file.
-                os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+            if not self.path.exists():
+                self._create()
             self._inode, self._writable = self.path.stat().st_ino, os.access(self.path, os.W_OK)
-            for suffix in ("-wal", "-shm") if self._writable else ():
-                # SQLite gave them the file's mode, perhaps while that was read-only.
-                with suppress(OSError):
-                    shutil.copymode(self.path, f"{self.path}{suffix}")
+            if self._writable:
+                self._make_private()
             self._connection = sqlite3.connect(self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
             self._prepare(self._connection)
         return self._connection
+
+    def _create(self) -> None:
+        """The file gets its name once it has its tables, so a file without them is known to be damaged."""
+        partial = self.path.with_name("creating.tmp")
+        partial.unlink(missing_ok=True)
+        partial.touch(0o600)
+        with closing(sqlite3.connect(partial, isolation_level=None)) as db:
+            db.execute("PRAGMA journal_mode = OFF")
+            db.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'OFF'}")
+            db.execute("PRAGMA auto_vacuum = FULL")
+            db.executescript(f"BEGIN; {self._schema}; PRAGMA user_version = {self._version}; COMMIT")
+        remove_database(self.path)  # The log of a deleted file must not be applied to the new one.
+        partial.rename(self.path)
+
+    def _make_private(self) -> None:
+        """A file that was copied here may be open to others, and its logs may have been made while it was read-only."""
+        for suffix in ("", "-wal", "-shm"):
+            with suppress(OSError):
+                Path(f"{self.path}{suffix}").chmod(0o600)
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
         [found] = connection.execute("PRAGMA user_version").fetchone()
         if found > self._version:
             raise sqlite3.NotSupportedError(f"{self.path} is from a later release of Reame, and is left alone")
+        if found < self._version:
+            raise sqlite3.DatabaseError("it has lost its version")
         # Users' text must not linger in freed pages.
         connection.execute("PRAGMA secure_delete = ON")
         connection.execute(f"PRAGMA synchronous = {'EXTRA' if self._durable else 'OFF'}")
-        if found < self._version:
-            connection.execute("PRAGMA auto_vacuum = FULL")
-            connection.executescript(f"BEGIN; {self._schema}; PRAGMA user_version = {self._version}; COMMIT")
         if not self._durable:
             connection.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 32; PRAGMA journal_size_limit = 131072"

@@ -1,4 +1,4 @@
-"""The cache folder: private to its owner, shared by processes, and allowed to fail."""
+"""Folders that are private to their owner and shared by processes, and the cache's budget."""
 
 import fcntl
 import logging
@@ -19,14 +19,10 @@ SHARES = {"blocks": 0.92, "archive": 0.04, "answers": 0.03, "texts": 0.03, "lear
 FIXED_OVERHEAD = 1 << 20
 
 
-class CacheFolder:
-    def __init__(self, root: Path, max_bytes: int) -> None:
+class PrivateFolder:
+    def __init__(self, root: Path) -> None:
         self.root = root
-        self.max_bytes = max_bytes
         self.failures = 0
-
-    def budget(self, store: str) -> int:
-        return int(max(0, self.max_bytes - FIXED_OVERHEAD) * SHARES[store])
 
     def make(self, path: Path) -> Path:
         """Make a folder under the root. Called before every write, since users delete caches."""
@@ -40,10 +36,6 @@ class CacheFolder:
             if not shared:
                 path.chmod(status.st_mode & 0o700)
         return path
-
-    def require_space(self) -> None:
-        if shutil.disk_usage(self.make(self.root)).free < MIN_FREE_DISK:
-            raise OSError(f"less than {MIN_FREE_DISK >> 20} MB of disk is free")
 
     @contextmanager
     def locked(self, path: Path) -> Iterator[None]:
@@ -73,4 +65,17 @@ class CacheFolder:
         except (OSError, sqlite3.Error) as error:
             self.failures += 1
             if self.failures == 1:
-                log.warning("the cache in %s is not fully usable, and serving goes on: %s", self.root, error)
+                log.warning("the folder %s is not fully usable, and serving goes on: %s", self.root, error)
+
+
+class CacheFolder(PrivateFolder):
+    def __init__(self, root: Path, max_bytes: int) -> None:
+        super().__init__(root)
+        self.max_bytes = max_bytes
+
+    def budget(self, store: str) -> int:
+        return int(max(0, self.max_bytes - FIXED_OVERHEAD) * SHARES[store])
+
+    def require_space(self) -> None:
+        if shutil.disk_usage(self.make(self.root)).free < MIN_FREE_DISK:
+            raise OSError(f"less than {MIN_FREE_DISK >> 20} MB of disk is free")

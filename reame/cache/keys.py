@@ -16,6 +16,7 @@ BLOCK_TOKENS = 64
 # Raise this when a new llama.cpp pin saves sequence state differently.
 STATE_LAYOUT = 1
 NOTE_VERSION = 1
+SCOPE_TAG_BYTES = 16
 TOKEN = np.dtype("<u4")
 
 
@@ -23,9 +24,9 @@ def digest(*facts: object) -> bytes:
     return blake3(json.dumps(facts).encode()).digest()
 
 
-def scoped(root: bytes, scope: str) -> bytes:
-    """The unnamed scope keeps the root itself, so it finds what was stored before there were scopes."""
-    return digest("scope", root.hex(), scope) if scope else root
+def scope_tag(scope: str) -> bytes:
+    """What marks a scope's entries on disk, so that they can be removed together."""
+    return digest("scope", scope)[:SCOPE_TAG_BYTES]
 
 
 def read_note(folder: CacheFolder, name: bytes) -> bytes | None:
@@ -62,13 +63,14 @@ def model_digest(path: Path, folder: CacheFolder) -> bytes:
 
 
 class Chain:
-    """The keys of every prefix of some tokens. Each covers the root and all tokens so far."""
+    """The keys of every prefix of some tokens. Each covers the root, the scope and all tokens so far."""
 
-    def __init__(self, root: bytes, tokens: Sequence[int], block: int) -> None:
+    def __init__(self, root: bytes, tokens: Sequence[int], block: int, scope: str = "") -> None:
+        self.scope = scope
         self.block = block
         self.length = len(tokens)
         self._data = np.asarray(tokens, TOKEN).tobytes()
-        self._aligned = [root]
+        self._aligned = [digest(root.hex(), scope)]
         for start in range(0, len(tokens), block):
             self._aligned.append(blake3(self._aligned[-1] + self.tokens(start, start + block)).digest())
 

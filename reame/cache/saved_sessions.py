@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from reame.cache import frame
-from reame.cache.database import DamagedDatabase, Database, used_bytes
-from reame.cache.folder import CacheFolder
+from reame.cache.data import DAMAGE_REMEDY, DataFile, DataFolder
+from reame.cache.database import DamagedDatabase, used_bytes
 from reame.errors import InvalidRequest, StorageError
 
 VERSION = 1
@@ -26,7 +26,7 @@ class Save(NamedTuple):
 
 
 def session_name(scope: str, session_id: str) -> str:
-    """What a session is stored under. The unnamed scope's go by their id alone, as before there were scopes."""
+    """What a session is stored under. In the unnamed scope, that is its id alone."""
     return f"{scope}/{session_id}" if scope else session_id
 
 
@@ -35,9 +35,9 @@ def scope_of(name: str) -> str:
 
 
 class SavedSessions:
-    def __init__(self, folder: CacheFolder, quota: int = sys.maxsize) -> None:
+    def __init__(self, folder: DataFolder, quota: int = sys.maxsize) -> None:
         """`quota` is how many bytes the sessions of one scope may take."""
-        self._database = Database(folder, folder.root / "sessions.sqlite", VERSION, SCHEMA, durable=True)
+        self._database = DataFile(folder, "sessions.sqlite", VERSION, SCHEMA)
         self._quota = quota
 
     @contextmanager
@@ -47,11 +47,11 @@ class SavedSessions:
                 yield db
         except (OSError, sqlite3.Error) as error:
             if isinstance(error, DamagedDatabase) and not write:
-                raise _unreadable(f"The saved sessions cannot be read: {error}.") from error
+                raise _unreadable(f"The saved sessions cannot be read: {error}. {DAMAGE_REMEDY}") from error
             raise StorageError(f"The saved sessions cannot be {'written' if write else 'read'}: {error}") from error
 
     def _select(self, query: str, *values: object) -> list[Any]:
-        if not self._database.path.exists():
+        if not self._database.exists():
             return []
         with self._transaction(write=False) as db:
             return db.execute(query, values).fetchall()
@@ -89,7 +89,7 @@ class SavedSessions:
         return None
 
     def delete(self, name: str) -> bool:
-        if not self._database.path.exists():
+        if not self._database.exists():
             return False
         with self._transaction(write=True) as db:
             return db.execute("DELETE FROM sessions WHERE id = ?", (name,)).rowcount > 0

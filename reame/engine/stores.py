@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from reame.cache import keys
+from reame.cache import keys, upkeep
 from reame.cache.answers import AnswerStore
 from reame.cache.archive_store import ArchiveStore
 from reame.cache.blocks import BlockStore
@@ -47,6 +47,8 @@ class Stores:
 
     def __post_init__(self) -> None:
         self.learnt = LearntStore(self.folder, self._trim_blocks) if self.folder else None
+        if self.folder and self.worker:
+            self.worker.submit(partial(upkeep.remove_outdated, self.folder))
 
     @classmethod
     def open(cls, config: Config, folder: CacheFolder, model: Identity) -> "Stores":
@@ -92,12 +94,12 @@ class Stores:
             return None
         if self.answers and request.deterministic and request.max_tokens:
             job.answer_name = self.answers.name(*request.answer_facts())
-            if stored := self.answers.get(job.answer_name):
+            if stored := self.answers.get(job.answer_name, request.scope):
                 return msgspec.msgpack.decode(stored, type=Answer)
         if self.blocks:
-            job.stored = self.blocks.locate(
-                request.prompt, len(request.prompt) - bool(request.max_tokens), request.scope
-            )
+            # An answer needs the logits of the prompt's last token, so that token is always computed.
+            reusable = len(request.prompt) - 1 if request.max_tokens else len(request.prompt)
+            job.stored = self.blocks.locate(request.prompt, reusable, request.scope)
             self.blocks.note_use(job.stored)
         if self.archive:
             job.archive = self.archive.of_scope(request.scope)
@@ -106,12 +108,18 @@ class Stores:
 
     def keep_answer(self, job: Job, answer: Answer) -> None:
         if self.answers and job.answer_name:
-            self.answers.put(job.answer_name, msgspec.msgpack.encode(answer))
+            self.answers.put(job.answer_name, msgspec.msgpack.encode(answer), job.request.scope)
 
     def keep_generation(self, job: Job, tokens: Sequence[int]) -> None:
         prompt = job.request.prompt
         if self.archive and job.request.use_cache and len(tokens) > len(prompt):
             self.archive.add(prompt, tokens[len(prompt) :], job.request.scope)
+
+    def forget(self, scope: str) -> None:
+        """Remove all that this node's disk holds of a scope. It waits for the disk."""
+        if self.folder and self.worker:
+            self.worker.flush()
+            upkeep.forget(self.folder, scope)
 
     def calibration(self) -> bytes | None:
         return keys.read_note(self.folder, self.calibration_name) if self.folder and self.calibration_name else None
@@ -127,7 +135,7 @@ class Stores:
         if self.remote:
             self.remote.close()
         if written:
-            for store in (self.blocks, self.answers, self.archive):
+            for store in (self.blocks, self.answers, self.archive, self.learnt):
                 if store:
                     store.close()
 

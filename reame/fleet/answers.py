@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from reame.cache import frame
-from reame.cache.answers import VERSION, AnswerStore
+from reame.cache.answers import AnswerStore
 from reame.cache.folder import CacheFolder
 from reame.cache.worker import Worker
 from reame.fleet.link import Unreachable
 from reame.fleet.remote import SLOWEST_BYTES_PER_SECOND, ModelFacts, Remote
 
+VERSION = 1
 MAX_BYTES = 1 << 20
 # How long an answer is cannot be known before it is found.
 TYPICAL_STEPS = 32
@@ -29,12 +30,12 @@ class SharedAnswers(AnswerStore):
         self._model = model
         self._is_sound = is_sound
 
-    def get(self, name: bytes) -> bytes | None:
+    def get(self, name: bytes, scope: str = "") -> bytes | None:
         if answer := super().get(name):
             self._share(name, answer)
         elif answer := self._fetch(name):
             self._remote.link.count("answers_fetched")
-            self.put(name, answer)
+            self.put(name, answer, scope)
         return answer
 
     def _fetch(self, name: bytes) -> bytes | None:
@@ -57,8 +58,8 @@ class SharedAnswers(AnswerStore):
             pass
         return None
 
-    def put(self, name: bytes, answer: bytes) -> None:
-        super().put(name, answer)
+    def put(self, name: bytes, answer: bytes, scope: str = "") -> None:
+        super().put(name, answer, scope)
         self._share(name, answer)
 
     def _share(self, name: bytes, answer: bytes) -> None:

@@ -3,6 +3,7 @@
 import secrets
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -10,15 +11,13 @@ from functools import partial
 import numpy as np
 
 from reame.cache import frame, keys, ngrams
-from reame.cache.archive_store import NAME_BYTES, VERSION, ArchiveStore, journal_text
+from reame.cache.archive_store import VERSION, ArchiveStore, journal_text
 from reame.cache.folder import CacheFolder
-from reame.cache.keys import TOKEN
+from reame.cache.keys import SCOPE_TAG_BYTES, TOKEN
 from reame.cache.worker import Worker
 from reame.fleet.link import Client, Unreachable
 from reame.fleet.remote import ModelFacts, Remote
 
-# An answer of a named scope comes after that scope's name. Nodes that know only version 1 pass over it.
-SCOPED_VERSION = 2
 STREAM_ANSWERS = 20_000
 MAX_TEXT_BYTES = 8192 * TOKEN.itemsize
 PAGE = 256
@@ -54,8 +53,7 @@ class SharedArchive(ArchiveStore):
         self._remote.send(partial(self._publish, text, scope), len(text))
 
     def _publish(self, text: bytes, scope: str) -> None:
-        version, payload = (SCOPED_VERSION, self._name_of(scope) + text) if scope else (VERSION, text)
-        remote, sealed = self._remote, frame.seal(self._vocabulary.encode(), version, payload)
+        remote, sealed = self._remote, frame.seal(self._stream.encode(), VERSION, keys.scope_tag(scope), text)
         remote.link.call(
             lambda client: client.eval(_ADD, 1, self._stream, STREAM_ANSWERS, remote.expiry, self._node, sealed)
         )
@@ -82,21 +80,16 @@ class SharedArchive(ArchiveStore):
         [page] = pipeline.execute(raise_on_error=False)
         return page if isinstance(page, list) else []
 
-    def _unsealed(self, sealed: bytes | None) -> tuple[bytes, bytes]:
-        """The name of the answer's scope, and its tokens."""
-        with suppress(frame.LaterVersion):
-            return self._name, bytes(frame.unseal(self._vocabulary.encode(), VERSION, sealed))
-        payload = bytes(frame.unseal(self._vocabulary.encode(), SCOPED_VERSION, sealed))
-        return payload[:NAME_BYTES], payload[NAME_BYTES:]
-
     def _checked(self, sealed: bytes | None) -> tuple[bytes, bytes] | None:
+        """The tag of the answer's scope, and its tokens. None if the entry is damaged."""
         self._remote.link.count("bytes_received", len(sealed or b""))
         try:
-            name, text = self._unsealed(sealed)
+            payload = bytes(frame.unseal(self._stream.encode(), VERSION, sealed))
+            tag, text = payload[:SCOPE_TAG_BYTES], payload[SCOPE_TAG_BYTES:]
             whole = ngrams.CONTEXT * TOKEN.itemsize < len(text) <= MAX_TEXT_BYTES and not len(text) % TOKEN.itemsize
             if not whole or np.frombuffer(text, TOKEN).max() >= self._vocab_size:
                 raise frame.Damaged
-            return name, text
+            return tag, text
         except frame.Damaged:
             self._remote.link.count("values_damaged")
         except frame.LaterVersion:
@@ -104,6 +97,9 @@ class SharedArchive(ArchiveStore):
         return None
 
     def _absorb(self, answers: list[tuple[bytes, bytes]], read_up_to: bytes) -> None:
-        for name in dict(answers):
-            self._named(name)._append(*(text for scope_name, text in answers if scope_name == name))
+        texts_by_tag = defaultdict(list)
+        for tag, text in answers:
+            texts_by_tag[tag].append(text)
+        for tag, texts in texts_by_tag.items():
+            self._tagged(tag)._append(*texts)
         keys.write_note(self._folder, self._cursor_note, self._node + b" " + read_up_to)

@@ -106,7 +106,7 @@ class Histories:
         return self._remote.link.call(get, MAX_SESSION_BYTES / SLOWEST_BYTES_PER_SECOND)
 
     def _swap(self, name: str, old: bytes, messages: Messages | None, restored: bool = False) -> bool:
-        # The mark is null, which earlier releases read past.
+        # The key `restored` is the mark, whatever its value.
         fields = {"messages": messages, **({"restored": None} if restored else {})}
         key, payload = self._key(name), json.dumps(fields, ensure_ascii=False).encode()
         sealed = frame.seal(name.encode(), VERSION, payload)

@@ -1,4 +1,4 @@
-"""Rebuild the fleet's sessions after Redis has lost data, and tell when every node has had its say.
+"""Rebuild the fleet's sessions after Redis has lost data, and tell when every node has offered its own again.
 
 Redis holds a hash of the nodes that keep sessions, named after the Redis process, so a flush or a restart loses it.
 A node that misses itself there lists all nodes that it knows as pending. Each pending node offers its saves and
@@ -13,8 +13,7 @@ import time
 from collections.abc import Callable
 
 from reame.cache import keys
-from reame.cache.database import Database
-from reame.cache.folder import CacheFolder
+from reame.cache.data import DataFile, DataFolder
 from reame.fleet.link import Client, Unreachable
 from reame.fleet.remote import Remote
 
@@ -35,11 +34,11 @@ Nodes = dict[str, int]
 
 
 class Recovery:
-    def __init__(self, remote: Remote, folder: CacheFolder, offer_all: Callable[[], None]) -> None:
+    def __init__(self, remote: Remote, folder: DataFolder, offer_all: Callable[[], None]) -> None:
         self._remote = remote
         self._folder = folder
         self._offer_all = offer_all
-        self._database = Database(folder, folder.root / "fleet.sqlite", VERSION, SCHEMA, durable=True)
+        self._database = DataFile(folder, "fleet.sqlite", VERSION, SCHEMA)
         self._id = secrets.token_hex(8)
         self._known: Nodes = {}
         self._lost_at = -WAIT_SECONDS
@@ -50,13 +49,14 @@ class Recovery:
         self._thread = threading.Thread(target=self._follow, name="reame-arca-recovery", daemon=True)
         for node, seen, own in self._select("SELECT id, seen, own FROM nodes"):
             self._known[str(node)] = int(seen)
-            self._id = str(node) if own else self._id
+            if own:
+                self._id = str(node)
         # A node that has never held a session stays out of the hash, so that nobody waits for it.
         if self._known:
             self._thread.start()
 
     def _select(self, query: str, *values: object) -> list[sqlite3.Row]:
-        if self._database.path.exists():
+        if self._database.exists():
             with self._folder.tolerant(), self._database.transaction(write=False) as db:
                 return db.execute(query, values).fetchall()
         return []
@@ -64,7 +64,8 @@ class Recovery:
     def note_deleted(self, name: str, shared: bool) -> None:
         with self._folder.tolerant(), self._database.transaction() as db:
             db.execute("INSERT OR IGNORE INTO deleted VALUES (?)", (name,))
-        self._unoffered |= not shared
+        if not shared:
+            self._unoffered = True
 
     def is_deleted(self, name: str) -> bool:
         return bool(self._select("SELECT 1 FROM deleted WHERE name = ?", name))

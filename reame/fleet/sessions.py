@@ -7,7 +7,7 @@ A copy that is behind catches up, and one that has diverged is refused.
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from reame.cache.folder import CacheFolder
+from reame.cache.data import DataFolder
 from reame.cache.saved_sessions import Messages, Save, SavedSessions
 from reame.cache.sessions import Listed, Session, Sessions, check_size, not_found
 from reame.errors import Conflict, InvalidRequest, NotFound, Unavailable
@@ -31,7 +31,7 @@ class Unconfirmed(Conflict):
 
 class SharedSessions:
     def __init__(
-        self, local: Sessions, saved: SavedSessions, remote: Remote, folder: CacheFolder, autosave: bool
+        self, local: Sessions, saved: SavedSessions, remote: Remote, folder: DataFolder, autosave: bool
     ) -> None:
         """`autosave` saves every session as it is made and after each turn, for routers that send turns anywhere."""
         self._local = local

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from reame import host
+from reame.cache.data import data_folder
 from reame.cache.responses import Responses
 from reame.cache.saved_sessions import SavedSessions, session_name
 from reame.cache.sessions import (
@@ -20,7 +21,6 @@ from reame.cache.sessions import (
 from reame.config import Config
 from reame.engine.engine import Engine
 from reame.engine.request import Request
-from reame.engine.runtime import cache_folder
 from reame.errors import ReameError
 from reame.fleet.responses import SharedResponses
 from reame.fleet.sessions import SharedSessions
@@ -41,7 +41,7 @@ class SessionService:
     def __init__(self, engine: Engine, prompter: Prompter, config: Config) -> None:
         self._engine = engine
         self._prompter = prompter
-        folder = cache_folder(config)
+        folder = data_folder(config)
         saved = SavedSessions(folder, config.server.saved_sessions_mb << 20)
         room = max(4 * MAX_SESSION_BYTES, host.available_memory() // 4)
         local, remote = Sessions(saved, config.server.session_idle_seconds, room), engine.stores.remote

@@ -95,7 +95,7 @@ def sql(path, statement, *values):
 
 
 def block_files(folder):
-    return sorted((folder / "blocks-v1").glob("*"))
+    return sorted((folder / "blocks-v2").glob("*"))
 
 
 def disk_usage(folder):

@@ -124,7 +124,7 @@ def test_an_answer_that_was_cut_off_is_never_stored(tmp_path, ending):
 def test_a_damaged_answer_is_computed_and_stored_again(tmp_path):
     with server_on(tmp_path) as client:
         first = client.chat(max_tokens=9).json["choices"]
-    sql(tmp_path / "answers-v1.sqlite", "UPDATE answers SET sealed = substr(sealed, 1, length(sealed) - 1)")
+    sql(tmp_path / "answers-v2.sqlite", "UPDATE entries SET sealed = substr(sealed, 1, length(sealed) - 1)")
     for expected in (False, True):
         with server_on(tmp_path) as client:
             reply = client.chat(max_tokens=9)

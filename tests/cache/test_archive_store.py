@@ -112,7 +112,7 @@ def test_what_is_cleared_or_deleted_is_forgotten_by_a_running_store(tmp_path, em
 )
 def test_a_cut_table_is_removed_and_a_later_one_is_left_alone(tmp_path, change, stays):
     fill(tmp_path, range(7))
-    [table] = (tmp_path / "archive-v1").iterdir()
+    [table] = (tmp_path / "archive-v2").iterdir()
     table.write_bytes(change(table.read_bytes()))
     with archive_store(tmp_path, MEGABYTES) as (store, _):
         assert [knows(store, seed) for seed in (0, 6)] == [False, True]

@@ -85,7 +85,7 @@ def test_single_use_tails_neither_push_out_a_shared_prefix_nor_wear_the_disk(tmp
 def test_the_write_budget_refills(tmp_path, monkeypatch):
     with block_store(tmp_path, MEGABYTES) as store:
         visit(store, text(1, 64))
-        sql(tmp_path / "blocks-v1.sqlite", "UPDATE totals SET spent = 1e9")
+        sql(tmp_path / "blocks-v2.sqlite", "UPDATE totals SET spent = 1e9")
         assert [visit(store, text(2, 64)) for _ in range(3)] == [0, 0, 0]
         tomorrow = time.time() + 86400
         monkeypatch.setattr(time, "time", lambda: tomorrow)
@@ -119,7 +119,7 @@ def test_the_budget_holds_while_three_processes_write_the_same_and_different_blo
     ):
         assert [child.wait(60) for child in (one, two, three)] == [0, 0, 0]
     assert disk_usage(tmp_path) <= MEGABYTES << 20
-    names = sql(tmp_path / "blocks-v1.sqlite", "SELECT lower(hex(name)) FROM blocks ORDER BY 1")
+    names = sql(tmp_path / "blocks-v2.sqlite", "SELECT lower(hex(name)) FROM blocks ORDER BY 1")
     assert [(path.name,) for path in block_files(tmp_path)] == names
     assert len(names) == 18
     with block_store(tmp_path, MEGABYTES) as store:

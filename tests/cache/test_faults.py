@@ -32,7 +32,7 @@ DOCUMENT = text(1, 256)
 
 
 def block_ending_at(folder, stop, root=ROOT):
-    return folder / "blocks-v1" / Chain(root, DOCUMENT, 64).key(stop).hex()
+    return folder / "blocks-v2" / Chain(root, DOCUMENT, 64).key(stop).hex()
 
 
 DAMAGE = {
@@ -128,7 +128,7 @@ def test_the_folder_can_be_deleted_under_a_running_server(tmp_path):
     assert folder.stat().st_mode & 0o777 == 0o700
 
 
-@pytest.mark.parametrize("lost", ["blocks-v1", "blocks-v1.sqlite"])
+@pytest.mark.parametrize("lost", ["blocks-v2", "blocks-v2.sqlite"])
 def test_the_files_or_the_index_can_be_lost_alone(tmp_path, lost):
     ask_afresh(tmp_path, DOCUMENT)
     (tmp_path / lost).rename(tmp_path / "elsewhere")
@@ -141,7 +141,7 @@ def test_the_files_or_the_index_can_be_lost_alone(tmp_path, lost):
 )
 def test_an_index_that_sqlite_finds_sound_but_is_not_is_made_anew(tmp_path, statement):
     ask_afresh(tmp_path, text(2, 100))
-    sql(tmp_path / "blocks-v1.sqlite", statement)
+    sql(tmp_path / "blocks-v2.sqlite", statement)
     assert [ask_afresh(tmp_path, DOCUMENT) for _ in range(3)][-1] == 255
 
 
@@ -162,10 +162,10 @@ def test_a_block_of_a_later_version_is_a_miss_and_is_left_alone(tmp_path):
 
 
 def test_a_later_releases_folders_and_databases_are_left_alone(tmp_path, caplog):
-    (tmp_path / "blocks-v2").mkdir()
-    (tmp_path / "blocks-v2" / "block").write_bytes(b"from the future")
-    for name in ("blocks-v1", "blocks-v2", "answers-v1", "archive-v1", "sessions"):
-        sql(tmp_path / f"{name}.sqlite", "PRAGMA user_version = 2")
+    (tmp_path / "blocks-v3").mkdir()
+    (tmp_path / "blocks-v3" / "block").write_bytes(b"from the future")
+    for name in ("blocks-v2", "blocks-v3", "answers-v2", "archive-v2", "sessions"):
+        sql(tmp_path / f"{name}.sqlite", "PRAGMA user_version = 3")
     theirs = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     with server_on(tmp_path) as client:
         assert client.chat("a long question " * 10, max_tokens=5).status == 200

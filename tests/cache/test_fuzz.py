@@ -9,6 +9,7 @@ import pytest
 
 from reame.cache import block_format, frame
 from reame.cache.answers import AnswerStore
+from reame.cache.data import DataFolder
 from reame.cache.folder import CacheFolder
 from reame.cache.keys import Chain
 from reame.cache.saved_sessions import Save, SavedSessions
@@ -78,7 +79,7 @@ def test_a_damaged_index_never_leads_to_a_wrong_block(tmp_path, caplog):
     assert 0 < whole < 5 * ROUNDS
 
 
-@pytest.mark.parametrize("pattern", ["*.sqlite", "archive-v1/*"])
+@pytest.mark.parametrize("pattern", ["*.sqlite", "archive-v2/*"])
 def test_a_damaged_archive_only_guesses_worse(tmp_path, caplog, pattern):
     with archive_store(tmp_path / "cache", 8) as (store, _):
         for seed in range(9):
@@ -94,11 +95,11 @@ def test_a_damaged_archive_only_guesses_worse(tmp_path, caplog, pattern):
 
 def test_damaged_sessions_are_true_or_refused_and_never_removed(tmp_path, caplog):
     histories = {f"sess_{number}": [{"role": "user", "content": str(number) * 50}] for number in range(5)}
-    with closing(SavedSessions(CacheFolder(tmp_path / "cache", 0))) as saved:
+    with closing(SavedSessions(DataFolder(tmp_path / "cache", tmp_path))) as saved:
         for name, messages in histories.items():
             saved.save(name, Save(messages, False))
     for folder in damaged_copies(tmp_path / "cache", "*.sqlite", caplog):
-        with closing(SavedSessions(CacheFolder(folder, 0))) as saved:
+        with closing(SavedSessions(DataFolder(folder, tmp_path))) as saved:
             for name, messages in histories.items():
                 with suppress(InvalidRequest):
                     assert saved.load(name) in (Save(messages, False), None)

@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from reame.cache import frame, sessions
-from reame.cache.folder import CacheFolder
+from reame.cache.data import DataFolder
 from reame.cache.saved_sessions import SavedSessions
 from reame.errors import BackendError, NotFound
 from tests.cache.support import files_holding, process, server_on, sql
@@ -56,7 +56,7 @@ def test_a_save_survives_a_restart_and_the_loss_of_its_kv(tmp_path):
         assert client.post(f"{path}/save").json["saved"]
         say(client, name, "not saved")
         assert not client.get(path).json["saved"]
-    shutil.rmtree(tmp_path / "blocks-v1")
+    shutil.rmtree(tmp_path / "blocks-v2")
     with server_on(tmp_path, "cache.max_size_mb=1", backend=counting()) as client:
         assert client.get(unsaved).status == 404
         assert say(client, name, "two") == "turn 2"
@@ -156,7 +156,7 @@ def test_an_unreadable_save_is_named_and_kept_until_it_is_deleted(tmp_path, vers
     with server_on(tmp_path) as client:
         name, path = create(client)
         client.post(f"{path}/save")
-    sql(tmp_path / "sessions.sqlite", "UPDATE sessions SET sealed = ?", frame.seal(name.encode(), version, b"{}"))
+    sql(tmp_path / "data/sessions.sqlite", "UPDATE sessions SET sealed = ?", frame.seal(name.encode(), version, b"{}"))
     with server_on(tmp_path) as client:
         for reply in (client.get(path), client.chat(session_id=name)):
             assert (reply.status, reply.json["error"]["code"]) == (400, "session_unreadable")
@@ -176,7 +176,7 @@ def test_a_save_that_cannot_be_written_says_so_and_loses_nothing(tmp_path):
 
 @pytest.fixture
 def saved(tmp_path):
-    with closing(SavedSessions(CacheFolder(tmp_path, 0))) as store:
+    with closing(SavedSessions(DataFolder(tmp_path, tmp_path / "cache"))) as store:
         yield store
 
 

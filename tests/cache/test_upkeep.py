@@ -67,7 +67,6 @@ def test_the_report_shows_sizes_and_hit_rates(tmp_path, capsys):
         ["answers", "1 answers", "0.0 MB", "75% of 4 requests"],
         ["archive", "7 tokens", "0.0 MB", "-"],
         ["learnt jobs", "0 entries", "0.0 MB", "-"],
-        ["saved sessions", "1 sessions", "0.0 MB", "-"],
     ]
 
 
@@ -102,6 +101,6 @@ def test_clearing_again_and_again_disturbs_no_request(tmp_path, caplog):
 
 def test_clear_mends_a_damaged_cache(tmp_path):
     ask_afresh(tmp_path, text(1, 100))
-    (tmp_path / "blocks-v1.sqlite").write_bytes(b"rubbish" * 1000)
+    (tmp_path / "blocks-v2.sqlite").write_bytes(b"rubbish" * 1000)
     assert command(tmp_path, "clear") == 0
     assert [ask_afresh(tmp_path, text(1, 100)) for _ in range(2)] == [0, 99]

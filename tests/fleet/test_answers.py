@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from reame.cache import frame
+from reame.cache import frame, keys
 from reame.engine.request import Answer, Choice
 from reame.sampling.sampler import Logprob
 from tests.fakes import VOCAB_SIZE, FakeBackend, replying
@@ -91,7 +91,7 @@ def test_damaged_archive_entries_are_passed_over(node, store):
     first.settle()
     [stream] = store.entries("archive")
     payloads = b"odd", bytes(49), np.full(20, VOCAB_SIZE, "<u4").tobytes(), bytes(1 << 16)
-    for sealed in (b"junk", *(frame.seal(b"bytes".hex().encode(), 1, payload) for payload in payloads)):
+    for sealed in (b"junk", *(frame.seal(stream, 2, keys.scope_tag(""), payload) for payload in payloads)):
         store.client.xadd(stream, {"node": "x", "text": sealed})
     store.client.xadd(stream, {"other": "field"})
     first.stores.archive.add(TEXT, [2] * 100)

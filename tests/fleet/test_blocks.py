@@ -33,7 +33,7 @@ def test_a_prefix_computed_on_one_node_is_a_hit_on_another(node, window):
 
 def test_redis_holds_the_same_bytes_under_the_same_names_as_the_disk(node, store, tmp_path):
     node(folder=tmp_path / "a").reused(TEXT)
-    on_disk = {path.name: path.read_bytes() for path in (tmp_path / "a" / "blocks-v1").iterdir()}
+    on_disk = {path.name: path.read_bytes() for path in (tmp_path / "a" / "blocks-v2").iterdir()}
     assert len(on_disk) == 5
     assert {key.decode().rpartition(":")[2]: store.client.get(key) for key in store.entries("block")} == on_disk
 
@@ -117,7 +117,7 @@ def test_other_models_and_namespaces_share_the_server_and_nothing_else(node):
 
 def test_a_block_that_the_disk_refuses_is_shared_all_the_same(node, tmp_path):
     node("cache.max_size_mb=1", folder=tmp_path / "a").reused(TEXT)
-    assert not list((tmp_path / "a" / "blocks-v1").iterdir())
+    assert not list((tmp_path / "a" / "blocks-v2").iterdir())
     assert node().reused(TEXT) == 299
 
 
