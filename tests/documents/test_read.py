@@ -280,7 +280,8 @@ def test_the_least_recently_used_texts_make_room(tmp_path):
     for number in range(40):
         texts.put(cache, bytes([number]), os.urandom(10_000))
         assert texts.get(cache, b"\0")
-    assert (texts.get(cache, b"\1"), texts.usage(cache)[1] <= cache.budget("texts")) == (None, True)
+    [size] = (part.size for part in upkeep.usage(cache) if part.part == "documents")
+    assert (texts.get(cache, b"\1"), size <= cache.budget("texts")) == (None, True)
 
 
 def test_a_folder_leaves_out_hidden_and_lock_files(tmp_path):
