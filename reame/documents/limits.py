@@ -6,6 +6,15 @@ from reame.errors import InvalidRequest
 
 FILE_MB = 100
 UNPACKED_MB = 200
+# Of a Word file, a web page or a mail, with all that it holds.
+MARKUP_MB = 50
+TAGS_AND_ATTRIBUTES = 2_000_000
+STYLE_SHEET_MB = 3
+TABLE_CELLS = 2_000_000
+CHARACTERS = 20_000_000
+MAIL_PARTS = 2000
+MAIL_HEADER_KB = 64
+NESTING = 50
 PAGES = 2000
 MEGAPIXELS = 120
 MEMORY_MB = 3072

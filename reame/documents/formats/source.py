@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import msgspec
 
+from reame.documents import limits
 from reame.documents.lines import decode_lines
 from reame.errors import InvalidRequest
 
@@ -26,6 +27,18 @@ class Source(msgspec.Struct):
     encoding: str
     omissions: list[str] = []  # Why each part that was left out could not be read.
     stated: str = ""  # The encoding that the file, or the mail around it, says that it has.
+    spent: dict[str, int] = {}  # What the outermost file and its parts have cost so far, by unit.
+    depth: int = 0  # How many files it lies within.
+
+    def part(self, data: bytes, name: str, stated: str = "") -> "Source":
+        """A file within this one. The two share their omissions and their limits."""
+        limits.check(self.depth + 1, limits.NESTING, f"{name} lies within {{}} other files")
+        return Source(data, name, self.encoding, self.omissions, stated, self.spent, self.depth + 1)
+
+    def spend(self, amount: int, unit: str, limit: int, per_unit: int = 1) -> None:
+        """Count towards a limit that holds for the outermost file and its parts together."""
+        self.spent[unit] = self.spent.get(unit, 0) + amount
+        limits.check(self.spent[unit] // per_unit, limit, f"{self.name} comes to at least {{}} {unit}")
 
     def plain_text(self) -> str:
         """`encoding` serves where none is stated, or a wrong one."""
