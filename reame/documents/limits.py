@@ -9,11 +9,13 @@ UNPACKED_MB = 200
 # Of a Word file, a web page or a mail, with all that it holds.
 MARKUP_MB = 50
 TAGS_AND_ATTRIBUTES = 2_000_000
+HTML_TAGS = 500_000
 STYLE_SHEET_MB = 3
 TABLE_CELLS = 2_000_000
 CHARACTERS = 20_000_000
 MAIL_PARTS = 2000
 MAIL_HEADER_KB = 64
+MAIL_CONTENT_HEADER_KB = 8  # These are parsed again and again.
 NESTING = 50
 PAGES = 2000
 MEGAPIXELS = 120

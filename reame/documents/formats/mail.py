@@ -43,7 +43,8 @@ def _parsed(source: Source) -> Any:
             super().attach(payload)
 
         def set_raw(self, name: str, value: str) -> None:
-            limits.check(len(value) >> 10, limits.MAIL_HEADER_KB, f"{source.name} has a header of {{}} kB")
+            limit = limits.MAIL_CONTENT_HEADER_KB if name.lower().startswith("content-") else limits.MAIL_HEADER_KB
+            limits.check(len(value) >> 10, limit, f"{source.name} has a header of {{}} kB")
             super().set_raw(name, value)
 
     data = source.data.removeprefix(b"\xef\xbb\xbf").lstrip()

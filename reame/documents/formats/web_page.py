@@ -47,10 +47,12 @@ def text_of(html: str, source: Source, included: Included = lambda address: None
     data = re.sub(r"(?i)</(body|html)\s*>", "", html).encode(errors="replace")
     source.spend(len(data), "MB of markup", limits.MARKUP_MB, 1 << 20)
     markup.check_cost(data, source)
+    source.spend(data.count(b"<") - data.count(b"</"), "HTML tags", limits.HTML_TAGS)
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True)
     tree = lxml.html.document_fromstring(data + b"<p>", parser)
     if fatal := parser.error_log.filter_from_fatals():
-        raise InvalidRequest(f"Could not read all of {source.name} as HTML: {fatal[0].message.strip()}.")
+        cause = fatal[0].message.partition(", use XML_PARSE_HUGE")[0].strip()
+        raise InvalidRequest(f"Could not read all of {source.name} as HTML: {cause}.")
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
     return _Page(tree, source, included).text()
 

@@ -87,7 +87,7 @@ def test_a_picture_in_the_page_is_read_and_one_elsewhere_is_named(parse, png):
 @pytest.mark.parametrize(
     ("html", "cause"),
     [
-        ("<b>" * (limits.TAGS_AND_ATTRIBUTES + 1), "tags and attributes"),
+        ("<b>" * (limits.HTML_TAGS + 1), "HTML tags"),
         ("<table><tr>" + "<td>1" * 2000 + "<tr>" * 2000, "table cells"),
         ("<style>" + " " * (4 << 20), "MB of style sheets"),
     ],
