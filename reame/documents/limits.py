@@ -18,9 +18,14 @@ MAIL_HEADER_KB = 64
 MAIL_CONTENT_HEADER_KB = 8  # These are parsed again and again.
 NESTING = 50
 PAGES = 2000
+PAGE_CHARACTERS = 200_000
 MEGAPIXELS = 120
-MEMORY_MB = 3072
+OCR_MEGAPIXELS = 16  # A larger picture is read at about this size.
+PICTURE_SIDE = 4000  # In pixels, for a page that is shown.
+MEMORY_MB = 1024  # For each process that reads.
 PAGE_CPU_SECONDS = 120
+
+ocr_threads = 1  # The worker sets it for each file: its share of the cores.
 
 
 def check(found: int, limit: int, fact: str) -> None:

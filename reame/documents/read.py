@@ -20,7 +20,7 @@ from reame.errors import InvalidRequest
 log = logging.getLogger(__name__)
 
 # Raise this when a format is read differently, so that stored texts are made again.
-READERS_VERSION = 4
+READERS_VERSION = 5
 
 _LINE_BREAK = re.compile(r"\r\n?")
 
@@ -33,14 +33,38 @@ def is_document(path: Path) -> bool:
 def read(path: str | os.PathLike[str], encoding: str = "utf-8", cache: CacheFolder | None = None) -> Document:
     """`encoding` is that of text files, and of web pages that state none."""
     source = Source(_content(Path(path)), os.fsencode(path).decode(errors="replace"), encoding)
+    document = read_bytes(source.data, source.name, encoding, cache)
+    if kinds.kind_of(source) == kinds.TEXT:
+        warn_if_utf8(Path(path), encoding)
+    return document
+
+
+def read_bytes(
+    data: bytes, name: str, encoding: str = "utf-8", cache: CacheFolder | None = None, scope: str = ""
+) -> Document:
+    """`name` serves for messages and for its suffix, and is never opened. Scopes share no stored text."""
+    source = _source(data, name, encoding)
     kind = kinds.kind_of(source)
     if kind == kinds.TEXT:
-        pages = source.plain_text().split("\f")
-        warn_if_utf8(Path(path), encoding)
-        return Document([_LINE_BREAK.sub("\n", page).strip() for page in pages])
-    parsed = _parsed(source, kind, cache if cache and cache.budget("texts") else None)
+        return Document([_LINE_BREAK.sub("\n", page).strip() for page in source.plain_text().split("\f")])
+    parsed = _parsed(source, kind, cache if cache and cache.budget("texts") else None, scope)
+    for omission in parsed.omissions:
+        log.warning("a part of %s is left out: %s", source.name, omission)
     pages = [_trimmed(_LINE_BREAK.sub("\n", page.text)) for page in parsed.pages]
     return Document(pages, parsed.omissions, [page.boxes for page in parsed.pages])
+
+
+def render_page(path: str | os.PathLike[str], page: int, long_side: int = 1600) -> bytes:
+    """A page of a PDF or a scan as a PNG, turned and cropped as its words' boxes are. Pages count from 1."""
+    if not 1 <= long_side <= limits.PICTURE_SIDE:
+        raise InvalidRequest(f"A page's long side must be from 1 to {limits.PICTURE_SIDE} pixels, not {long_side}.")
+    return worker.render(_source(_content(Path(path)), os.fspath(path), "utf-8"), page, long_side)
+
+
+def _source(data: bytes, name: str, encoding: str) -> Source:
+    name = name.encode(errors="replace").decode()
+    limits.check(len(data) >> 20, limits.FILE_MB, f"{name} has {{}} MB")
+    return Source(data, name, encoding)
 
 
 def _trimmed(page: str) -> str:
@@ -62,14 +86,11 @@ def _content(path: Path) -> bytes:
         raise InvalidRequest(f"Could not read {path}: {error.strerror}.") from error
 
 
-def _parsed(source: Source, kind: str, cache: CacheFolder | None) -> worker.Parsed:
-    name = keys.digest(READERS_VERSION, kind, source.encoding, blake3(source.data).hexdigest())
+def _parsed(source: Source, kind: str, cache: CacheFolder | None, scope: str) -> worker.Parsed:
+    name = keys.digest(READERS_VERSION, scope, kind, source.encoding, blake3(source.data).hexdigest())
     if cache and (stored := texts.get(cache, name)):
-        parsed = msgspec.msgpack.decode(stored, type=worker.Parsed)
-    else:
-        parsed = worker.parse(source)
-        if cache:
-            texts.put(cache, name, msgspec.msgpack.encode(parsed))
-    for omission in parsed.omissions:
-        log.warning("a part of %s is left out: %s", source.name, omission)
+        return msgspec.msgpack.decode(stored, type=worker.Parsed)
+    parsed = worker.parse(source)
+    if cache:
+        texts.put(cache, name, msgspec.msgpack.encode(parsed), scope)
     return parsed

@@ -90,7 +90,7 @@ def by_rows(drawn):
         (ITEMS[::-1], TABLE),
         (
             by_rows(ITEMS) + by_rows(column(300, "Net", "Total", start=3) + column(400, "99", "100", start=3)),
-            TABLE + "\nNet\t99\nTotal\t100",
+            TABLE + "\n\tNet\t99\n\tTotal\t100",
         ),
         (column(50, "Name:", "City:") + column(200, "Quill Ltd", "Oslo"), "Name:\tQuill Ltd\nCity:\tOslo"),
         (

@@ -1,10 +1,15 @@
 """Tell a file's kind, and call its reader."""
 
 import importlib
+import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import PurePath
+from types import ModuleType
 
 from reame.documents import limits
+from reame.documents.document import Page
 from reame.documents.formats.source import MissingLibrary, Source
 from reame.errors import InvalidRequest
 
@@ -17,6 +22,7 @@ BY_SUFFIX = {
     **dict.fromkeys((".eml", ".mht", ".mhtml"), "mail"),
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp"), "image"),
 }
+WITH_GEOMETRY = ("pdf", "image")  # Their readers give boxes with the text, and pictures of pages.
 _CALLED = {"pdf": "a PDF", "word": "a Word file", "web_page": "HTML", "mail": "a mail", "image": "an image"}
 # Downloads and attachments often have no suffix, or a wrong one.
 _SIGNATURES = {
@@ -50,13 +56,34 @@ def kind_of(source: Source) -> str:
 
 
 def pages_of(source: Source) -> list[str]:
+    return [page.text for page in pages_with_boxes(source)]
+
+
+def pages_with_boxes(source: Source) -> list[Page]:
     if (kind := kind_of(source)) == TEXT:
-        return [source.plain_text()]
+        return [Page(source.plain_text())]
+    with _reader(source, kind) as reader:
+        pages = reader.pages_of(source)
+    limits.check(len(pages), limits.PAGES, f"{source.name} has {{}} pages")
+    return pages if kind in WITH_GEOMETRY else [Page(text) for text in pages]
+
+
+def png_of(source: Source, number: int, long_side: int) -> bytes:
+    if (kind := kind_of(source)) not in WITH_GEOMETRY:
+        raise InvalidRequest(f"{source.name} is not a PDF or a scan, so it has no page to show.")
+    with _reader(source, kind) as reader:
+        reader.picture_of(source, number, long_side).save(png := io.BytesIO(), "PNG", compress_level=3)
+    return png.getvalue()
+
+
+@contextmanager
+def _reader(source: Source, kind: str) -> Iterator[ModuleType]:
+    """The reader's module. Whatever goes wrong meanwhile becomes an error that names the file."""
     if not source.data:
         raise InvalidRequest(f"{source.name} is empty.")
     limits.start_page()
     try:
-        pages: list[str] = importlib.import_module(f"{__package__}.{kind}").pages_of(source)
+        yield importlib.import_module(f"{__package__}.{kind}")
     except InvalidRequest:
         raise
     except ImportError as error:
@@ -68,5 +95,3 @@ def pages_of(source: Source) -> list[str]:
     except Exception as error:  # A parser that is given a damaged file may raise anything.
         cause = str(error).rstrip(".") or type(error).__name__
         raise InvalidRequest(f"{source.name} is damaged, or is not {_CALLED[kind]}: {cause}.") from error
-    limits.check(len(pages), limits.PAGES, f"{source.name} has {{}} pages")
-    return pages

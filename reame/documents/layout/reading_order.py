@@ -1,83 +1,84 @@
-"""Put the pieces of text on a page in reading order: a table row by row, and columns of text one after the other."""
+"""Part a page into blocks in reading order: columns of text come one after the other, and a table stays whole."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from reame.documents.layout.columns import is_heading, table_length
+from reame.documents.layout.lines import CELL_GAP, Line, Piece, Rules, lines_of, pitch
 
 T = TypeVar("T")
 
-# In heights of a line.
-CELL_GAP = 0.8
-BLOCK_GAP = 2.5
+BLOCK_PITCH = 3.5  # In heights of a line.
 PROSE_CHARACTERS = 24
 PROSE_LINES = 3
 
 
-class Piece(NamedTuple):
-    """Words on one line with no wide gap between them. `top` grows down the page."""
-
-    text: str
-    left: float
-    top: float
-    right: float
-    bottom: float
-    drawn: int = 0  # Its place in the order in which a PDF draws. A scan has none.
-
-    @property
-    def height(self) -> float:
-        return self.bottom - self.top
-
-    @property
-    def middle(self) -> float:
-        return (self.top + self.bottom) / 2
-
-
-Line = list[Piece]
-
-
-def text_of_pieces(pieces: Iterable[Piece]) -> str:
-    return "\n".join(map(_joined, _ordered(_lines(pieces))))
-
-
-def _joined(line: Line) -> str:
-    gaps = ("\t" if b.left - a.right > CELL_GAP * min(a.height, b.height) else " " for a, b in pairwise(line))
-    return line[0].text + "".join(gap + piece.text for gap, piece in zip(gaps, line[1:], strict=True))
-
-
-def _lines(pieces: Iterable[Piece]) -> list[Line]:
-    lines: list[Line] = []
-    for piece in sorted(pieces, key=lambda piece: piece.middle):
-        first = lines[-1][0] if lines else None
-        if first and piece.middle - first.middle <= min(piece.height, first.height) / 2:
-            lines[-1].append(piece)
-        else:
-            lines.append([piece])
-    return [sorted(line, key=lambda piece: piece.left) for line in lines]
-
-
-def _ordered(lines: list[Line]) -> list[Line]:
-    ordered: list[Line] = []
+def blocks_of(lines: list[Line], rules: Rules, leftwards: bool) -> list[list[Line]]:
+    """`leftwards` says that the page's script runs from right to left."""
+    blocks: list[list[Line]] = [[]]
     at = 0
     while at < len(lines):
-        count, sides = _columns(lines[at:]) or (1, None)
-        ordered += [line for side in sides for line in _ordered(_lines(side))] if sides else [lines[at]]
+        rest = lines[at:]
+        if count := _clear_table_length(rest, rules):
+            blocks[-1] += rest[:count]
+        elif not _is_title_of_table(rest, rules) and (found := _side_by_side(rest)):
+            count, sides = found
+            for side in sorted(sides[::-1] if leftwards else sides, key=lambda side: side[0].drawn):
+                blocks += blocks_of(lines_of(side), rules, leftwards)
+            blocks.append([])
+        else:
+            count = 1
+            blocks[-1].append(rest[0])
         at += count
-    return ordered
+    return [block for block in blocks if block]
 
 
-def _columns(lines: list[Line]) -> tuple[int, list[list[Piece]]] | None:
+def _clear_table_length(lines: list[Line], rules: Rules) -> int:
+    """The lines of a table that starts here and shows itself by its figures or its borders, or 0.
+
+    Its wrapped cells would otherwise be taken for blocks that stand side by side.
+    """
+    first = lines[0]
+    if len(first) < 2:
+        return 0
+    is_bordered = rules.is_between(first[0].right, first[1].left, first[0].middle)
+    if not (is_bordered or is_heading(first) or _has_figures(first)):
+        return 0
+    table = lines[: table_length(lines)]
+    if is_bordered and any(rules.is_below(upper[0], lower[0].middle) for upper, lower in pairwise(table)):
+        return len(table)
+    return len(table) if any(map(_has_figures, table[1:])) else 0
+
+
+def _is_title_of_table(lines: list[Line], rules: Rules) -> bool:
+    return len(lines) > 1 and len(lines[0]) == 1 and _clear_table_length(lines[1:], rules) > 0
+
+
+def _has_figures(line: Line) -> bool:
+    """Whether it has two, or an amount at the end of a row of cells."""
+    if len(line) < 3 or any(piece.text.endswith(":") for piece in line):
+        return False
+    last = line[-1]
+    is_amount = last.is_figure and last.text.count(".") + last.text.count(",") == 1
+    return is_amount or sum(piece.is_figure for piece in line) > 1
+
+
+def _side_by_side(lines: list[Line]) -> tuple[int, list[list[Piece]]] | None:
     """If two blocks of text stand side by side from the first line on: how many lines they take, and their pieces."""
     first = lines[0]
     # Where the blocks' lines are not level, the gap between them first shows between two lines.
     beside = first if len(first) > 1 else sorted(first + [p for line in lines[1:2] for p in line], key=lambda p: p.left)
     for before, after in pairwise(beside):
         band, divide = _beside_gap(lines, before.right, after.left)
+        if len(band) < 2:
+            continue
         for block in _drawn_apart(band, divide), band:
             left, right = ([p for line in block for p in line if (p.left < divide) is side] for side in (True, False))
-            if len(_lines(left)) < 2 or len(_lines(right)) < 2:
+            if len(lines_of(left)) < 2 or len(lines_of(right)) < 2:
                 continue
             if (_is_prose(left) and _is_prose(right)) or (block is not band and not _is_table(block, left, right)):
-                return len(block), sorted([left, right], key=lambda side: side[0].drawn)
+                return len(block), [left, right]
     return None
 
 
@@ -95,13 +96,14 @@ def _drawn_apart(band: list[Line], divide: float) -> list[Line]:
 
 def _beside_gap(lines: list[Line], start: float, stop: float) -> tuple[list[Line], float]:
     """The first lines, for as long as they leave some of a gap open, and the middle of what is left of it."""
-    height, band = min(piece.height for piece in lines[0]), lines[:0]
+    height = min(piece.height for piece in lines[0])
+    band: list[Line] = []
     for line in lines:
         left, right = start, stop
         for piece in line:
             if piece.right > left and piece.left < right:
                 left, right = max((left, piece.left), (piece.right, right), key=lambda gap: gap[1] - gap[0])
-        if right - left < CELL_GAP * height or (band and line[0].top - band[-1][0].bottom > BLOCK_GAP * height):
+        if right - left < CELL_GAP * height or (band and pitch(band[-1], line) > BLOCK_PITCH):
             break
         start, stop = left, right
         band.append(line)
@@ -126,7 +128,9 @@ def _is_table(band: list[Line], left: list[Piece], right: list[Piece]) -> bool:
 
     on_left = set(left)
     level = [line for line in band if line[0] in on_left and line[-1] not in on_left]
-    if len(level) < 0.8 * len(band):
+    # A form's fields may be empty, but each value has its caption.
+    is_form = _mostly(left, is_caption) and all(line[0] in on_left and is_caption(line[0]) for line in level)
+    if len(level) < 0.8 * (len(lines_of(right)) if is_form else len(band)):
         return False
     cells = [[piece for piece in line if piece not in on_left] for line in level]
     if _mostly(cells, lambda row: ":" in row[0].text and not is_figure(row[0])):
