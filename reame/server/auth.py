@@ -19,8 +19,10 @@ PAGE_NEEDS_KEY = """<!doctype html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Reame needs a key</title>
 <style>:root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif; margin: 1rem }</style>
+<main>
 <h1>Reame needs a key</h1>
 <p>This page needs the server's API key. Reload, and give the key as the password. The user name can be anything.</p>
+</main>
 </html>
 """
 
@@ -74,7 +76,9 @@ class AccessCheck:
                 if key in typed:
                     req.context.typed_key, resp.cache_control = key.decode(), ["no-store"]  # The page will hold it.
                 return
-        resp.set_header("WWW-Authenticate", 'Basic realm="Reame"' if is_page else "Bearer")
+        # Basic makes a browser prompt for the key, which the page's own renewals must not do.
+        prompts = is_page and not req.get_header("X-Requested-With")
+        resp.set_header("WWW-Authenticate", 'Basic realm="Reame"' if prompts else "Bearer")
         if not is_page:
             raise Unauthorized(
                 "Send the server's key as `Authorization: Bearer KEY` or `x-api-key: KEY`.", code="invalid_api_key"

@@ -17,7 +17,7 @@ _SCRIPT = Path(__file__).with_suffix(".js").read_text("utf-8")
 _SCRIPT_HASH = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
 POLICY = (
     f"default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'sha256-{_SCRIPT_HASH}'; "
-    "connect-src 'self'"
+    "connect-src 'self'; frame-ancestors 'none'"
 )
 
 
@@ -41,7 +41,9 @@ def _example(base_url: str, needs_key: bool, typed_key: str) -> Example:
     end = f" \\\n  -d {shlex.quote(body)}"
     if typed_key:
         return Example(f"{start} \\\n  -H 'Authorization: Bearer '", shlex.quote(typed_key), end)
-    return Example(start + ' \\\n  -H "Authorization: Bearer $REAME_API_KEY"' * needs_key + end)
+    if needs_key:
+        start += ' \\\n  -H "Authorization: Bearer $REAME_API_KEY"'
+    return Example(start + end)
 
 
 def render(service: JobService, metrics: Metrics, health: str, origin: str, typed_key: str) -> str:

@@ -2,17 +2,20 @@
 
 import base64
 import html
+import io
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import threading
-from contextlib import closing
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import falcon.testing
 import pytest
+from PIL import Image
 from selenium import webdriver
 
 from reame.errors import BackendError
@@ -223,3 +226,49 @@ def test_the_example_holds_the_key_that_its_reader_typed(site):
     assert "choices" in subprocess.run(example, shell=True, capture_output=True, text=True, check=True).stdout
     assert page.headers["Cache-Control"] == "no-store"
     assert KEY not in client.get("/", **BEARER).text
+
+
+def renew(browser):
+    browser.execute_async_script("renew().then(arguments[0])")
+
+
+def test_the_key_stays_hidden_while_it_is_selected(site, browser):
+    browser.get(site[0].url.replace("//", f"//anyone:{KEY}@"))
+    browser.find_element("id", "example").click()
+    assert KEY in browser.execute_script("return String(getSelection())")
+    picture = Image.open(io.BytesIO(browser.find_element("css selector", ".secret").screenshot_as_png))
+    inside = picture.crop((3, 3, picture.width - 3, picture.height - 3))
+    assert len(inside.getcolors(inside.width * inside.height)) == 1
+
+
+@pytest.mark.parametrize("selected", ["main", "#tokens", "#answered"])
+def test_the_figures_are_renewed_whatever_is_selected(site, browser, selected):
+    client = site[0]
+    browser.get(client.url.replace("//", f"//anyone:{KEY}@"))
+    browser.execute_script("getSelection().selectAllChildren(document.querySelector(arguments[0]))", selected)
+    client.request("POST", CHAT, chat_body(), BEARER)
+    renew(browser)
+    assert [browser.find_element("id", name).text for name in ("answered", "state")] == ["1", "Serving."]
+    assert browser.find_element("css selector", "svg rect").size["height"] > 0
+    assert browser.execute_script("return String(getSelection())")
+
+
+def test_an_open_page_follows_a_restart_with_another_model_or_key(browser):
+    @contextmanager
+    def server(port, model, key):
+        config = make_config(None, f"server.port={port}", f"server.api_key={key}")
+        with fake_service(FakeBackend(), config) as service, serving(service, config) as client:
+            service.runtime.name = model
+            yield client.url
+
+    def page():
+        renew(browser)
+        return f"{browser.title} {browser.find_element('tag name', 'main').text}"
+
+    with server(0, "first-model", KEY) as url:
+        browser.get(url.replace("//", f"//anyone:{KEY}@"))
+    assert "No answer from the server" in page()
+    with server(urlsplit(url).port, "second-model", KEY):
+        assert (page().count("second-model"), "first-model" in page(), "Ready." in page()) == (2, False, True)
+    with server(urlsplit(url).port, "third-model", "another"):
+        assert ("needs a key" in page(), "model" in page(), KEY in browser.page_source) == (True, False, False)
