@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from reame.errors import InvalidRequest
 from reame.service import bodies
+from reame.service.embeddings import Embedder
 from reame.service.events import Caller, Json
 from reame.service.service import Service
 
@@ -26,10 +27,10 @@ class Body(Struct):
 def create(service: Service, fields: Any, caller: Caller) -> Json:
     body, embedder = bodies.parse(fields, Body), service.embedder
     inputs = _inputs(body)
-    if str(body.model).startswith(OPENAI_MODELS) and not all(isinstance(given, str) for given in inputs):
+    if any(isinstance(given, list) and _is_foreign(given, body, embedder) for given in inputs):
         raise InvalidRequest(
-            f"These token ids are from OpenAI's tokenizer, and mean other words to {embedder.name}. Send the texts "
-            "themselves. In LangChain, give OpenAIEmbeddings check_embedding_ctx_length=False.",
+            f"These token ids are not from the tokenizer of {embedder.name}, or lack its special tokens. Send the "
+            "texts themselves. In LangChain, give OpenAIEmbeddings check_embedding_ctx_length=False.",
             "input",
             "foreign_token_ids",
         )
@@ -51,6 +52,12 @@ def create(service: Service, fields: Any, caller: Caller) -> Json:
         "model": embedder.name,
         "usage": {"prompt_tokens": tokens, "total_tokens": tokens},
     }
+
+
+def _is_foreign(ids: list[int], body: Body, embedder: Embedder) -> bool:
+    """Whether the ids come from another tokenizer. The embedder's own puts special tokens around every text."""
+    special_tokens = set(embedder.tokenize(""))
+    return str(body.model).startswith(OPENAI_MODELS) or not special_tokens <= {*ids[:1], *ids[-1:]}
 
 
 def _inputs(body: Body) -> list[str | list[int]]:
