@@ -1,4 +1,4 @@
-"""conf/reame.service, as far as it can be tried without running systemd."""
+"""The units in conf/, as far as they can be tried without running systemd."""
 
 import json
 import os
@@ -14,10 +14,11 @@ from tests.clients.examples import KEY, MODEL, QUESTION
 from tests.real_server import ROOT, real_server
 
 
-def test_systemd_has_no_complaint_about_the_unit(tmp_path):
+@pytest.mark.parametrize("name", ["reame.service", "reame-batch.service"])
+def test_systemd_has_no_complaint_about_the_unit(tmp_path, name):
     if not shutil.which("systemd-analyze"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("systemd-analyze is not installed")
-    unit = tmp_path / "reame.service"
+    unit = tmp_path / name
     # It checks that the program exists.
     unit.write_text((ROOT / "conf" / unit.name).read_text().replace("/opt/reame/bin/reame", sys.executable))
     done = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
