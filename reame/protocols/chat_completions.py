@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from reame.protocols.choices import LOWEST_LOGPROB, ChoicesEnvelope
+from reame.protocols.uploads import with_files_read
 from reame.protocols.wire import Envelope
 from reame.service import bodies
 from reame.service.events import Caller, ChoiceEvent, Json, Reasoning, Text, TokenLogprob, ToolCall, WholeChoice
@@ -13,7 +14,7 @@ from reame.service.service import Service
 
 
 def create(service: Service, fields: Any, caller: Caller) -> Envelope:
-    body = bodies.parse(fields, bodies.Chat)
+    body = bodies.parse(with_files_read(service, fields, caller), bodies.Chat)
     return ChatEnvelope(service, body, service.chat(body, caller))
 
 

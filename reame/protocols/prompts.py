@@ -3,6 +3,7 @@
 from typing import Any
 
 from reame.errors import InvalidRequest
+from reame.protocols.uploads import with_files_read
 from reame.service import bodies
 from reame.service.events import Caller, Json
 from reame.service.messages import plain
@@ -10,11 +11,12 @@ from reame.service.service import Service
 
 
 def warm(service: Service, fields: Any, caller: Caller) -> Json:
-    warmed = service.warm_prefix(bodies.parse(fields, bodies.Warm), caller)
+    warmed = service.warm_prefix(bodies.parse(with_files_read(service, fields, caller), bodies.Warm), caller)
     return {"warmed": warmed.whole, "tokens": warmed.tokens}
 
 
 def tokenize(service: Service, fields: Any, caller: Caller) -> Json:
+    fields = with_files_read(service, fields, caller)
     body = bodies.parse(fields, bodies.Tokenize)
     text = body.content if body.prompt is None else body.prompt
     if text is not None:

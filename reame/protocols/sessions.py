@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from reame.cache.sessions import Session
 from reame.errors import InvalidRequest
+from reame.protocols.uploads import with_files_read
 from reame.service import bodies
 from reame.service.events import Caller, Json
 from reame.service.messages import plain
@@ -23,6 +24,7 @@ class SaveOptions(Struct):
 
 
 def create(service: Service, fields: Any, caller: Caller) -> Json:
+    fields = with_files_read(service, fields, caller)
     messages = [plain(message) for message in bodies.parse(fields, bodies.NewSession).messages]
     caching = bodies.parse({name: fields.get(name) for name in ("cache_salt", "cache_prompt")}, bodies.Warm)
     cache_scope = service.cache_scope_of(caching, caller)

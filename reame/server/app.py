@@ -26,14 +26,13 @@ from reame.protocols import (
     sessions,
 )
 from reame.protocols.wire import Envelope
-from reame.server import status_page
+from reame.server import request_body, status_page
 from reame.server.auth import AccessCheck
 from reame.server.exchange import Bookkeeping, Exchange
 from reame.server.gate import Gate
 from reame.server.local_users import Address
 from reame.server.metrics import Metrics
 from reame.server.sse import EventStream
-from reame.service import bodies
 from reame.service.events import Caller, Json
 
 RETRY_AFTER_SECONDS = 2
@@ -46,6 +45,7 @@ class Route(NamedTuple):
     handler: Callable[..., Json | Envelope]
     describe_error: Callable[[Exception], tuple[int, Json]] = failures.describe
     queues: bool = False  # It may wait for the model, as any POST may.
+    takes_form: bool = False  # Its body may be a multipart form with files.
 
 
 ROUTES = (
@@ -55,9 +55,9 @@ ROUTES = (
     Route("DELETE", "/v1/responses/{id}", responses.delete),
     Route("POST", "/v1/messages", anthropic.create, anthropic.describe_error),
     Route("POST", "/v1/messages/count_tokens", anthropic.count_tokens, anthropic.describe_error),
-    Route("POST", "/v1/classify", jobs.classify),
-    Route("POST", "/v1/extract", jobs.extract),
-    Route("POST", "/v1/jobs/{name}", jobs.run),
+    Route("POST", "/v1/classify", jobs.classify, takes_form=True),
+    Route("POST", "/v1/extract", jobs.extract, takes_form=True),
+    Route("POST", "/v1/jobs/{name}", jobs.run, takes_form=True),
     Route("GET", "/v1/jobs/{name}", jobs.report, queues=True),
     Route("POST", "/v1/jobs/{name}/examples", jobs.add_examples),
     Route("POST", "/v1/embeddings", embeddings.create),
@@ -87,6 +87,7 @@ def create_app(
     middleware.append(AccessCheck(settings, address))
     app: falcon.App[Request, Response] = falcon.App(middleware=middleware)
     app.req_options.strip_url_path_trailing_slash = True
+    app.req_options.media_handlers[falcon.MEDIA_MULTIPART] = request_body.form_handler()
     app.add_error_handler(Exception, _send_error)
     app.add_error_handler(falcon.HTTPRouteNotFound, _send_routes)
     app.set_error_serializer(_send_http_error)
@@ -135,9 +136,12 @@ class Api:
     def respond(self, route: Route, req: Request, resp: Response, **in_path: str) -> None:
         exchange: Exchange = req.context.exchange
         caller = Caller(req.context.scope, req.env.get("waitress.client_disconnected", bool))
-        if route.queues:
-            exchange.cleanup.enter_context(self._gate.admitting(0))
-        fields = self._admit(req) if route.method == "POST" else req.params
+        if route.queues or route.method == "POST":
+            # It holds its place in the queue until the reply is sent.
+            exchange.cleanup.enter_context(self._gate.admitting(request_body.checked_size(req)))
+            fields = request_body.read_fields(req, route.takes_form) if route.method != "GET" else req.params
+        else:
+            fields = req.params
         answer = route.handler(self._service, fields, caller, **in_path)
         if not isinstance(answer, Envelope):
             _send(resp, answer)
@@ -150,15 +154,6 @@ class Api:
             resp.stream = EventStream(answer, self._keepalive, exchange.finish)
         else:
             _send(resp, answer.whole())
-
-    def _admit(self, req: Request) -> Any:
-        """Take a place in the queue until the reply is sent, and return the body."""
-        size = req.content_length or 0
-        if size > bodies.MAX_BODY_BYTES:
-            message = f"The body has {size} bytes, and the limit is {bodies.MAX_BODY_BYTES}."
-            raise failures.TooLarge(message, code="body_too_large")
-        req.context.exchange.cleanup.enter_context(self._gate.admitting(size))
-        return bodies.decode(req.bounded_stream.read() or b"{}")
 
 
 class Monitoring:

@@ -15,9 +15,9 @@ from waitress.server import create_server
 from reame.config import ServerConfig
 from reame.errors import ReameError
 from reame.jobs.service import JobService
+from reame.protocols import uploads
 from reame.server.app import create_app
 from reame.server.gate import Gate
-from reame.service import bodies
 
 SPARE_THREADS = 8  # For /health, /metrics and refusals.
 IDLE_CONNECTIONS = 512  # Each costs time in every turn of the HTTP thread's loop.
@@ -27,7 +27,7 @@ LAST_BYTES_SECONDS = 2.0
 
 
 def bind(settings: ServerConfig) -> socket.socket:
-    """Done before the model loads, so that a taken port is reported at once."""
+    """Bind the server's socket. Call this before the model loads, so that a bad address is reported at once."""
     try:
         found = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
         family, kind, _, _, address = min(found, key=lambda option: option[0] != socket.AF_INET)
@@ -93,7 +93,7 @@ class HttpServer:
             channel_request_lookahead=1,  # Without it, waitress does not notice a client that has gone.
             asyncore_use_poll=True,
             # waitress's own 413 is plain text, so ours comes first.
-            max_request_body_size=16 * bodies.MAX_BODY_BYTES,
+            max_request_body_size=2 * uploads.MAX_BODY_BYTES,
             ident="reame",
             clear_untrusted_proxy_headers=False,  # For the check of host names, and the status page's address.
         )

@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from reame.errors import InvalidRequest
 
@@ -103,6 +103,13 @@ class Prediction(Struct):
     content: str | list[Part]
 
 
+class Attachments(Struct):
+    """The files in a chat, once they have been read into its messages."""
+
+    texts: list[str] = []  # Of those that the user has sent since the last answer. A job answers these.
+    notes: list[str] = []  # On the parts that could not be read.
+
+
 class StreamOptions(Struct):
     include_usage: bool | None = None
 
@@ -158,6 +165,7 @@ class Chat(Generation, kw_only=True):
     shortcut: float | None = None
     confidence: bool = False
     quote: list[str] = []
+    attachments: Attachments = field(default_factory=Attachments)
     others: dict[str, Any] = {}  # The request's remaining fields, such as `model`, which only a job may read.
 
 

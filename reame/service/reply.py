@@ -44,6 +44,7 @@ class Reply(ABC):
         self.usage = Usage()
         self.finished = False
         self.extras: Json = {}  # Our own fields, which protocols put under `reame`.
+        self.notes: list[str] = []  # What the client should know. They join the extras as the reply ends.
         self.outcomes: list[Outcome] = []
         self.cleanup = ExitStack()
         # Called before a choice's finish is passed on, since a client may hang up at it.
@@ -64,6 +65,9 @@ class Reply(ABC):
             elif event:
                 self.choices[event.choice].add(event)
             if isinstance(event, Finish):
+                if self.notes and event.extras:
+                    self.extras = self.extras | {"notes": self.notes}
+                    event = event._replace(extras=event.extras | {"notes": self.notes})
                 for notify in self.on_finish:
                     notify(self.choices[event.choice])
             yield event

@@ -32,7 +32,7 @@ class Warmed(NamedTuple):
 
 
 def _fingerprint(runtime: Runtime, config: Config) -> str:
-    """Changes with whatever on the server's side may change an answer."""
+    """A hash of everything on the server's side that may change an answer."""
     model, template = config.model, runtime.template and runtime.template.source
     facts = [__version__, BEHAVIOUR_VERSION, runtime.name, runtime.engine.stores.model_digest, runtime.kernels]
     facts += [template, model.template_date, model.schema_in_prompt, model.continue_assistant, config.memory]
@@ -59,13 +59,13 @@ class Service:
         self.reader = Reader(self.engine, config)
 
     def scope_of(self, body: bodies.Generation, caller: Caller) -> str:
-        """Only requests of one scope share what is cached. The salt is hashed, since it may be a secret."""
+        """Requests share what is cached only within a scope. The salt is hashed, since it may be a secret."""
         if not body.cache_salt:
             return caller.scope
         return f"{caller.scope}\n{hashlib.sha256(body.cache_salt.encode()).hexdigest()}"
 
     def cache_scope_of(self, body: bodies.Generation, caller: Caller) -> str | None:
-        """None for a request that may not use the cache."""
+        """The request's scope, or None if it may not use the cache."""
         return self.scope_of(body, caller) if body.cache_prompt else None
 
     def start(
@@ -100,12 +100,18 @@ class Service:
     def chat(self, body: bodies.Chat, caller: Caller = LOCAL) -> Reply:
         messages = [plain(message) for message in body.messages]
         if body.session_id is None:
-            return self.answer(body, messages, caller)
+            reply = self.answer(body, messages, caller)
+        else:
+            reply = self._session_turn(body.session_id, body, messages, caller)
+        reply.notes += body.attachments.notes
+        return reply
+
+    def _session_turn(self, session_id: str, body: bodies.Chat, messages: list[Message], caller: Caller) -> Reply:
         if body.n > 1:
             raise InvalidRequest("A session has one history, so n must be 1.", "n")
         with ExitStack() as holding:
             cache_scope = self.cache_scope_of(body, caller)
-            turn = holding.enter_context(self.session_service.turn(body.session_id, messages, caller, cache_scope))
+            turn = holding.enter_context(self.session_service.turn(session_id, messages, caller, cache_scope))
             reply = self.answer(body, turn.messages, caller)
             reply.cleanup.push(holding.pop_all())
 

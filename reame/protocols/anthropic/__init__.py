@@ -7,6 +7,7 @@ from reame.jobs.chat import RowReply
 from reame.protocols import translation
 from reame.protocols.anthropic.output import MessageEnvelope, describe_error
 from reame.protocols.anthropic.request import CHAT_NAMES, chat_of
+from reame.protocols.uploads import with_files_read
 from reame.protocols.wire import Envelope
 from reame.service.events import Caller, Json
 from reame.service.messages import plain
@@ -17,7 +18,7 @@ __all__ = ["chat_of", "count_tokens", "create", "describe_error"]
 
 def create(service: Service, fields: Any, caller: Caller) -> Envelope:
     with translation.renaming(CHAT_NAMES):
-        chat = chat_of(fields)
+        chat = chat_of(with_files_read(service, fields, caller))
         reply = service.chat(chat, caller)
         if chat.max_tokens == 0 and isinstance(reply, RowReply):
             reply.close()
@@ -27,5 +28,5 @@ def create(service: Service, fields: Any, caller: Caller) -> Envelope:
 
 def count_tokens(service: Service, fields: Any, caller: Caller) -> Json:
     with translation.renaming(CHAT_NAMES):
-        chat = chat_of(fields)
+        chat = chat_of(with_files_read(service, fields, caller))
         return {"input_tokens": len(service.prompt_of(chat, [*map(plain, chat.messages)], caller))}

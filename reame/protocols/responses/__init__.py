@@ -9,6 +9,7 @@ from reame.protocols.responses import ids, truncation
 from reame.protocols.responses.output import ResponseEnvelope
 from reame.protocols.responses.request import CHAT_NAMES, Body, chat_fields
 from reame.protocols.responses.tools import Toolbox
+from reame.protocols.uploads import with_files_read
 from reame.protocols.wire import Envelope
 from reame.service import bodies
 from reame.service.events import Caller, Json
@@ -20,7 +21,7 @@ __all__ = ["Body", "create", "delete"]
 
 
 def create(service: Service, fields: Any, caller: Caller) -> Envelope:
-    body, others = translation.read(fields, Body)
+    body, others = translation.read(with_files_read(service, fields, caller, "input"), Body)
     if body.store is None:
         body.store = others.get("cache_prompt") is not False
     tools, key = Toolbox(body.tools), secrets.token_hex(16)
