@@ -204,7 +204,7 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _value(key: str, given: Any, base: Path, where: str) -> Any:
-    """None stands for the default."""
+    """Convert what was given to the key's type. Returns None where the default is meant."""
     if key not in KEYS:
         same_name = [known for known in KEYS if known.endswith("." + key.lower().rpartition(".")[2])]
         close = same_name or difflib.get_close_matches(key.lower(), KEYS, n=1, cutoff=0.5)
@@ -232,7 +232,7 @@ def _value(key: str, given: Any, base: Path, where: str) -> Any:
 
 
 def _masked(text: str) -> str:
-    """A Redis address that has strayed from its key may hold a password."""
+    """Hide any Redis address in a text for an error message, since it may hold a password."""
     return re.sub(r"(rediss?://).*|:.*@.*", r"\1...", text, flags=re.IGNORECASE | re.DOTALL)
 
 

@@ -76,7 +76,7 @@ class ArchiveStore:
             self._refresh()
 
     def of_scope(self, scope: str) -> "ArchiveStore":
-        """May read the disk."""
+        """Another scope's archive. Opening it reads the disk."""
         return self._tagged(scope_tag(scope))
 
     def _tagged(self, tag: bytes) -> "ArchiveStore":
@@ -109,7 +109,7 @@ class ArchiveStore:
         self._trim_journal()
 
     def _trim_journal(self) -> None:
-        """Many small scopes would fill the journal, since none of them ever has enough rows for a table."""
+        """Drop the oldest rows of a full journal. Small scopes fill it, since they never have enough for a table."""
         with self._journal.transaction() as db:
             if used_bytes(db) > min(MAX_JOURNAL_BYTES, self._budget // 2):
                 oldest_quarter = "SELECT id FROM journal ORDER BY id LIMIT (SELECT count(*) / 4 + 1 FROM journal)"

@@ -28,7 +28,7 @@ def encode(chain: Chain, start: int, stop: int, state: bytes) -> bytes:
 
 
 def _planes(state: bytes) -> Iterator[bytes | memoryview]:
-    """The even bytes, then the odd: one byte of an f16 is noise, and mixing them hides the other's pattern."""
+    """The even bytes, then the odd: an f16's low byte is noise, and its high byte compresses better alone."""
     words = np.frombuffer(state, "<u2", len(state) // 2)
     slices = [words[at : at + _SLICE] for at in range(0, len(words), _SLICE)]
     yield from (part.astype(np.uint8).data for part in slices)

@@ -45,10 +45,7 @@ class BlockRef(NamedTuple):
 
 
 def rank(used_at: float, start: int, reused: bool) -> float:
-    """The lowest goes first. The small term takes a chain's tail before its head.
-
-    So chains that were used at nearly the same moment lose their tails in turn.
-    """
+    """A block's eviction rank: the lowest goes first. The small last term evicts a prompt's tail before its head."""
     bonus = REUSE_BONUS_SECONDS if reused else 0
     return used_at + bonus - start * 1e-6
 
@@ -65,7 +62,7 @@ def walk(db: sqlite3.Connection, chain: Chain, start: int, stop: int) -> list[Bl
             (SELECT name, tokens FROM blocks WHERE anchor = ?1 AND tokens < ?2 ORDER BY 2 DESC LIMIT 1)""",
             (chain.key(start), wanted),
         )
-        matches = [(_shared(tokens, wanted), name) for name, tokens in neighbours if _whole(name, tokens)]
+        matches = [(_shared(tokens, wanted), name) for name, tokens in neighbours if _are_bytes(name, tokens)]
         length, name = max(matches, default=(0, b""))
         if not length:
             break
@@ -83,12 +80,12 @@ def latest_checkpoint(db: sqlite3.Connection, chain: Chain, stop: int) -> list[B
             (chain.key(start), wanted),
         )
         for name, tokens in rows:
-            if _whole(name, tokens) and wanted.startswith(tokens):
+            if _are_bytes(name, tokens) and wanted.startswith(tokens):
                 return [BlockRef(name, 0, start + len(tokens) // TOKEN.itemsize)]
     return []
 
 
-def _whole(*columns: object) -> bool:
+def _are_bytes(*columns: object) -> bool:
     """One flipped bit can change a column's type."""
     return all(isinstance(column, bytes) for column in columns)
 

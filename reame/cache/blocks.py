@@ -98,7 +98,7 @@ class BlockStore:
         return StoredPrefix(chain, blocks, length, time.time(), completed)
 
     def note_use(self, prefix: StoredPrefix) -> None:
-        """A hit counts as a use even when memory serves it."""
+        """Record a lookup, and raise the rank of the blocks that it found, even if memory serves the request."""
 
         def touch() -> None:
             with self._index.transaction() as db:
@@ -120,7 +120,7 @@ class BlockStore:
         return block_format.decode((self._files / ref.name.hex()).read_bytes(), ref.name, chain, ref.stop)
 
     def audit(self, chain: Chain, refs: list[BlockRef]) -> None:
-        """Remove those that are damaged or gone. One bad block seldom comes alone."""
+        """Check these blocks in the background, and remove those that are damaged or gone."""
 
         def remove_bad() -> None:
             for ref in refs:
@@ -174,7 +174,7 @@ class BlockStore:
                 raise
 
     def _coverage(self, db: sqlite3.Connection, chain: Chain, start: int, stop: int) -> tuple[int, list[BlockRef]]:
-        """How far the disk now covers the chain near this block, and with what. Another process may be quicker."""
+        """How far the disk now covers the chain, and with which blocks. Another process may have added some."""
         if self._checkpoints:
             known = db.execute("SELECT 1 FROM blocks WHERE name = ?", (chain.key(stop),)).fetchone()
             return (stop, [BlockRef(chain.key(stop), start, stop)]) if known else (start, [])
@@ -193,7 +193,7 @@ class BlockStore:
             db.execute("DELETE FROM blocks WHERE name = ?", (name,))
 
     def _sweep(self, db: sqlite3.Connection) -> None:
-        """Files older than a new index can never be found, and would escape the budget."""
+        """Delete all block files when the index is new, since it cannot find them or count them in the budget."""
         if db.execute("UPDATE totals SET swept = 1 WHERE NOT swept").rowcount:
             for path in self._files.iterdir():
                 path.unlink()

@@ -35,7 +35,7 @@ def remove_database(path: Path) -> None:
 
 
 def _is_sound(db: sqlite3.Connection, version: int, schema: str) -> bool:
-    """SQLite keeps no checksums, so a flipped bit may show only as a renamed column or a value of the wrong type."""
+    """Compare the file with its schema. A flipped bit may show only as a renamed column or a value's wrong type."""
     definitions = "SELECT type, name, sql FROM sqlite_master ORDER BY name"
     with closing(sqlite3.connect(":memory:")) as new:
         new.executescript(schema)
@@ -91,7 +91,7 @@ class Database:
                     self._disconnect()
 
     def _is_damaged(self, error: Exception) -> bool:
-        """An error may as well be a bug of ours, which must not cost the data, so the file itself is examined."""
+        """Examine the file itself, since the error may come from a bug of ours, which must not cost the data."""
         if type(error) is sqlite3.DatabaseError:  # Python raises the base class only for a malformed file.
             return True
         if is_disk_trouble(error):

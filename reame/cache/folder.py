@@ -59,7 +59,7 @@ class PrivateFolder:
 
     @contextmanager
     def tolerant(self) -> Iterator[None]:
-        """A failing disk costs speed and one warning, never a request."""
+        """Swallow the disk's errors, and warn of the first one."""
         try:
             yield
         except (OSError, sqlite3.Error) as error:

@@ -38,6 +38,6 @@ class Responses:
         return messages
 
     def delete(self, name: str) -> bool:
-        """Whether it was there."""
+        """Returns whether there was such a response."""
         with self._lock:
             return self._kept.pop(name, None) is not None

@@ -63,7 +63,8 @@ class SavedSessions:
             # While the whole file fits, so does any one scope, and the rows need not be added up.
             if used_bytes(db) + size <= self._quota:
                 return
-            held = f"SELECT total(length(sealed)), total(length(sealed) * (id = ?2)) FROM sessions WHERE {_OF_SCOPE}"
+            sizes = "total(length(sealed)), total(CASE WHEN id = ?2 THEN length(sealed) END)"
+            held = f"SELECT {sizes} FROM sessions WHERE {_OF_SCOPE}"
             used, replaced = db.execute(held, (session_name(scope_of(name), ""), name)).fetchone()
         if size > replaced and used - replaced + size > self._quota:
             raise InvalidRequest(

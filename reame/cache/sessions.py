@@ -66,7 +66,7 @@ class SessionStore(Protocol):
     def load(self, name: str) -> Session: ...
 
     def delete(self, name: str) -> bool | None:
-        """In a fleet, whether the other nodes know."""
+        """Returns whether the other nodes of a fleet know of the deletion, or None outside a fleet."""
 
     def close(self) -> None: ...
 
@@ -161,7 +161,7 @@ class Sessions:
         self.remove(name)
 
     def remove(self, name: str) -> bool:
-        """Whether it had been saved. A damaged save can be deleted too, so it is not read first."""
+        """Delete a session, and return whether it had been saved. It is not read first, since it may be damaged."""
         with self._disk:
             was_saved = self._saved.delete(name)
             with self._lock:

@@ -46,7 +46,7 @@ class Worker:
             return self.completed >= target
 
     def close(self, timeout: float) -> bool:
-        """Whether all was written in time."""
+        """Stop the thread, and return whether all queued tasks finished in time."""
         done = self.flush(timeout)
         with self._changed:
             self._closed = True

@@ -63,7 +63,7 @@ class SharedAnswers(AnswerStore):
         self._share(name, answer)
 
     def _share(self, name: bytes, answer: bytes) -> None:
-        """Also after a hit, which renews the entry."""
+        """Send an answer to Redis. This is done after a hit too, to renew its expiry."""
         remote = self._remote
 
         def store() -> None:

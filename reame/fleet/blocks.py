@@ -110,7 +110,7 @@ class SharedBlocks(BlockStore):
             return block_format.decode(sealed, ref.name, chain, ref.stop)
         except frame.Damaged:
             self._remote.link.count("values_damaged")
-            # One bad block seldom comes alone, and this node is about to compute and send the rest anyway.
+            # The blocks after it may be damaged too, and this node is about to compute and send the rest anyway.
             keys = ref.download.keys[ref.number :]
             self._remote.send(lambda: self._remote.link.call(lambda client: client.unlink(*keys)))
         except frame.LaterVersion:

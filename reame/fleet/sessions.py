@@ -117,7 +117,7 @@ class SharedSessions:
         return self._local.load(name)
 
     def delete(self, name: str) -> bool:
-        """Whether the other nodes know. If not, they will once Redis is back."""
+        """Returns whether the other nodes know of the deletion. If not, they are told once Redis is back."""
         try:
             was_saved, is_here = self._local.remove(name), True
         except NotFound:

@@ -10,17 +10,24 @@ RECENT_REQUESTS = 100
 FAILING_STREAK = 3
 
 
+def _result_of(status: int) -> str:
+    if status < 400:
+        return "answered"
+    if status < 500:
+        return {429: "overloaded", 499: "cancelled"}.get(status, "refused")
+    return "failed"
+
+
 class Results:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.streak = 0  # How many requests the server has failed since it last answered one.
-        self.latest_status = 0  # Of those.
+        self.latest_status = 0  # Of the last request that failed.
         self.full = False  # It has turned a request away, and answered none since.
         self._lock = threading.Lock()
 
     def add(self, status: int) -> None:
-        by_class = "answered" if status < 400 else "refused" if status < 500 else "failed"
-        result = {429: "overloaded", 499: "cancelled"}.get(status, by_class)
+        result = _result_of(status)
         with self._lock:
             self.counts[result] += 1
             if result == "answered":

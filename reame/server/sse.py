@@ -8,7 +8,7 @@ from reame.service.reply import PATIENCE_SECONDS
 
 
 class EventStream:
-    """An object with `close`, since a generator that never starts would never clean up."""
+    """A response's stream. It is not a generator, since one that never starts would never clean up."""
 
     def __init__(self, envelope: Envelope, keepalive: float, on_close: Callable[[int], None]) -> None:
         self._envelope = envelope

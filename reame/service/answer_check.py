@@ -1,4 +1,4 @@
-"""Hold a finished answer to the parts of its schemas that no grammar can."""
+"""Check a finished answer against the parts of its schemas that no grammar can enforce."""
 
 from reame.engine.request import Request
 from reame.errors import InvalidRequest
@@ -19,7 +19,7 @@ class AnswerCheck:
         return bool(self._answer and self._answer.schema and self._answer.schema.has_sets)
 
     def content(self, text: str) -> str:
-        """Without the items that its sets repeat."""
+        """Check the text, and remove repeated items from its lists that must be unique."""
         begun = self._form.begun
         whole = _checked(self._answer, begun + text) if self._answer else begun + text
         if not whole.startswith(begun):

@@ -13,7 +13,7 @@ def advice(error: ContextOverflow, body: bodies.Generation, runtime: Runtime, co
 
 
 def _large_parts(error: ContextOverflow, body: bodies.Generation, runtime: Runtime, config: Config) -> list[str]:
-    """What the client did not write as a message may be most of the prompt."""
+    """Name the schema or the tools, if they take a large part of the prompt."""
     if not isinstance(body, bodies.Chat):
         return []
     tokenize, notes = runtime.engine.vocab.tokenize, []
@@ -26,7 +26,8 @@ def _large_parts(error: ContextOverflow, body: bodies.Generation, runtime: Runti
         )
     if body.tools and body.tool_choice != "none":
         tools = len(tokenize(json.dumps(structured.tools_of(body), ensure_ascii=False)))
-        notes += [f"The tools' parameters take {tools} tokens."] if tools >= large else []
+        if tools >= large:
+            notes.append(f"The tools' parameters take {tools} tokens.")
     return notes
 
 

@@ -88,7 +88,7 @@ class Prompter:
         return [replace(common, prompt=self.raw(prompt, self._limit)) for prompt in prompts]
 
     def raw(self, prompt: str | list[int], limit: int | None = None) -> list[int]:
-        """A raw prompt is the client's own template, so its control spellings count."""
+        """Tokenize a raw prompt. It is the client's own template, so control tokens in it are parsed."""
         return self._encoder.encode(prompt, limit) if isinstance(prompt, str) else prompt
 
     def chat_tokens(self, body: bodies.Chat, messages: list[Message], limit: int | None = None) -> list[int]:
@@ -119,7 +119,8 @@ class Prompter:
             body.seed,
         )
         expected = text_of(body.prediction.content, "prediction") if body.prediction else ""
-        expected = expected[: self._limit and self._limit * LONGEST_PREDICTION]
+        if self._limit:
+            expected = expected[: self._limit * LONGEST_PREDICTION]
         return Request(
             prompt,
             max_tokens,
@@ -164,7 +165,7 @@ def _named_function(body: bodies.Chat) -> bodies.Function | None:
 
 
 def _callable_tools(body: bodies.Chat) -> tuple[Tools, bool]:
-    """Those that the model may call, and whether it must. The prompt lists them all, so that it still caches."""
+    """The tools that the model may call, and whether it must call one. The prompt lists all tools, so it caches."""
     tools, choice = structured.tools_of(body), body.tool_choice
     if isinstance(choice, str):
         names, must_call = [] if choice == "none" else list(tools), choice == "required"

@@ -69,7 +69,7 @@ class SessionService:
     def turn(
         self, session_id: str, new: list[Message], caller: Caller, cache_scope: str | None = None
     ) -> Iterator[Turn]:
-        """`cache_scope` is where a save caches the history's KV. None is nowhere."""
+        """Hold a session for one turn. A later save caches its KV in `cache_scope`, unless that is None."""
         with self.store.holding(_name(session_id, caller)) as session:
             messages, session.cache_scope = session.messages + new, cache_scope
             check_size(messages)
@@ -89,7 +89,7 @@ class SessionService:
         return self.store.load(_name(session_id, caller))
 
     def delete(self, session_id: str, caller: Caller) -> bool | None:
-        """In a fleet, whether the other nodes know."""
+        """Returns whether the other nodes of a fleet know of the deletion, or None outside a fleet."""
         return self.store.delete(_name(session_id, caller))
 
     def close(self) -> None:

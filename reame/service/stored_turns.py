@@ -11,7 +11,7 @@ from reame.service.service import Service
 
 
 def chat_and_keep(service: Service, body: bodies.Chat, caller: Caller, response_id: str, skip: int) -> Reply:
-    """The first `skip` messages are not kept, nor is anything if the reply fails."""
+    """Answer the chat, and store it without its first `skip` messages. A failed reply stores nothing."""
     messages = [plain(message) for message in body.messages[skip:]]
     check_size(messages)
     reply = service.chat(body, caller)

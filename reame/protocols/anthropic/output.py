@@ -103,7 +103,7 @@ def _ending(choice: WholeChoice) -> Json:
 
 
 def _usage(usage: Usage) -> Json:
-    """Here the input does not include what was cached."""
+    """Unlike OpenAI's, Anthropic's count of input tokens leaves out the cached ones."""
     return {
         "input_tokens": usage.prompt - usage.cached,
         "cache_read_input_tokens": usage.cached,

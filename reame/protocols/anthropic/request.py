@@ -115,9 +115,11 @@ def _without_billing(messages: list[Message]) -> list[Message]:
 
 
 def _thinking(thinking: Thinking | None, effort: str | None, others: Json) -> Json:
-    """It is off unless asked for, since clients read the answer from the first block."""
+    """The chat's reasoning fields. Thinking is off unless asked for, since clients read only the first block."""
     if thinking and thinking.type != "disabled":
-        level = effort if effort in ("low", "medium") else "high" if effort else "medium"
+        level = effort or "medium"
+        if level not in ("low", "medium"):
+            level = "high"
         return {"reasoning_effort": level, "thinking_token_budget": thinking.budget_tokens}
     return {} if not thinking and "reasoning_effort" in others else {"reasoning_effort": "none"}
 

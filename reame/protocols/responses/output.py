@@ -63,12 +63,12 @@ class ResponseEnvelope(Envelope):
 
     def frames(self, patience: float) -> Iterator[bytes | None]:
         for event in self._events(patience):
-            yield event and self._frame(f"response.{event[0]}", event[1])
+            yield self._frame(f"response.{event[0]}", event[1]) if event else None
 
     def failure(self, error: Exception) -> tuple[int, bytes]:
         status, body = failures.describe(error)
         details = body["error"]
-        code = "server_error" if status >= 500 else "rate_limit_exceeded" if status == 429 else "invalid_prompt"
+        code = "server_error" if status >= 500 else {429: "rate_limit_exceeded"}.get(status, "invalid_prompt")
         self._response |= {"status": "failed", "error": {"code": code, "message": details["message"]}}
         # The SDK's type has the details at the top, and its stream raises only for an `error` field.
         flat = {name: details[name] for name in ("code", "message", "param")}

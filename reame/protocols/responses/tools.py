@@ -56,7 +56,7 @@ class Toolbox:
 
 
 def _functions_of(tool: Json, param: str) -> list[tuple[str | None, Json]]:
-    """Each with its namespace, whose description it takes on."""
+    """A tool's functions, each with its namespace. A namespace's description is added to its functions'."""
     if tool.get("type") != "namespace":
         return [(None, _checked(tool, param))]
     group = bodies.convert(tool, Namespace, param)

@@ -15,7 +15,7 @@ FREED_SHARE = 0.25
 
 
 def shortened(service: Service, chat: bodies.Chat, caller: Caller) -> bodies.Chat:
-    """System messages and the last question always stay, so the result may still be too long."""
+    """Drop the oldest turns. System messages and the last question stay, so it may still be too long."""
     if chat.session_id:
         raise InvalidRequest("The chat is too long, and truncation does not go with session_id.", "truncation")
     limit, roles = service.engine.context_limit, [message.role for message in chat.messages]
