@@ -7,6 +7,7 @@
 #include <string>
 
 #include "attention.h"
+#include "attention_mask.h"
 #include "formats.h"
 #include "product.h"
 #include "quants.h"
@@ -58,9 +59,10 @@ int64_t stock_product(Format format, int rows) {
 // One KV head of SmolLM2-360M.
 int64_t our_attention(int rows) {
     constexpr int kHeadSize = 64, kHeads = 3, kCells = 64;
-    Attention a{CacheType::f16, kHeadSize, kHeads, 1, rows, 1, kCells, 1, {}, {}, {}, {}, {}, outputs};
-    a.queries = {(const uint8_t*)inputs, 4 * kHeadSize * kHeads, 4 * kHeadSize, 0};
-    a.keys = a.values = a.mask = {weights, 2 * kCells, 0, 0};
+    const TiledMask mask({1, rows, kCells, (const uint16_t*)weights, kCells, nullptr}, {});
+    Attention a{CacheType::f16, kHeadSize, kHeads, 1, rows, 1, {}, {}, {}, &mask, outputs};
+    a.queries = {(const uint8_t*)inputs, 4 * kHeadSize * kHeads, 4 * kHeadSize};
+    a.keys = a.values = {weights, 2 * kHeadSize, 0};
     for (int piece = 0; piece < 2; piece++) compute(a, team);
     return 2 * kHeadSize * kHeads * kCells * rows;
 }

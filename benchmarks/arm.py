@@ -54,7 +54,7 @@ class Program:
             compiled(ggml / "src/ggml-cpu/arch/arm/quants.c", *stock, "-xc"),
             *(
                 compiled(kernels_build.SOURCES / f"{each}.cpp", *ours, version=version)
-                for each in ("product", "attention")
+                for each in ("product", "attention", "attention_mask")
             ),
             compiled(driver, *ours, version=version + driver.read_text()),
         ]

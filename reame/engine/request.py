@@ -11,7 +11,7 @@ from reame.sampling.sampler import Logprob, Sampling
 from reame.text.reply import ReplyFormat
 
 # Raise this when a release answers the same request differently, so that no stored answer replays the old result.
-BEHAVIOUR_VERSION = 2
+BEHAVIOUR_VERSION = 3
 
 FinishReason = Literal["stop", "length"]
 # "prefill" reads the prompt and generates nothing. So does "warm", which also yields to every other request,

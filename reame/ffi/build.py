@@ -35,7 +35,7 @@ def stamp(**target: object) -> str:
     features = sorted(name for name in host.cpu_features() if name.startswith(FEATURE_PREFIXES))
     digest = hashlib.sha256(recipe.FILE.read_bytes()).hexdigest()
     facts = {"source": PIN.sha256, "revision": PIN.revision, "recipe": digest, "libc": platform.libc_ver()}
-    return json.dumps({"version": 2, **facts, **(target or {"machine": host.machine(), "features": features})})
+    return json.dumps({"version": 3, **facts, **(target or {"machine": host.machine(), "features": features})})
 
 
 def compiler() -> str:

@@ -83,9 +83,9 @@ class Project:
             shutil.copy(self._work / "out/bin" / host.library_name(name), target)
 
     def finish(self) -> None:
-        """Keep the licence and the headers, of which our kernels need ggml's private ones too."""
+        """Keep the licence and the headers, of which our kernels need the private ones too."""
         shutil.copy(self._source / "LICENSE", self._folder / "LICENSE.llama.cpp")
-        for origin, target in (("include", "."), ("ggml/include", "."), ("ggml/src", "ggml-src")):
+        for origin, target in (("include", "."), ("ggml/include", "."), ("ggml/src", "ggml-src"), ("src", "llama-src")):
             for header in [*(self._source / origin).glob("*.h"), *(self._source / origin).glob("ggml-cpu/*.h")]:
                 kept = self._folder / "include" / target / header.relative_to(self._source / origin)
                 kept.parent.mkdir(parents=True, exist_ok=True)

@@ -71,7 +71,8 @@ class Kernels:
         dll.reame_attach.restype = ctypes.c_char_p
         dll.reame_begin_packing.argtypes = [ctypes.c_int]
         dll.reame_end_packing.restype = ctypes.c_size_t
-        dll.reame_set_coverage.argtypes = [ctypes.c_bool, ctypes.c_bool]
+        dll.reame_new_context.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_bool]
+        dll.reame_new_context.restype = ctypes.c_void_p
         dll.reame_covers.restype = ctypes.c_bool
         dll.reame_product_speedup.restype = dll.reame_attention_speedup.restype = ctypes.c_double
         self.variant: str = dll.reame_attach().decode()
@@ -113,13 +114,10 @@ class Kernels:
             packed_bytes = self._library.reame_end_packing()
         return handle, packed_bytes
 
-    def cover(self, make_context: Callable[[], int | None], attention: bool) -> int | None:
-        """The handle that `make_context` gives, with our norms and RoPE, and perhaps our attention."""
-        self._library.reame_set_coverage(True, attention)
-        try:
-            return make_context()
-        finally:
-            self._library.reame_set_coverage(False, False)
+    def new_context(self, model: int | None, params: Any, attention: bool) -> int | None:
+        """The handle of a context with our norms and RoPE, and perhaps our attention."""
+        handle: int | None = self._library.reame_new_context(model, ctypes.byref(params), attention)
+        return handle
 
 
 def multiplied_weights(path: Path) -> Mapping[int, int]:
@@ -187,6 +185,7 @@ def load_model(
 
 def new_context(model: int | None, params: Any, choice: Choice) -> int | None:
     """libllama's handle of a context that runs on the kernels that were chosen for its model."""
-    make = functools.partial(library.load().llama_init_from_model, model, params)
-    kernels = attached() if choice.packed or choice.attention else None
-    return kernels.cover(make, choice.attention) if kernels else make()
+    if (choice.packed or choice.attention) and (kernels := attached()):
+        return kernels.new_context(model, params, choice.attention)
+    handle: int | None = library.load().llama_init_from_model(model, params)
+    return handle

@@ -23,7 +23,7 @@ def sources_digest() -> str:
 
 
 def include_flags(llama: Path) -> list[str]:
-    return [f"-isystem{llama / 'include' / folder}" for folder in ("", "ggml-src", "ggml-src/ggml-cpu")]
+    return [f"-isystem{llama / 'include' / folder}" for folder in ("", "ggml-src", "ggml-src/ggml-cpu", "llama-src")]
 
 
 def bundled_name(instructions: instruction_sets.InstructionSet) -> str:
@@ -96,7 +96,7 @@ def compile_kernels(llama: Path, library: Path, compiler: str, cpu_flags: Sequen
         objects = list(tqdm(pool.map(compile_one, sources), "kernels", len(sources), unit="file", disable=None))
         linked, origin = Path(scratch, library.name), host.library_origin()
         search = [f"-L{library.parent}", f"-L{llama / 'lib'}", f"-Wl,-rpath,{origin}", f"-Wl,-rpath,{origin}/.."]
-        run("-shared", *objects, *search, "-lggml-cpu", "-lggml-base", "-o", linked)
+        run("-shared", *objects, *search, "-lllama", "-lggml-cpu", "-lggml-base", "-o", linked)
         with linked.open("rb") as file:
             os.fsync(file.fileno())
         linked.replace(library)

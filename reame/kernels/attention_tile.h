@@ -8,7 +8,8 @@
 // Queries never lie across lanes, so any number of them fills the vectors. The price is to transpose the keys.
 //
 // A word is a pair of scaled int16 where the CPU multiplies those faster than floats, and otherwise one f32.
-// A pair is the same lane of two neighbouring vectors: dimensions or cells i and i + kLanes.
+// A pair is the same lane of two neighbouring vectors: dimensions or cells i and i + kLanes. Each cell's keys and
+// values have scales of their own, so that a cell that a query does not see cannot change its rounding.
 //
 // ARM multiplies f16 twice as fast as f32, but then adds in f16 too. That is too coarse for scores. It is enough for
 // one tile's weighted values, so f16 values are multiplied as they are stored.
@@ -30,18 +31,42 @@ constexpr float kLargestKey = 16383, kQueryTotal = 130000, kLargestQuery = 32767
 constexpr float kLargestValue = 32767, kWeightTotal = 32700;
 // Nor can an f16 sum, which stays near half of the largest value.
 constexpr float kHalfWeightTotal = 0.5f;
+// This floor keeps the inverse of a step finite.
+constexpr float kLeastMagnitude = 1e-25f;
 
-// What one step of an int16 is worth, if `magnitude` is to become `limit`. The floor keeps its inverse finite.
+// What one step of an int16 is worth, if `magnitude` is to become `limit`.
 REAME_INLINE float step_for(float magnitude, float limit) {
-    return kFastShorts ? std::max(magnitude, 1e-25f) * (1 / limit) : 1;
+    return kFastShorts ? std::max(magnitude, kLeastMagnitude) * (1 / limit) : 1;
 }
 
-// Makes a vector of words from numbers(0) and, for pairs, numbers(1).
+// The steps of each cell's keys, or of its values.
+struct CellSteps {
+    Floats steps[kSpan];
+    float inverses[kTileCells];
+
+    template <class Cache>
+    void measure(TileRows rows, int dims, float limit) {
+        if constexpr (!kFastShorts) return;
+        for (int v = 0; v < kSpan; v++) {
+            steps[v] = max(splat(kLeastMagnitude), Cache::largest(rows.from(v * kLanes), dims)) * (1 / limit);
+            store(inverses + v * kLanes, 1 / steps[v]);
+        }
+    }
+
+    REAME_INLINE Floats times_step(Floats numbers, int v) const { return kFastShorts ? numbers * steps[v] : numbers; }
+};
+
+// Makes a vector of words from numbers(0) and, for pairs, numbers(1). Each is multiplied by its inverse step.
+template <class Numbers>
+REAME_INLINE Ints to_words(Numbers numbers, Floats first_inverse, Floats second_inverse) {
+    if constexpr (!kFastShorts) return (Ints)numbers(0);
+    const auto rounded = [&](int i, Floats inverse) { return (Ints)fma(numbers(i), inverse, splat(kRounder)); };
+    return (rounded(0, first_inverse) & 0xffff) | shift_left(rounded(1, second_inverse), 16);
+}
+
 template <class Numbers>
 REAME_INLINE Ints to_words(Numbers numbers, Floats inverse_step) {
-    if constexpr (!kFastShorts) return (Ints)numbers(0);
-    const auto rounded = [&](int i) { return (Ints)fma(numbers(i), inverse_step, splat(kRounder)); };
-    return (rounded(0) & 0xffff) | shift_left(rounded(1), 16);
+    return to_words(numbers, inverse_step, inverse_step);
 }
 
 // A word in the form in which it multiplies a vector.
@@ -77,18 +102,17 @@ REAME_INLINE float convert_query(const float* query, int dims, int32_t* out) {
     return step;
 }
 
-// Writes kSpan vectors of cells for each word of the keys, and returns their step.
+// Writes kSpan vectors of cells for each word of the keys.
 template <class Cache>
-float convert_keys(TileRows keys, int dims, Ints* out, CachePrefetcher& shared_prefetcher) {
+void convert_keys(TileRows keys, int dims, const CellSteps& steps, Ints* out, CachePrefetcher& shared_prefetcher) {
     CachePrefetcher prefetcher = shared_prefetcher;  // a local copy stays in registers
-    const float step = kFastShorts ? step_for(Cache::largest(keys, dims), kLargestKey) : 1;
-    const Floats inverse = splat(1 / step);
     for (int v = 0; v < kSpan; v++) {
         for (int dim = 0; dim < dims; dim += kPerVector) {
             Ints words[kLanes];
             UNROLLED_FOR (int lane = 0; lane < kLanes; lane++) {
                 if (lane * kPerVector % 64 == 0) prefetcher.fetch();
                 const uint8_t* row = keys[v * kLanes + lane];
+                const Floats inverse = splat(steps.inverses[v * kLanes + lane]);
                 words[lane] = to_words([&](int i) { return Cache::values(row, dim + i * kLanes); }, inverse);
             }
             transpose(words);
@@ -96,21 +120,21 @@ float convert_keys(TileRows keys, int dims, Ints* out, CachePrefetcher& shared_p
         }
     }
     shared_prefetcher = prefetcher;
-    return step;
 }
 
 // Writes `Width` vectors of dimensions, from `dim` on, for each word of cells.
 template <class Cache, int Width>
-void convert_values(TileRows values, int dim, float step, Ints* out, CachePrefetcher& shared_prefetcher) {
+void convert_values(TileRows values, int dim, const CellSteps& steps, Ints* out, CachePrefetcher& shared_prefetcher) {
     CachePrefetcher prefetcher = shared_prefetcher;
-    const Floats inverse = splat(1 / step);
     for (int word = 0; word < kTileCells / kPerWord; word++) {
-        const int cell = word / kLanes * kPerVector + word % kLanes;
-        const uint8_t* rows[2] = {values[cell], values[cell + kPerVector - kLanes]};
+        const int cell = word / kLanes * kPerVector + word % kLanes, partner = cell + kPerVector - kLanes;
+        const uint8_t* rows[2] = {values[cell], values[partner]};
+        const Floats first = splat(steps.inverses[cell]), second = splat(steps.inverses[partner]);
         UNROLLED_FOR (int v = 0; v < Width; v++) {
             if (v * kPerVector % 64 == 0) prefetcher.fetch();
             const auto numbers = [&](int i) { return Cache::values(rows[i], dim + v * kLanes); };
-            *out++ = kHalfValues<Cache> ? load<Ints>(rows[0] + 2 * dim + v * kVectorBytes) : to_words(numbers, inverse);
+            *out++ = kHalfValues<Cache> ? load<Ints>(rows[0] + 2 * dim + v * kVectorBytes)
+                                        : to_words(numbers, first, second);
         }
     }
     shared_prefetcher = prefetcher;
@@ -145,42 +169,87 @@ __attribute__((noinline)) void multiply_words(const Word* const (&left)[Rows], c
     shared_prefetcher.at = prefetcher.at;
 }
 
+// Writes the words of a tile's weights, which add up to `sum`, and returns their step.
+template <bool AsHalves>
+REAME_INLINE float convert_weights(const Floats* weights, float sum, int32_t* out) {
+    if constexpr (AsHalves) {
+        const float step = std::max(sum, kLeastMagnitude) * (1 / kHalfWeightTotal);
+        UNROLLED_FOR (int v = 0; v < kSpan; v++) store_halves(out + v * kLanes / 2, weights[v] * (1 / step));
+        return step;
+    }
+    const float step = step_for(sum, kWeightTotal);
+    UNROLLED_FOR (int v = 0; v < kSpan; v += kPerWord) {
+        store(out + v / kPerWord * kLanes, to_words([&](int i) { return weights[v + i]; }, splat(1 / step)));
+    }
+    return step;
+}
+
 // One query's online softmax. Its weights are 2 ** (score - reference).
 struct Softmax {
     static constexpr float kNothingSeen = -1e30f;
     // The reference need only be near the largest score. Moving it rarely saves a maximum across lanes.
     static constexpr float kHeadroom = 8;
 
-    float reference = kNothingSeen, total = 0;
+    Floats totals{};  // of the weights in each lane
+    float reference = kNothingSeen;
 
-    // Writes the words of a tile's weights, and returns their step. `output` is rescaled if the reference moves.
-    template <bool AsHalves>
-    REAME_INLINE float weigh(Floats (&scores)[kSpan], int32_t* out, float* output, int dims) {
+    bool saw_nothing() const { return reference == kNothingSeen; }
+
+    // Follows a tile's scores with the reference. `output` is cleared at the first tile, and rescaled if it moves.
+    REAME_INLINE void follow(const Floats* scores, float* output, int dims) {
         const Floats top = max(max(scores[0], scores[1]), max(scores[2], scores[3]));
         if (__builtin_expect(any_greater(top, splat(reference + kHeadroom)), 0)) {
             move_reference(max_lane(top), output, dims);
         }
+    }
+
+    // Turns those scores into weights, which take in the steps of the values. Returns their sum in each lane.
+    REAME_INLINE Floats weigh(Floats* scores, const CellSteps& values) {
         const Floats base = splat(reference);
-        UNROLLED_FOR (int v = 0; v < kSpan; v++) scores[v] = exp2(scores[v] - base);
-        const float sum = sum_lanes((scores[0] + scores[1]) + (scores[2] + scores[3]));
-        total += sum;
-        if constexpr (AsHalves) {
-            const float step = std::max(sum, 1e-25f) * (1 / kHalfWeightTotal);
-            UNROLLED_FOR (int v = 0; v < kSpan; v++) store_halves(out + v * kLanes / 2, scores[v] * (1 / step));
-            return step;
+        Floats weights[kSpan];
+        UNROLLED_FOR (int v = 0; v < kSpan; v++) weights[v] = exp2(scores[v] - base);
+        totals += (weights[0] + weights[1]) + (weights[2] + weights[3]);
+        UNROLLED_FOR (int v = 0; v < kSpan; v++) scores[v] = weights[v] = values.times_step(weights[v], v);
+        return (weights[0] + weights[1]) + (weights[2] + weights[3]);
+    }
+
+    // Adds another part of the same query's softmax to this one, and that part's `sums` to `output`.
+    REAME_INLINE void merge(const Softmax& part, const float* sums, float* output, int dims) {
+        if (part.saw_nothing()) return;
+        if (saw_nothing()) {
+            *this = part;
+            for (int dim = 0; dim < dims; dim += kLanes) store(output + dim, load<Floats>(sums + dim));
+            return;
         }
-        const float step = step_for(sum, kWeightTotal);
-        UNROLLED_FOR (int v = 0; v < kSpan; v += kPerWord) {
-            store(out + v / kPerWord * kLanes, to_words([&](int i) { return scores[v + i]; }, splat(1 / step)));
+        const float higher = std::max(reference, part.reference);
+        const Floats own = exp2(splat(reference - higher)), other = exp2(splat(part.reference - higher));
+        for (int dim = 0; dim < dims; dim += kLanes) {
+            store(output + dim, fma(load<Floats>(sums + dim), other, load<Floats>(output + dim) * own));
         }
-        return step;
+        totals = fma(part.totals, other, totals * own);
+        reference = higher;
+    }
+
+    // Divides `output` by the total weight. A query that saw nothing gets zeros.
+    REAME_INLINE void normalise(float* output, int dims) const {
+        if (saw_nothing()) return clear(output, dims);
+        scale(output, dims, splat(1 / sum_lanes(totals)));
+    }
+
+  private:
+    static REAME_INLINE void clear(float* output, int dims) { std::memset(output, 0, dims * sizeof(float)); }
+
+    static REAME_INLINE void scale(float* output, int dims, Floats factor) {
+        for (int dim = 0; dim < dims; dim += kLanes) store(output + dim, load<Floats>(output + dim) * factor);
     }
 
     REAME_INLINE void move_reference(float to, float* output, int dims) {
-        if (total != 0) {
+        if (saw_nothing()) {
+            clear(output, dims);
+        } else {
             const Floats factor = exp2(splat(reference - to));
-            for (int dim = 0; dim < dims; dim += kLanes) store(output + dim, load<Floats>(output + dim) * factor);
-            total *= factor[0];
+            scale(output, dims, factor);
+            totals *= factor;
         }
         reference = to;
     }

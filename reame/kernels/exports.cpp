@@ -8,6 +8,7 @@
 #include "ggml_buffer.h"
 #include "ggml_ops.h"
 #include "ggml_timing.h"
+#include "llama.h"
 #include "traits.h"
 #include "vector.h"
 
@@ -24,6 +25,7 @@ decltype(ggml_backend_reg_i::get_proc_address) stock_lookup;
 decltype(ggml_backend_device_i::init_backend) stock_init_backend;
 // For the next context that this thread makes.
 thread_local Coverage coverage;
+thread_local ggml_backend_t latest_backend;
 
 // Tells libllama which weights it may put in our buffers.
 struct PackedWeightUses : ggml::cpu::extra_buffer_type {
@@ -34,7 +36,7 @@ struct PackedWeightUses : ggml::cpu::extra_buffer_type {
 };
 
 ggml_backend_t init_backend(ggml_backend_dev_t device, const char* params) {
-    return wrap_backend(stock_init_backend(device, params), coverage);
+    return latest_backend = wrap_backend(stock_init_backend(device, params), coverage);
 }
 
 ggml_backend_buffer_type_t* offered_buffer_types(ggml_backend_dev_t) {
@@ -76,8 +78,14 @@ REAME_EXPORT void reame_begin_packing(int threads) { loading() = {threads, true,
 // Returns how many bytes of weights were packed.
 REAME_EXPORT size_t reame_end_packing() { return std::exchange(loading(), {}).packed_bytes; }
 
-// Chooses what we compute, besides products over packed weights, in the contexts that this thread makes next.
-REAME_EXPORT void reame_set_coverage(bool row_operations, bool attention) { coverage = {row_operations, attention}; }
+// A context with our norms and RoPE, and perhaps our attention. Products over packed weights are ours in any context.
+REAME_EXPORT llama_context* reame_new_context(llama_model* model, const llama_context_params* params, bool attention) {
+    coverage = {true, attention};
+    llama_context* context = llama_init_from_model(model, *params);
+    coverage = {};
+    if (context) set_memory(latest_backend, llama_get_memory(context));
+    return context;
+}
 
 REAME_EXPORT bool reame_covers(ggml_type type) { return format_of(type).has_value(); }
 

@@ -21,6 +21,8 @@ class Backend : public ggml_backend {
         };
     }
 
+    void set_memory(const llama_memory_i* memory) { coverage_.memory = memory; }
+
   private:
     struct Run {
         Backend* backend;
@@ -85,7 +87,7 @@ class Backend : public ggml_backend {
     }
 
     const ggml_backend_ptr stock_;
-    const Coverage coverage_;
+    Coverage coverage_;
     Barrier barrier_;
     std::unique_ptr<uint8_t[]> scratch_;
     size_t scratch_size_ = 0;
@@ -95,6 +97,10 @@ class Backend : public ggml_backend {
 
 ggml_backend_t wrap_backend(ggml_backend_t stock, Coverage coverage) {
     return stock ? new Backend(stock, coverage) : nullptr;
+}
+
+void set_memory(ggml_backend_t wrapped, const llama_memory_i* memory) {
+    static_cast<Backend*>(wrapped)->set_memory(memory);
 }
 
 }  // namespace reame

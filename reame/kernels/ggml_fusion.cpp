@@ -6,6 +6,7 @@
 
 #include "ggml-backend.h"
 #include "ggml-impl.h"
+#include "llama_cells.h"
 
 namespace reame {
 namespace {
@@ -32,10 +33,6 @@ bool is_weight(const ggml_tensor* tensor) {
     return tensor->buffer && ggml_backend_buffer_get_usage(tensor->buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
 }
 
-bool is_input(const ggml_tensor* tensor) {
-    return tensor->op == GGML_OP_NONE && tensor->flags & GGML_TENSOR_FLAG_INPUT;
-}
-
 auto key_of(const RopeAngles& a) {
     return std::tie(a.tokens, a.dims, a.neox, a.base, a.frequency_scale, a.magnitude, a.positions, a.factors);
 }
@@ -57,7 +54,7 @@ class Fuser {
         for (size_t at = 0; at < indices_.size(); at++) {
             if (taken_[at] || add_product(at) || add(as_lookup(node(at)))) continue;
             if (coverage_.attention && (add_attention(at) || add_uncached_attention(at))) continue;
-            if (coverage_.row_operations && (add_norm(at) || add_rope(at) || add(as_cache_write(node(at))))) continue;
+            if (coverage_.row_operations && add_row_operation(at)) continue;
             program_.steps.emplace_back(node(at));
         }
         return std::move(program_);
@@ -164,6 +161,10 @@ class Fuser {
         return glu && ggml_get_glu_op(glu) == GGML_GLU_OP_SWIGLU && glu->src[0] == node(gate) && has_one_reader(gate);
     }
 
+    bool add_row_operation(size_t at) {
+        return add_norm(at) || add_rope(at) || add(as_cache_write(node(at))) || add(as_router_product(node(at)));
+    }
+
     bool add_norm(size_t at) {
         std::optional<Norm> norm = as_norm(node(at));
         if (!norm) return false;
@@ -194,11 +195,16 @@ class Fuser {
     bool add_attention(size_t at) {
         std::optional<Attention> attention = as_attention(node(at));
         if (!attention) return false;
-        const ggml_tensor *mask = node(at)->src[3], *cells = node(at)->src[5];
-        if (is_input(mask) && (!cells || is_input(cells)) && GroupedColumns::suits(*attention)) {
-            attention = program_.columns.try_emplace({mask, cells}, *attention).first->second.applied_to(*attention);
-        }
+        attention->mask = tiled_mask(node(at));
         return add(attention);
+    }
+
+    const TiledMask* tiled_mask(const ggml_tensor* attention) {
+        const auto key = std::make_pair(attention->src[3], attention->src[5]);
+        if (!program_.masks.count(key)) {
+            program_.masks.try_emplace(key, mask_of(attention), cell_positions(coverage_.memory, attention->src[1]));
+        }
+        return &program_.masks.at(key);
     }
 
     // A model without a KV cache pads its keys to the mask's width and casts them to f16, and its values too.
@@ -209,16 +215,14 @@ class Fuser {
         std::optional<Attention> attention = as_attention(target);
         const ggml_tensor *keys = attention ? unpadded(at, target->src[1], target) : nullptr,
                           *values = attention ? unpadded(at + 2, target->src[2], target) : nullptr;
-        if (!keys || !values || attention->cells.data || keys->nb[2] != values->nb[2] ||
-            !ggml_are_same_shape(keys, values)) {
+        if (!keys || !values || target->src[5] || keys->nb[2] != values->nb[2] || !ggml_are_same_shape(keys, values)) {
             return false;
         }
         const auto by_token = [](const ggml_tensor* tensor) {
-            return Strided{static_cast<const uint8_t*>(tensor->data), int64_t(tensor->nb[2]), int64_t(tensor->nb[1]),
-                           0};
+            return Strided{static_cast<const uint8_t*>(tensor->data), int64_t(tensor->nb[2]), int64_t(tensor->nb[1])};
         };
         attention->cache_type = CacheType::f32;
-        attention->columns = keys->ne[2];
+        attention->mask = tiled_mask(target);
         attention->keys = by_token(keys);
         attention->values = by_token(values);
         take(at, at + 4);

@@ -6,22 +6,23 @@
 #include <variant>
 #include <vector>
 
-#include "attention_columns.h"
 #include "ggml_ops.h"
+#include "llama_cells.h"
 
 namespace reame {
 
-using Step = std::variant<ggml_tensor*, Product, Attention, Norm, Rope, CacheWrite, EmbeddingLookup>;
+using Step = std::variant<ggml_tensor*, Product, Attention, Norm, Rope, CacheWrite, EmbeddingLookup, RouterProduct>;
 
 // What we compute, besides all that reads packed weights.
 struct Coverage {
     bool row_operations = false, attention = false;
+    const llama_memory_i* memory = nullptr;  // the context's, which knows the positions of the cells
 };
 
 struct Program {
     std::vector<Step> steps;
     std::deque<std::vector<float>> rope_tables;
-    std::map<std::pair<const ggml_tensor*, const ggml_tensor*>, GroupedColumns> columns;  // by mask and cells
+    std::map<std::pair<const ggml_tensor*, const ggml_tensor*>, TiledMask> masks;  // by mask and cells
 };
 
 // The graph's tensors must have their memory, and its inputs their values.

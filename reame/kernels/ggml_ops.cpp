@@ -20,11 +20,19 @@ T* data_of(const ggml_tensor* tensor) {
 int64_t stride_of(const ggml_tensor* tensor, int dimension) { return tensor->nb[dimension] / tensor->nb[0]; }
 
 Strided strided(const ggml_tensor* tensor) {
-    return {data_of<uint8_t>(tensor), int64_t(tensor->nb[1]), int64_t(tensor->nb[2]),
-            tensor->ne[3] == 1 ? 0 : int64_t(tensor->nb[3])};
+    return {data_of<uint8_t>(tensor), int64_t(tensor->nb[1]), int64_t(tensor->nb[2])};
+}
+
+// Whether the tensor has a row for each token of the queries, with no gap between one slice's rows and the next one's.
+bool slices_follow(const ggml_tensor* tensor, const ggml_tensor* queries) {
+    return queries->ne[3] == 1 || (tensor->ne[3] == queries->ne[3] && tensor->nb[3] == tensor->nb[1] * queries->ne[1]);
 }
 
 }  // namespace
+
+bool is_input(const ggml_tensor* tensor) {
+    return tensor->op == GGML_OP_NONE && tensor->flags & GGML_TENSOR_FLAG_INPUT;
+}
 
 bool is_contiguous_floats(const ggml_tensor* tensor) { return has_float_rows(tensor) && ggml_is_contiguous(tensor); }
 
@@ -66,32 +74,36 @@ std::optional<Attention> as_attention(const ggml_tensor* node) {
     const ggml_tensor *queries = node->src[0], *keys = node->src[1], *values = node->src[2], *mask = node->src[3];
     const ggml_tensor *sinks = node->src[4], *cells = node->src[5];
     const float alibi_bias = ggml_get_op_params_f32(node, 1), soft_cap = ggml_get_op_params_f32(node, 2);
-    const auto fits_slices = [&](const ggml_tensor* tensor) {
-        return tensor->ne[3] == 1 || tensor->ne[3] == queries->ne[3];
-    };
     const bool cached = (keys->type == GGML_TYPE_F16 || keys->type == GGML_TYPE_Q8_0) && values->type == keys->type &&
-                        ggml_are_same_shape(keys, values) && keys->nb[1] == values->nb[1] && fits_slices(keys);
-    const bool masked = mask && mask->type == GGML_TYPE_F16 && mask->ne[2] == 1 && fits_slices(mask);
+                        ggml_are_same_shape(keys, values) && keys->nb[1] == values->nb[1] && keys->ne[3] == 1;
+    // The mask is read before any node is computed.
+    const bool masked = mask && is_input(mask) && mask->type == GGML_TYPE_F16 && mask->ne[2] == 1 &&
+                        (!cells || (is_input(cells) && ggml_is_contiguous(cells)));
     if (alibi_bias != 0 || soft_cap != 0 || sinks || !cached || !masked || !has_float_rows(queries) ||
-        keys->ne[0] % 32 != 0 || ggml_is_empty(keys)) {
+        keys->ne[0] % 32 != 0 || ggml_is_empty(keys) || !slices_follow(queries, queries) ||
+        !slices_follow(mask, queries)) {
         return {};
     }
     Attention attention{};
     attention.cache_type = keys->type == GGML_TYPE_F16 ? CacheType::f16 : CacheType::q8_0;
     attention.head_size = queries->ne[0];
-    attention.tokens = queries->ne[1];
+    attention.tokens = queries->ne[1] * queries->ne[3];
     attention.heads = queries->ne[2];
-    attention.slices = queries->ne[3];
     attention.kv_heads = keys->ne[2];
-    attention.columns = cells ? cells->ne[0] : keys->ne[1];
     attention.scale = ggml_get_op_params_f32(node, 0);
     attention.queries = strided(queries);
     attention.keys = strided(keys);
     attention.values = strided(values);
-    attention.mask = strided(mask);
-    if (cells) attention.cells = {data_of<uint8_t>(cells), sizeof(int32_t), 0, int64_t(cells->nb[1])};
     attention.outputs = data_of<float>(node);
     return attention;
+}
+
+Mask mask_of(const ggml_tensor* attention) {
+    const ggml_tensor *queries = attention->src[0], *keys = attention->src[1];
+    const ggml_tensor *mask = attention->src[3], *cells = attention->src[5];
+    const int64_t columns = cells ? cells->ne[0] : keys->ne[1];
+    return {queries->ne[3],          queries->ne[1],     columns,
+            data_of<uint16_t>(mask), stride_of(mask, 1), data_of<int32_t>(cells)};
 }
 
 std::optional<Norm> as_norm(const ggml_tensor* node) {
@@ -143,6 +155,17 @@ std::optional<CacheWrite> as_cache_write(const ggml_tensor* node) {
     }
     return CacheWrite{inputs->ne[1],           inputs->ne[0],           data_of<float>(inputs), stride_of(inputs, 1),
                       data_of<int64_t>(cells), data_of<uint16_t>(node), stride_of(node, 1)};
+}
+
+std::optional<RouterProduct> as_router_product(const ggml_tensor* node) {
+    if (node->op != GGML_OP_MUL_MAT) return {};
+    const ggml_tensor *weights = node->src[0], *inputs = node->src[1];
+    if (!std::strstr(weights->name, "ffn_gate_inp") || !is_contiguous_floats(weights) || !ggml_is_matrix(weights) ||
+        !is_contiguous_floats(inputs) || weights->ne[0] % kRowUnit != 0) {
+        return {};
+    }
+    return RouterProduct{ggml_nrows(inputs),      weights->ne[1],         weights->ne[0],
+                         data_of<float>(weights), data_of<float>(inputs), data_of<float>(node)};
 }
 
 }  // namespace reame

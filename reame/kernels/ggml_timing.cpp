@@ -42,6 +42,7 @@ class TimedNode {
         const auto cache = [&] { return ggml_new_tensor_3d(context, GGML_TYPE_F16, kHeadSize, kCells, kKvHeads); };
         ggml_tensor* queries = ggml_new_tensor_3d(context, GGML_TYPE_F32, kHeadSize, rows, kHeads);
         ggml_tensor* mask = ggml_new_tensor_2d(context, GGML_TYPE_F16, kCells, rows);
+        ggml_set_input(mask);
         timed.prepare(ggml_flash_attn_ext(context, queries, cache(), cache(), mask, 1, 0, 0));
         return timed;
     }

@@ -4,7 +4,7 @@
 //
 //   bytes(dims)              the size of one head in one cell
 //   values(row, dim)         kLanes dimensions, as floats
-//   largest(rows, dims)      a bound on the magnitudes in kTileCells rows
+//   largest(rows, dims)      in each lane, a bound on the magnitudes in one of the first kLanes rows
 #pragma once
 
 #include <algorithm>
@@ -23,29 +23,31 @@ struct TileRows {
     const int64_t* offsets;
 
     REAME_INLINE const uint8_t* operator[](int cell) const { return base + offsets[cell]; }
+    REAME_INLINE TileRows from(int cell) const { return {base, offsets + cell}; }
 };
 
-// Positive floats of any width sort as integers do. Returns the largest bit pattern in each lane, without its sign.
+// Positive floats of any width sort as integers do. Word i gets row i's largest bit patterns, without their signs.
 template <class Lanes, class Lane>
-REAME_INLINE Lanes largest_bits(TileRows rows, int64_t bytes, Lane magnitude_mask) {
-    Lanes largest[2] = {};
-    for (int cell = 0; cell < kTileCells; cell += 2) {
-        for (int64_t at = 0; at < bytes; at += kVectorBytes) {
-            UNROLLED_FOR (int i = 0; i < 2; i++) {
-                const Lanes bits = load<Lanes>(rows[cell + i] + at) & magnitude_mask;
-                largest[i] = bits > largest[i] ? bits : largest[i];
-            }
+REAME_INLINE Ints largest_bits(TileRows rows, int64_t bytes, Lane magnitude_mask) {
+    const auto larger = [](Ints a, Ints b) { return (Ints)((Lanes)a > (Lanes)b ? (Lanes)a : (Lanes)b); };
+    Ints largest[kLanes];
+    UNROLLED_FOR (int row = 0; row < kLanes; row++) largest[row] = Ints{};
+    for (int64_t at = 0; at < bytes; at += kVectorBytes) {
+        UNROLLED_FOR (int row = 0; row < kLanes; row++) {
+            largest[row] = larger(largest[row], (Ints)(load<Lanes>(rows[row] + at) & magnitude_mask));
         }
     }
-    return largest[0] > largest[1] ? largest[0] : largest[1];
+    transpose(largest);
+    UNROLLED_FOR (int i = 1; i < kLanes; i++) largest[0] = larger(largest[0], largest[i]);
+    return largest[0];
 }
 
 struct F32Cache {
     static int64_t bytes(int64_t dims) { return 4 * dims; }
     static REAME_INLINE Floats values(const uint8_t* row, int dim) { return load<Floats>(row + 4 * dim); }
 
-    static float largest(TileRows rows, int dims) {
-        return max_lane((Floats)largest_bits<Ints>(rows, bytes(dims), int32_t{INT32_MAX}));
+    static REAME_INLINE Floats largest(TileRows rows, int dims) {
+        return (Floats)largest_bits<Ints>(rows, bytes(dims), int32_t{INT32_MAX});
     }
 };
 
@@ -53,11 +55,11 @@ struct F16Cache {
     static int64_t bytes(int64_t dims) { return 2 * dims; }
     static REAME_INLINE Floats values(const uint8_t* row, int dim) { return load_halves(row + 2 * dim); }
 
-    static float largest(TileRows rows, int dims) {
+    static REAME_INLINE Floats largest(TileRows rows, int dims) {
         using Shorts = int16_t __attribute__((vector_size(kVectorBytes)));
         Floats low, high;
-        split_halves((Ints)largest_bits<Shorts>(rows, bytes(dims), int16_t{INT16_MAX}), low, high);
-        return max_lane(max(low, high));
+        split_halves(largest_bits<Shorts>(rows, bytes(dims), int16_t{INT16_MAX}), low, high);
+        return max(low, high);
     }
 };
 
@@ -68,23 +70,23 @@ struct Q8Cache {
 
     static REAME_INLINE Floats values(const uint8_t* row, unsigned dim) {
         const uint8_t* block = row + dim / 32 * kBlockBytes;
-        return load_int8s(block + 2 + dim % 32) * scale(load<int32_t>(block));
+        return load_int8s(block + 2 + dim % 32) * scales(splat(load<int32_t>(block)));
     }
 
-    static float largest(TileRows rows, int dims) {
-        int32_t bits = 0;
-        for (int cell = 0; cell < kTileCells; cell++) {
+    static REAME_INLINE Floats largest(TileRows rows, int dims) {
+        int32_t bits[kLanes] = {};
+        for (int row = 0; row < kLanes; row++) {
             for (int64_t at = 0; at < bytes(dims); at += kBlockBytes) {
-                bits = std::max(bits, load<int16_t>(rows[cell] + at) & INT16_MAX);
+                bits[row] = std::max(bits[row], load<int16_t>(rows[row] + at) & INT16_MAX);
             }
         }
-        return 128 * scale(bits)[0];
+        return 128 * scales(load<Ints>(bits));
     }
 
   private:
-    static REAME_INLINE Floats scale(int32_t bits) {
+    static REAME_INLINE Floats scales(Ints bits) {
         Floats low, unused;
-        split_halves(splat(bits), low, unused);
+        split_halves(bits, low, unused);
         return low;
     }
 };

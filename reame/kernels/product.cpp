@@ -7,8 +7,6 @@ namespace {
 
 // Inputs that are multiplied by every tile in turn should stay in the L2 cache.
 constexpr int64_t kPanelBytes = 256 << 10;
-// Far enough ahead to cover the memory's latency.
-constexpr int64_t kPrefetchDistance = 4096;
 // A panel's sums, and a run of expanded codes, should stay in the L1 cache.
 constexpr int64_t kPanelBundles = 32;
 constexpr int64_t kExpandedBytes = 16 << 10;
@@ -93,7 +91,8 @@ class Multiplication {
         make_panels(end);
         const Range tiles = tiles_for(team_.thread);
         queues_[team_.thread].reset(panels_for(team_.thread).size() * tiles.size());
-        Prefetcher{address_of(locate(tiles.begin), bundles_->expert), kPrefetchDistance / kCacheLine}.fetch();
+        const uint8_t* const first = address_of(locate(tiles.begin), bundles_->expert);
+        for (int64_t at = 0; at < kLatencyBytes; at += kCacheLine) __builtin_prefetch(first + at, 0, 2);
         quantise(end);
         team_.wait();
         WorkQueue::drain(queues_, team_, [&](int owner, int64_t item) {

@@ -99,4 +99,20 @@ void compute(const EmbeddingLookup& lookup, const Team& team) {
     }
 }
 
+void compute(const RouterProduct& product, const Team& team) {
+    constexpr int kSums = kRowUnit / kLanes;
+    const Range mine = team.my_share(product.tokens * product.experts);
+    for (int64_t output = mine.begin; output < mine.end; output++) {
+        const float* inputs = product.inputs + output / product.experts * product.columns;
+        const float* weights = product.weights + output % product.experts * product.columns;
+        Floats sums[kSums] = {};
+        for (int64_t at = 0; at < product.columns; at += kRowUnit) {
+            UNROLLED_FOR (int v = 0; v < kSums; v++)
+                sums[v] = fma(load<Floats>(inputs + at + v * kLanes), load<Floats>(weights + at + v * kLanes), sums[v]);
+        }
+        UNROLLED_FOR (int v = 1; v < kSums; v++) sums[0] += sums[v];
+        product.outputs[output] = sum_lanes(sums[0]);
+    }
+}
+
 }  // namespace reame

@@ -5,7 +5,7 @@
 
 namespace reame {
 
-// Row lengths in norms, rotations and cache writes must be multiples of this.
+// Row lengths in norms, rotations, cache writes and routers must be multiples of this.
 constexpr int64_t kRowUnit = 32;
 
 // RMS norm, or layer norm if `centred`. Rows are contiguous; the weight and the bias may be null.
@@ -56,9 +56,17 @@ struct EmbeddingLookup {
     float* outputs;  // contiguous
 };
 
+// The small f32 product that chooses a token's experts. ggml rounds it in one way for one row, and in another for more.
+struct RouterProduct {
+    int64_t tokens, experts, columns;
+    const float *weights, *inputs;  // contiguous, as are the outputs
+    float* outputs;
+};
+
 void compute(const Norm& norm, const Team& team);
 void compute(const Rope& rope, const Team& team);
 void compute(const CacheWrite& write, const Team& team);
 void compute(const EmbeddingLookup& lookup, const Team& team);
+void compute(const RouterProduct& product, const Team& team);
 
 }  // namespace reame

@@ -8,13 +8,25 @@
 
 namespace reame {
 
+// A core reads two streams faster than one, so the two halves of each span of memory are fetched side by side.
+// ARM keeps to one stream, since this has not been timed there.
+constexpr uintptr_t kStreams = kLanes > 4 ? 2 : 1, kSpanBytes = 32 << 10, kStreamBytes = kSpanBytes / kStreams;
+// Far enough ahead to cover the memory's latency. The first stream lags behind, by up to the length of the others.
+constexpr int64_t kLatencyBytes = 4096, kPrefetchDistance = kLatencyBytes + kSpanBytes - kStreamBytes;
+
 // Weights to fetch from memory meanwhile: `lines` cache lines for each 32 columns.
 struct Prefetcher {
     const uint8_t* next;
     int lines;
 
     REAME_INLINE void fetch() {
-        for (int line = 0; line < lines; line++, next += kCacheLine) __builtin_prefetch(next, 0, 2);
+        constexpr uintptr_t kStride = kStreams * kCacheLine;
+        uintptr_t at = (uintptr_t(next) + kStride - 1) / kStride * kStride;
+        for (next += lines * kCacheLine; at < uintptr_t(next); at += kStride) {
+            const uintptr_t first = at / kSpanBytes * kSpanBytes + at % kSpanBytes / kStreams;
+            UNROLLED_FOR (uintptr_t stream = 0; stream < kStreams; stream++)
+                __builtin_prefetch((const void*)(first + stream * kStreamBytes), 0, 2);
+        }
     }
 
     // A lone bundle fetches all of a block. Narrow vectors make blocks so short that the loop would slow it.

@@ -1,8 +1,7 @@
-"""On SmolLM2-135M, every way of getting to a token gives the logits of a plain run."""
+"""On SmolLM2-135M, every way of getting to a token gives the logits of a plain run, bit for bit."""
 
 from contextlib import closing
 
-import numpy as np
 import pytest
 
 from reame import config, host
@@ -11,13 +10,11 @@ from reame.engine.runtime import running
 from reame.errors import ReameError
 from reame.ffi.batch import Batch, Run
 from reame.ffi.context import Context
-from reame.sampling.sampler import Sampling
+from reame.sampling.sampler import Sampling, logprob_of
 from tests.tiny_models import write_tiny_model
 
 STORY = "Marta keeps bees in Trieste. Her brother Luca repairs boats, and their dog is called Pepe. "
 ENDINGS = ["Marta keeps", "The dog is called", "Luca's work is to", "1. Marta\n2. Luca\n"]
-# Mean distance between log-probabilities. Rounding stays under it, and a wrong context is far above.
-ROUNDING = 0.12
 
 
 def start(model_path, *settings):
@@ -25,23 +22,23 @@ def start(model_path, *settings):
 
 
 @pytest.fixture(scope="module")
-def distance(model):
-    """How far a choice's logprobs are from those of one sequence in an empty pool, with no engine."""
+def agrees(model):
+    """Whether a choice's logprobs are exactly those of one sequence in an empty pool, with no engine."""
+    if not (model.choice.packed and model.choice.attention):
+        pytest.skip("the stock kernels won the race on this host, and their rounding depends on the step")
     with closing(Context(model, cells=512, slots=1, threads=host.thread_count())) as context:
 
-        def measure(prompt, choice):
+        def compare(prompt, choice):
             answer = [one.token for one in choice.logprobs]
             context.truncate(0, 0)
-            logits = context.run(Batch.of([Run(0, 0, prompt + answer[:-1], len(answer))])).astype(np.float64)
-            plain = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
-            rows = zip(plain, choice.logprobs, strict=True)
-            return np.mean([abs(row[token] - value) for row, one in rows for token, value in one.top])
+            logits = context.run(Batch.of([Run(0, 0, prompt + answer[:-1], len(answer))]))
+            return choice.logprobs == [logprob_of(row, token, 5) for row, token in zip(logits, answer, strict=True)]
 
-        yield measure
+        yield compare
 
 
 @pytest.mark.usefixtures("steady_costs")
-def test_interleaved_cloned_reused_and_drafted_sequences_agree_with_a_plain_run(model, model_path, distance):
+def test_interleaved_cloned_reused_and_drafted_sequences_agree_with_a_plain_run(model, model_path, agrees):
     prompts = [model.vocab.tokenize(STORY * 2 + ending) for ending in ENDINGS]
     with start(model_path, "model.context_length=1024") as runtime:
         engine = runtime.engine
@@ -56,12 +53,12 @@ def test_interleaved_cloned_reused_and_drafted_sequences_agree_with_a_plain_run(
     assert len({choice.text for choice in cloned.answer.choices}) > 1
     for prompt, outcome in zip(prompts, [*interleaved, cloned], strict=True):
         for choice in outcome.answer.choices:
-            assert distance(prompt, choice) < ROUNDING
+            assert agrees(prompt, choice)
     other_story = model.vocab.tokenize(STORY.replace("bees", "pigs").replace("Pepe", "Rex") * 2 + ENDINGS[0])
-    assert distance(other_story, interleaved[0].answer.choices[0]) > 3 * ROUNDING
+    assert not agrees(other_story, interleaved[0].answer.choices[0])
 
 
-def test_parked_sequences_agree_with_a_plain_run(model, model_path, distance):
+def test_parked_sequences_agree_with_a_plain_run(model, model_path, agrees):
     prompts = [model.vocab.tokenize(f"{ending}. {STORY}") for ending in ENDINGS[:3]]
     endless = Sampling(logit_bias=((0, -100), (2, -100)))
     with start(model_path, "model.context_length=160") as runtime:
@@ -69,15 +66,15 @@ def test_parked_sequences_agree_with_a_plain_run(model, model_path, distance):
         outcomes = [job.result() for job in jobs]
         assert runtime.engine.scheduler.stats.preempted
     for prompt, outcome in zip(prompts, outcomes, strict=True):
-        assert distance(prompt, outcome.answer.choices[0]) < ROUNDING
+        assert agrees(prompt, outcome.answer.choices[0])
 
 
-def test_a_draft_model_changes_logits_only_by_rounding(model, model_path, distance):
+def test_a_draft_model_changes_no_logits(model, model_path, agrees):
     prompt = model.vocab.tokenize(STORY + "One day")
     drafting = ["speculative.mode=model", f"speculative.draft_model_path={model_path}", "model.context_length=512"]
     with start(model_path, *drafting) as runtime:
         outcome = runtime.engine.submit(Request(prompt, 40, Sampling(0.8), logprobs=5)).result()
-    assert distance(prompt, outcome.answer.choices[0]) < ROUNDING
+    assert agrees(prompt, outcome.answer.choices[0])
 
 
 def test_a_draft_model_with_another_vocabulary_is_refused(model_path, tmp_path):

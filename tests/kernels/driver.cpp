@@ -8,7 +8,8 @@
 #include <thread>
 #include <vector>
 
-#include "attention_columns.h"
+#include "attention.h"
+#include "attention_mask.h"
 #include "product.h"
 #include "rows.h"
 
@@ -132,16 +133,25 @@ std::vector<float> run_cache_write(int threads) {
 std::vector<float> run_attention(int threads) {
     Attention a{};
     a.cache_type = CacheType(read_number());
-    for (int64_t* size : {&a.head_size, &a.heads, &a.kv_heads, &a.tokens, &a.slices, &a.columns}) *size = read_number();
+    Mask mask{};
+    for (int64_t* size : {&a.head_size, &a.heads, &a.kv_heads, &mask.slices, &mask.tokens, &mask.columns}) {
+        *size = read_number();
+    }
+    a.tokens = mask.slices * mask.tokens;
     a.scale = 1 / __builtin_sqrtf(a.head_size);
     std::vector<Bytes> arrays;
-    for (Strided* array : {&a.queries, &a.keys, &a.values, &a.mask, &a.cells}) {
-        *array = {arrays.emplace_back(read_array()).data(), read_number(), read_number(), read_number()};
+    for (Strided* array : {&a.queries, &a.keys, &a.values}) {
+        *array = {arrays.emplace_back(read_array()).data(), read_number(), read_number()};
     }
-    std::vector<float> outputs = unwritten(a.slices * a.tokens * a.heads * a.head_size);
+    const Bytes biases = read_array(), cells = read_array(), positions = read_array();
+    mask.biases = (const uint16_t*)biases.data();
+    mask.row_stride = mask.columns;
+    mask.cells = (const int32_t*)cells.data();
+    const auto* first = (const int32_t*)positions.data();
+    const TiledMask tiled(mask, {first, first + positions.size() / sizeof *first});
+    std::vector<float> outputs = unwritten(a.tokens * a.heads * a.head_size);
+    a.mask = &tiled;
     a.outputs = outputs.data();
-    const GroupedColumns columns(a);
-    if (read_number() && GroupedColumns::suits(a)) a = columns.applied_to(a);
     run_team(a, threads, scratch_bytes(a, threads));
     return outputs;
 }

@@ -10,6 +10,20 @@ CACHE_TYPES = [Type.F16, Type.Q8_0, Type.F32]
 pytestmark = pytest.mark.parametrize("cache_type", CACHE_TYPES, ids=lambda kind: kind.name)
 
 
+def attend(run_kernel, threads, cache_type, queries, stored, mask, cells=None, positions=None):
+    """The queries are [slice, token, head, dimension], and `stored` is [keys or values, cell, head, bytes]."""
+    sizes = (queries.shape[3], queries.shape[2], stored.shape[2], *mask.shape)
+    queries, stored = np.ascontiguousarray(queries), np.ascontiguousarray(stored)
+    arrays = [queries, 4 * sizes[0] * sizes[1], 4 * sizes[0]]
+    for half in stored:
+        arrays += [half, half[0].nbytes, half[0, 0].nbytes]
+    arrays += [
+        mask.astype(np.float16),
+        *(np.array([] if each is None else each, np.int32) for each in (cells, positions)),
+    ]
+    return run_kernel("attention", threads, CACHE_TYPES.index(cache_type), *sizes, *arrays).reshape(queries.shape)
+
+
 def check(
     run_kernel,
     rng,
@@ -41,21 +55,17 @@ def check(
     weights = np.exp(scores - scores.max(-1, keepdims=True).clip(-1e9))
     expected = np.einsum("sthc,schd->sthd", weights / weights.sum(-1, keepdims=True).clip(1e-9), values, optimize=True)
 
-    arrays = [queries, queries.strides[1], queries.strides[2], queries.strides[0]]
-    for half in stored:
-        arrays += [half, *half.strides[:2], 0]
-    arrays += [mask, 2 * columns, 0, 2 * columns * tokens]
-    arrays += [np.where(seen, cells, -1) if scatter else np.empty(0), 4, 0, 4 * columns]
-    sizes = (size, kv_heads * group, kv_heads, tokens, slices, columns)
     if run_kernel.variant == "neon":
         # Scores are f32, and f16 values are summed in f16 within a tile, with roundings of 5e-4 each.
         tolerance = 2e-5 * sharpness + (2e-3 * np.abs(values).max() if cache_type == Type.F16 else 0)
     else:
         # On x86 all four operands are rounded to int16, and a query's dimensions share their range.
         tolerance = 1e-3 + 1e-5 * sharpness * size
-    for grouped in (False, True):
-        outputs = run_kernel("attention", threads, CACHE_TYPES.index(cache_type), *sizes, *arrays, grouped)
-        np.testing.assert_allclose(outputs.reshape(expected.shape), expected, rtol, tolerance)
+    listed = np.where(seen, cells, -1) if scatter else None
+    # Positions that are far apart reach every part.
+    for positions in (None, 7 * rng.permutation(pool)):
+        outputs = attend(run_kernel, threads, cache_type, queries, stored, mask, listed, positions)
+        np.testing.assert_allclose(outputs, expected, rtol, tolerance)
 
 
 def hide(visible):
@@ -128,3 +138,36 @@ def test_the_largest_f16_values_do_not_overflow(run_kernel, cache_type):
         return np.ones(shape) * (np.array([1, 65504])[:, None, None, None] if shape[0] == 2 else 1)
 
     check(run_kernel, np.random.default_rng(7), cache_type, np.zeros((1, 1, 43)), draw=draw, rtol=3e-3)
+
+
+def test_a_token_depends_on_nothing_but_what_it_sees(run_kernel, cache_type):
+    """Two sequences share 1,100 positions and have 40 of their own, and every cell has a size of its own."""
+    rng = np.random.default_rng(8)
+    positions = np.r_[:1140, 1100:1140]
+    owners = np.repeat([0, 1, 2], [1100, 40, 40])
+    sizes = rng.uniform(0.2, 3, (2, len(positions), 1, 1))
+    stored = gguf.quantize((sizes * rng.standard_normal((2, len(positions), 2, 32))).astype(np.float32), cache_type)
+    queries = rng.standard_normal((len(positions), 4, 32)).astype(np.float32)
+
+    def outputs_of(tokens, threads, order):
+        """Each token is named by its own cell, and the pool holds the cells in `order`."""
+        tokens = np.array(tokens)
+        visible = (positions <= positions[tokens, None]) & ((owners == 0) | (owners == owners[tokens, None]))
+        arrays = queries[None, tokens], stored[:, order], hide(visible[None, :, order])
+        outputs = attend(run_kernel, threads, cache_type, *arrays, positions=positions[order])
+        return dict(zip(tokens, (row.tobytes() for row in outputs[0]), strict=True))
+
+    in_order, shuffled = np.arange(len(positions)), rng.permutation(len(positions))
+    together = outputs_of([*range(1095, 1105), *range(1140, 1145)], 1, in_order)
+    for tokens, threads in (([1097], 3), ([1141, 1103, 1104], 2), ([1099, 1100, 1144], 9)):
+        assert outputs_of(tokens, threads, shuffled).items() <= together.items()
+
+
+def test_a_text_of_an_encoder_does_not_depend_on_the_texts_before_it(run_kernel, cache_type):
+    rng = np.random.default_rng(9)
+    texts = np.repeat([0, 1], [13, 70])
+    stored = gguf.quantize(rng.standard_normal((2, len(texts), 1, 32)).astype(np.float32), cache_type)
+    queries, mask = rng.standard_normal((1, len(texts), 1, 32)).astype(np.float32), hide(texts == texts[:, None])[None]
+    together = attend(run_kernel, 2, cache_type, queries, stored, mask)
+    alone = attend(run_kernel, 1, cache_type, queries[:, 13:], stored[:, 13:], mask[:, 13:, 13:])
+    assert together[:, 13:].tobytes() == alone.tobytes()

@@ -17,9 +17,7 @@ from reame.ffi import build, kernels_build
 
 HERE = Path(__file__).parent
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
-CORE = [
-    kernels_build.SOURCES / f"{name}.cpp" for name in ("product", "attention", "attention_columns", "rows", "weights")
-]
+CORE = [kernels_build.SOURCES / f"{name}.cpp" for name in ("product", "attention", "attention_mask", "rows", "weights")]
 AVX2 = ("-mavx2", "-mfma", "-mf16c")
 ON_ARM = platform.machine() == "aarch64"
 NEON = ("-march=armv8.2-a+dotprod+fp16",)
