@@ -13,7 +13,7 @@ from reame.learning.classifier import Labels, Predictions
 from reame.learning.training_set import NO_ANSWER
 
 RISK = 0.05
-DISAGREEMENTS_ALLOWED_FOR = 25  # A sample is sized to hold so many at the limit.
+DISAGREEMENTS_IN_SAMPLE = 25  # A sample is sized to hold so many, if the classifier only just meets the target.
 SAMPLE_PER_LABEL = 12
 FEWEST_OF_A_LABEL = 5  # With fewer in the sample, a label is left to the model.
 MOST_OF_A_LABEL_LOST = 0.2
@@ -41,7 +41,7 @@ class Tested(NamedTuple):
 
 
 def sample_size(target: float, label_count: int) -> int:
-    return max(round(DISAGREEMENTS_ALLOWED_FOR / (1 - target)), SAMPLE_PER_LABEL * label_count)
+    return max(round(DISAGREEMENTS_IN_SAMPLE / (1 - target)), SAMPLE_PER_LABEL * label_count)
 
 
 def training_size(label_count: int) -> int:
@@ -50,12 +50,12 @@ def training_size(label_count: int) -> int:
 
 
 def risk_in(round_number: int) -> float:
-    """These add up to `RISK`, however many rounds there are."""
+    """The risk that one round of testing may take. All rounds together take at most `RISK`."""
     return RISK / (round_number * (round_number + 1))
 
 
 def disagreements_allowed(size: int, rate: float, risk: float) -> int:
-    """The most that a sample may hold while the one-sided bound stays within `rate`. -1 if even none is too many."""
+    """The most disagreements that keep a sample's one-sided bound within `rate`, or -1 if the sample is too small."""
     from scipy.special import bdtr  # type: ignore[import-untyped]
 
     return int((bdtr(np.arange(size + 1), size, min(rate, 1.0)) <= risk).sum()) - 1

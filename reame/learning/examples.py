@@ -19,8 +19,9 @@ def choose(
     draw = random.Random(0).random
     chosen = []
     for one_of_each in zip_longest(*groups.values()):
-        # A model would copy a repeating order of labels.
-        for example in sorted((each for each in one_of_each if each is not None), key=lambda _: draw()):
+        candidates = [example for example in one_of_each if example is not None]
+        # They are shuffled, because a model would copy a repeating order of labels.
+        for example in sorted(candidates, key=lambda _: draw()):
             if (cost := cost_of(example)) <= budget:
                 chosen.append(example)
                 budget -= cost

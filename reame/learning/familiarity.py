@@ -1,4 +1,4 @@
-"""How like the examples a text is. Neither a classifier nor the model can tell that no label fits it."""
+"""Limit the confidence of a text that is unlike the examples, since no label may fit it."""
 
 from typing import NamedTuple
 
@@ -10,14 +10,14 @@ from reame.learning.classifier import Labels, Vectors, one_thread
 FEWEST_EXAMPLES = 10  # With fewer, their nearness to each other says nothing.
 MOST_KEPT, MOST_TRIED = 8192, 512
 NEIGHBOURS = 3
-# About so many of a job's own texts are less near to the examples than `usual`.
+# About this share of a job's own texts is less near to the examples than `usual`.
 UNUSUAL_SHARE = 0.1
 
 
 class Familiarity(NamedTuple):
     examples: Vectors
     chance: float  # The mean cosine of two examples.
-    usual: float
+    usual: float  # The nearness to the examples that most of a job's own texts reach.
 
     def ceilings(self, vectors: Vectors) -> NDArray[np.float32]:
         """The most confidence that each text may get: 1 from the usual nearness up, and 0 at that of chance."""
@@ -27,7 +27,7 @@ class Familiarity(NamedTuple):
 
 
 def familiarity(vectors: Vectors, groups: Labels) -> Familiarity | None:
-    """Of the embedder's `vectors`, one for each of the `groups` of near copies is kept."""
+    """Measure how near the examples are to each other. Each of the `groups` of near copies counts once."""
     distinct = np.random.default_rng(0).permutation(np.unique(groups, return_index=True)[1])
     examples = vectors[distinct[:MOST_KEPT]].astype(np.float16).astype(np.float32)  # As they are stored.
     if len(examples) < FEWEST_EXAMPLES:
@@ -36,10 +36,11 @@ def familiarity(vectors: Vectors, groups: Labels) -> Familiarity | None:
         cosines = examples[:MOST_TRIED] @ examples.T
     to_others = cosines[~np.eye(*cosines.shape, dtype=np.bool_)].reshape(len(cosines), -1)
     chance, usual = float(to_others.mean()), float(np.quantile(_nearness(to_others), UNUSUAL_SHARE))
-    # Where some examples are like no other, a stranger is no surprise, unless it is stranger still.
+    # If many examples are like no other, `usual` is as low as chance. The ceiling still needs a range to fall over.
     return Familiarity(examples, min(chance, usual - 0.05), usual)
 
 
 def _nearness(cosines: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Each row's mean cosine with its nearest examples."""
     nearness: NDArray[np.float32] = np.partition(cosines, -NEIGHBOURS, axis=1)[:, -NEIGHBOURS:].mean(axis=1)
     return nearness

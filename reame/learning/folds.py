@@ -24,6 +24,7 @@ def folds(
 def folds_of_groups(
     groups: NDArray[np.intp], count: int, labels: Sequence[Hashable] | NDArray[np.intp] | None = None
 ) -> NDArray[np.intp]:
+    """Each group goes to the fold that has the fewest rows of its commonest label, and then to the smallest."""
     members: dict[int, list[int]] = defaultdict(list)
     for row, group in enumerate(groups.tolist()):
         members[group].append(row)
@@ -52,22 +53,27 @@ def near_copies(texts: Sequence[str], labels: Sequence[Hashable] = ()) -> NDArra
         return copies
     links = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(distinct), len(distinct)))
     groups: NDArray[np.intp] = connected_components(links, directed=False)[1][copies].astype(np.intp)
-    # If most texts are nearly the same, they fill in one form, and new texts will be as near to them.
+    # If most texts are nearly the same, they are one form filled in. New texts will be as near, so do not group them.
     form = np.bincount(groups)[groups] > len(texts) / 2
-    if labels:  # So it is for one label's texts. In one fold, they would leave nothing to learn that label from.
-        rows = set(zip(copies.tolist(), groups.tolist(), labels, strict=True))
-        of_label, alike = Counter(row[2] for row in rows), Counter(row[1:] for row in rows)
-        forms = [
-            group
-            for (group, label), count in alike.items()
-            if count >= max(FEWEST_OF_A_FORM, NEARLY_ALL * of_label[label])
-        ]
-        form |= np.isin(groups, forms)
+    if labels:
+        form |= np.isin(groups, _forms_of_labels(copies.tolist(), groups.tolist(), labels))
     return np.where(form, len(distinct) + copies, groups)
 
 
+def _forms_of_labels(copies: list[int], groups: list[int], labels: Sequence[Hashable]) -> list[int]:
+    """The groups that hold nearly all of a label's texts. In one fold, they would leave nothing to learn it from."""
+    distinct = set(zip(copies, groups, labels, strict=True))
+    of_label = Counter(label for _, _, label in distinct)
+    in_group = Counter((group, label) for _, group, label in distinct)
+    return [
+        group
+        for (group, label), count in in_group.items()
+        if count >= max(FEWEST_OF_A_FORM, NEARLY_ALL * of_label[label])
+    ]
+
+
 def _near_pairs(texts: list[str]) -> Iterator[tuple[int, int]]:
-    """MinHash names a bounded number of earlier texts for each, and their edit distance decides."""
+    """The pairs of texts that are a few edits apart. MinHash finds a bounded number of candidates for each text."""
     from rapidfuzz.distance import Levenshtein
     from rapidfuzz.process import extract
 

@@ -60,7 +60,7 @@ class SetShortcut(Generic[T]):
         seed: int,
         with_layer: Callable[[], Features | None] = lambda: None,
     ) -> None:
-        """`with_layer` gives dearer features, if there are any. They replace `features` if that saves time."""
+        """`with_layer` gives slower features, if there are any. They replace `features` if that saves time."""
         self._rows = rows
         self._target = target
         self._embed, self.training = features
@@ -111,7 +111,7 @@ class SetShortcut(Generic[T]):
             self._embed, self.training = other
 
     def _learn(self, most: int) -> Generator[T, None, Classifier]:
-        """The model must answer the rows that the classifier is least sure of anyway, and they teach the most."""
+        """Train on the model's answers to the least sure rows. It must answer those anyway, and they teach the most."""
         classifier = self.training.train()
         while True:
             pool = self._left[:POOL]

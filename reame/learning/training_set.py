@@ -25,7 +25,7 @@ def key_of(text: str) -> int:
 
 
 class TrainingSet:
-    """It keeps the rows with the smallest keys: a uniform sample of all the distinct texts, in bounded memory."""
+    """A uniform sample of the distinct texts, in bounded memory: the rows with the smallest keys are kept."""
 
     def __init__(self, names: Vectors, answers: Answers | None = None, layer_width: int = 0) -> None:
         self.names = names

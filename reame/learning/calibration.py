@@ -1,0 +1,41 @@
+"""Turn a label's probability into the chance that it is right, for a job that has no examples to measure that on.
+
+Each formula is a line in log odds, fitted on two dozen jobs that SmolLM2-360M and MiniLM answered.
+"""
+
+import math
+
+# With no examples, some texts fit another label better than the one that the user means.
+SUREST = 0.95
+# A few labels are broad, and a text often names one of them while it belongs to another.
+BROAD_LIST, SUREST_OF_BROAD_NAMES, SUREST_OF_NARROW_NAMES = 6, 0.89, 0.99
+# A small model is as sure of itself on a long list of labels as on a short one, and is mostly wrong.
+LONG_LIST, SUREST_ON_LONG_LIST = 20, 0.7
+
+
+def of_names(probability: float, label_count: int) -> float:
+    surest = SUREST_OF_BROAD_NAMES if label_count <= BROAD_LIST else SUREST_OF_NARROW_NAMES
+    return surest * _probability(0.7 * _log_odds(probability) - 0.15)
+
+
+def of_model(probability: float, label_count: int, foreign: bool = False) -> float:
+    """`foreign` is for a text that is not in English, which the model may not know."""
+    log_odds = 0.8 * _log_odds(probability) + 0.5 - 0.6 * math.log(max(1, label_count - 1))
+    confidence = _probability(log_odds) * (SUREST_ON_LONG_LIST if label_count > LONG_LIST else SUREST)
+    return (confidence + 1 / label_count) / 2 if foreign else confidence
+
+
+def of_both(by_model: float, by_names: float, cosine: float, names_share: float) -> float:
+    """From the probability that each gives to the label. The names count for more in a text that is like the name."""
+    from_model = 1.1 * (1 - names_share) * _log_odds(by_model)
+    from_names = 2.4 * names_share**2 * max(0.0, cosine) * _log_odds(by_names)
+    return SUREST * _probability(from_model + from_names + 0.3)
+
+
+def _log_odds(probability: float) -> float:
+    probability = min(max(probability, 1e-4), 1 - 1e-6)
+    return math.log(probability / (1 - probability))
+
+
+def _probability(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-log_odds))
