@@ -33,6 +33,7 @@ class Request:
     form: ReplyFormat = field(default_factory=ReplyFormat)
     logprobs: int | None = None  # How many alternatives to report with each token.
     confidence: bool = False  # Keep each chosen token's probability among the allowed ones.
+    rivals: bool = False  # With `confidence`, keep that of every allowed token. For a grammar that allows few.
     prediction: tuple[int, ...] = ()
     stream: bool = False
     use_cache: bool = True
@@ -65,7 +66,7 @@ class Request:
         """All that decides the answer."""
         grammar = self.grammar and self.grammar.source
         facts = [self.max_tokens, self.sampling, self.n, self.vote, self.vote_on, self.stop, self.form, self.logprobs]
-        facts += [self.min_consensus, self.confidence, self.prompt_logprobs]
+        facts += [self.min_consensus, self.confidence, self.rivals, self.prompt_logprobs]
         facts += [self.ignore_eos, self.min_tokens, self.max_reasoning_tokens]
         return [BEHAVIOUR_VERSION, self.scope, self.prompt, grammar, repr(facts)]
 
@@ -83,6 +84,7 @@ class TokenProbability(NamedTuple):
 
     span: tuple[int, int]  # Its bytes within the choice's text. Empty for a token that was steered away from.
     probability: float
+    rivals: tuple[tuple[int, float], ...] = ()  # Each allowed token and its probability, if the request asked.
 
 
 class Choice(msgspec.Struct):

@@ -113,8 +113,10 @@ class Sequence:
         if avoided:
             self._weigh_push(allowed, token, avoided[0])
         elif self.job.request.confidence:
+            rivals = np.flatnonzero(allowed > -np.inf).tolist() if self.job.request.rivals else []
+            own, *others = probabilities_of(allowed, token, *rivals)
             self._probabilities.append(
-                TokenProbability(self._generated_bytes(token), *probabilities_of(allowed, token))
+                TokenProbability(self._generated_bytes(token), own, tuple(zip(rivals, others, strict=True)))
             )
         # Those who score a prompt count on one entry after it, even for an end token.
         reported = self.job.request.prompt_logprobs is not None or not self._vocab.is_end(token)

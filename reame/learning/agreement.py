@@ -13,7 +13,7 @@ from reame.learning.classifier import Labels, Predictions
 from reame.learning.training_set import NO_ANSWER
 
 RISK = 0.05
-DISAGREEMENTS_IN_SAMPLE = 25  # A sample is sized to hold so many, if the classifier only just meets the target.
+DISAGREEMENTS_ALLOWED_FOR = 25  # A sample is sized to hold so many, if the classifier only just meets the target.
 SAMPLE_PER_LABEL = 12
 FEWEST_OF_A_LABEL = 5  # With fewer in the sample, a label is left to the model.
 MOST_OF_A_LABEL_LOST = 0.2
@@ -41,7 +41,7 @@ class Tested(NamedTuple):
 
 
 def sample_size(target: float, label_count: int) -> int:
-    return max(round(DISAGREEMENTS_IN_SAMPLE / (1 - target)), SAMPLE_PER_LABEL * label_count)
+    return max(round(DISAGREEMENTS_ALLOWED_FOR / (1 - target)), SAMPLE_PER_LABEL * label_count)
 
 
 def training_size(label_count: int) -> int:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
@@ -72,6 +72,27 @@ class LabelSet:
 
     def matcher(self) -> "LabelMatcher":
         return LabelMatcher(self, self.start)
+
+    def probabilities(self, answer: str, choices: Iterable[Mapping[int, float]]) -> Logits:
+        """Each label's probability, from that of the allowed tokens at each step of writing the label `answer`.
+
+        The labels that begin with a token which was not chosen share its probability equally.
+        """
+        paths = self.start.paths
+        chosen = paths[self._labels.index(answer)]
+        probabilities = dict.fromkeys((path.text for path in paths), 1.0)
+        real_choices = (allowed for allowed in choices if len(allowed) > 1)
+        node = self.start
+        while len(node.paths) > 1:
+            allowed = next(real_choices, {}) if len(node.children) > 1 else {}
+            reached = probabilities[chosen.text]
+            for token, child in node.children.items():
+                for path in child.paths:
+                    probabilities[path.text] = reached * allowed.get(token, 1 / len(node.children))
+                    if chosen not in child.paths:
+                        probabilities[path.text] /= len(child.paths)
+            node = node.children[chosen.tokens[node.depth]]
+        return np.array(list(probabilities.values()), np.float32)
 
     def after(self, node: _Node, token: int) -> _Node:
         node = node.children[token]
