@@ -14,7 +14,7 @@ from unittest.mock import patch
 from reame.bench import replay
 from reame.bench.features import Variant
 from reame.config import Config
-from reame.engine import runtime
+from reame.engine import loading
 from reame.jobs.service import open_service
 
 
@@ -29,7 +29,7 @@ def main() -> None:
     with ExitStack() as stack:
         # The controller prices its steps in CPU time too, so that it chooses as it would on an idle host.
         for name in ("Engine", "DraftModel"):
-            stack.enter_context(patch.object(runtime, name, partial(getattr(runtime, name), clock=time.thread_time)))
+            stack.enter_context(patch.object(loading, name, partial(getattr(loading, name), clock=time.thread_time)))
         services = {}
         for mode in ("lookup", "model"):
             config = Config()

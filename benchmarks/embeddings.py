@@ -75,7 +75,7 @@ def main() -> None:
     config = Config()
     config.model.path, config.model.threads, config.cache.max_size_mb = "smollm2-135m", args.threads, 0
     onnx = OnnxEmbedder(args.threads)
-    with running(config) as runtime, closing(Embedder(runtime.engine, config)) as reame:
+    with running(config) as runtime, closing(Embedder(runtime, config)) as reame:
         cosines = (reame.embed(texts) * onnx.embed(texts, BATCH_SIZES[0])).sum(axis=1)
         length = statistics.mean(len(reame.tokenize(text)) for text in texts)
         best = max(BATCH_SIZES, key=lambda size: rate(partial(onnx.embed, batch_size=size), texts[:400]))

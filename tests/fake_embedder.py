@@ -51,7 +51,7 @@ def run_at_once(function):
 
 class FakeEmbedder(Embedder):
     def __init__(self, max_tokens=512, identity=b"bag of words"):
-        super().__init__(engine=None, config=None)
+        super().__init__(runtime=None, config=None)
         self.identity = identity
         self.backend = BagOfWords(max_tokens)
 

@@ -8,7 +8,7 @@ NOTHING = -20.0
 class FakeReader(Reader):
     def __init__(self, answers=None):
         """`answers` gives, for some words of a question, its answers and their margins. With none, no text suits it."""
-        super().__init__(engine=None, config=None)
+        super().__init__(runtime=None, config=None)
         self.answers = answers
         self.pairs_read = []
 

@@ -4,13 +4,14 @@ import http.client
 import json
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from typing import NamedTuple
 
 from reame import config as configuration
 from reame.drafting.controller import Controller
 from reame.drafting.costs import StepCosts
 from reame.engine.engine import Engine
+from reame.engine.loading import LoadedModel
 from reame.engine.runtime import Runtime, cache_folder
 from reame.engine.stores import Identity, Stores
 from reame.jobs.service import JobService
@@ -66,14 +67,26 @@ def wait_until(condition, seconds=60):
         time.sleep(0.0002)
 
 
+class FakeRuntime(Runtime):
+    """Its model is an engine that the test has made."""
+
+    def __init__(self, engine, config, template=CHATML, trained_context=None, model=b"fake"):
+        super().__init__(config)
+        self.name, self.model_digest = "fake", model.ljust(32)
+        self._fake = LoadedModel(engine, "none", template and ChatTemplate(template), trained_context)
+
+    def _loading(self):
+        return nullcontext(self._fake)
+
+
 @contextmanager
-def fake_service(backend, config=None, template=CHATML):
+def fake_service(backend, config=None, template=CHATML, lazy=False):
     config = config or make_config()
-    with closing(make_engine(backend, config)) as engine:
+    with closing(make_engine(backend, config)) as engine, closing(FakeRuntime(engine, config, template)) as runtime:
         engine.start()
-        with closing(
-            JobService(Runtime(engine, "fake", "none", template and ChatTemplate(template)), config)
-        ) as service:
+        with closing(JobService(runtime, config)) as service:
+            if not lazy:
+                service.load()
             yield service
 
 

@@ -1,11 +1,15 @@
 """A GGUF model in memory, and the facts about it that sizing and caching need."""
 
 import ctypes
+import threading
 from pathlib import Path
 
 from reame.errors import ReameError
 from reame.ffi import kernels, library
 from reame.ffi.vocabulary import Vocabulary
+
+# The first model to load also loads the libraries and attaches our kernels, which two threads must not do at once.
+_loading = threading.Lock()
 
 
 class Model:
@@ -19,14 +23,15 @@ class Model:
         vocab_only: bool = False,
     ) -> None:
         """`pageable` keeps the weights a mapped file, which the system can drop from memory and read again."""
-        self._llama = llama = library.load()
         self.path = path
-        params = llama.llama_model_default_params()
-        params.n_gpu_layers = 0
-        params.vocab_only = vocab_only
-        self.handle, self.choice = kernels.load_model(
-            path, params, threads=threads, use_kernels=use_kernels, pageable=pageable
-        )
+        with _loading:
+            self._llama = llama = library.load()
+            params = llama.llama_model_default_params()
+            params.n_gpu_layers = 0
+            params.vocab_only = vocab_only
+            self.handle, self.choice = kernels.load_model(
+                path, params, threads=threads, use_kernels=use_kernels, pageable=pageable
+            )
         self.kernels = self.choice.description
         if not self.handle:
             raise ReameError(f"Could not load {path} as a GGUF model: {library.last_errors()}")

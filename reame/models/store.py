@@ -25,19 +25,35 @@ def resolve(name_or_path: str, on_download: Callable[[], None] = lambda: None) -
 
     `on_download` is called as a download begins, and must return at once.
     """
+    if stored := find_stored(name_or_path):
+        return stored
+    from reame.models.install import install, install_from_hub
+
+    model = _named(name_or_path)
     try:
-        if _is_path(name_or_path):
-            return _checked(Path(os.path.expanduser(name_or_path)))  # noqa: PTH111 (pathlib raises on an unknown ~user)
-    except OSError as error:
-        raise ReameError(f"Cannot read the model file {name_or_path}: {error.strerror}.") from error
-    model = hub_models.parse(name_or_path) if hub_models.is_hub_name(name_or_path) else catalog.find(name_or_path)
-    try:
-        return _from_hub(model, on_download) if isinstance(model, HubName) else _from_catalog(model, on_download)
+        if isinstance(model, HubName):
+            return _checked(install_from_hub(model, hub_models.folder(models_directory(), model), on_download))
+        install(model, model_file(model), on_download)
+        return model_file(model)
     except OSError as error:
         name = model if isinstance(model, HubName) else model.name
         raise ReameError(
             f"Cannot store {name} in {models_directory()}: {error}. REAME_HOME chooses another place."
         ) from error
+
+
+def find_stored(name_or_path: str) -> Path | None:
+    """Like `resolve`, but None for a model that would have to be fetched."""
+    try:
+        if _is_path(name_or_path):
+            return _checked(Path(os.path.expanduser(name_or_path)))  # noqa: PTH111 (pathlib raises on an unknown ~user)
+        model = _named(name_or_path)
+        if isinstance(model, HubName):
+            stored = hub_models.find_stored(hub_models.folder(models_directory(), model), model)
+            return stored and _checked(stored)
+        return model_file(model) if model_file(model).is_file() else None
+    except OSError as error:
+        raise ReameError(f"Cannot read the model file {name_or_path}: {error.strerror}.") from error
 
 
 def stored_hub_models() -> dict[str, Path]:
@@ -51,22 +67,8 @@ def stored_hub_models() -> dict[str, Path]:
     return found
 
 
-def _from_catalog(entry: catalog.Entry, on_download: Callable[[], None]) -> Path:
-    target = model_file(entry)
-    if not target.is_file():
-        from reame.models.install import install
-
-        install(entry, target, on_download)
-    return target
-
-
-def _from_hub(name: HubName, on_download: Callable[[], None]) -> Path:
-    folder = hub_models.folder(models_directory(), name)
-    if not (target := hub_models.find_stored(folder, name)):
-        from reame.models.install import install_from_hub
-
-        target = install_from_hub(name, folder, on_download)
-    return _checked(target)
+def _named(name: str) -> HubName | catalog.Entry:
+    return hub_models.parse(name) if hub_models.is_hub_name(name) else catalog.find(name)
 
 
 def _is_path(text: str) -> bool:

@@ -76,6 +76,7 @@ def _is_busy(channel: Any) -> bool:
 
 class HttpServer:
     def __init__(self, service: JobService, settings: ServerConfig, listener: socket.socket) -> None:
+        service.load()
         self._service = service
         self._settings = settings
         self._gate = Gate(settings.parallel + settings.queue)

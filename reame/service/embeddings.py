@@ -13,7 +13,7 @@ from blake3 import blake3
 
 from reame.config import Config
 from reame.engine.embedding_steps import EmbeddingSteps, Vectors
-from reame.engine.engine import Engine
+from reame.engine.runtime import Runtime
 from reame.errors import BackendError, Cancelled, InvalidRequest
 from reame.ffi import split_files
 from reame.ffi.embedding_context import EmbeddingContext
@@ -60,11 +60,11 @@ class LoadedEmbedder(NamedTuple):
 
 
 class Embedder(Encoder[LoadedEmbedder]):
-    def __init__(self, engine: Engine, config: Config, model_name: str | None = None) -> None:
+    def __init__(self, runtime: Runtime, config: Config, model_name: str | None = None) -> None:
         """`model_name` stands in for `embeddings.model`."""
-        super().__init__(engine, config)
+        super().__init__(runtime, config)
         self._model_name = model_name
-        self._multilingual = None if model_name else Embedder(engine, config, MULTILINGUAL)
+        self._multilingual = None if model_name else Embedder(runtime, config, MULTILINGUAL)
 
     @property
     def name(self) -> str:

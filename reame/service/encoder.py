@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from reame import host
 from reame.config import Config
 from reame.engine.embedding_steps import EmbeddingBackend, EmbeddingSteps
-from reame.engine.engine import Engine
+from reame.engine.runtime import Runtime
 from reame.errors import Unavailable
 from reame.ffi.model import Model
 from reame.models.store import resolve
@@ -19,8 +19,8 @@ Loaded = TypeVar("Loaded")
 class Encoder(ABC, Generic[Loaded]):
     """Safe to use from several threads."""
 
-    def __init__(self, engine: Engine, config: Config) -> None:
-        self._engine = engine
+    def __init__(self, runtime: Runtime, config: Config) -> None:
+        self._runtime = runtime
         self._config = config
         self._loaded: Loaded | None = None
         self._loading = threading.Lock()
@@ -53,7 +53,7 @@ class Encoder(ABC, Generic[Loaded]):
         return resources.enter_context(closing(model))
 
     def _open_steps(self, backend: EmbeddingBackend, resources: ExitStack) -> EmbeddingSteps:
-        return resources.enter_context(closing(EmbeddingSteps(backend, self._engine.run_between_steps)))
+        return resources.enter_context(closing(EmbeddingSteps(backend, self._runtime.run_between_steps)))
 
     def close(self) -> None:
         self._closed, self._loaded = True, None

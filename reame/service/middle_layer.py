@@ -32,8 +32,8 @@ class MiddleLayer:
     """Its context is made when it is first needed. Safe to use from several threads."""
 
     def __init__(self, runtime: Runtime, config: Config) -> None:
-        self._engine = runtime.engine
-        self._untried = runtime.model
+        self._runtime = runtime
+        self._tried = False
         self._threads = config.model.threads or host.thread_count()
         self._loaded: _Loaded | None = None
         self._loading = threading.Lock()
@@ -42,19 +42,20 @@ class MiddleLayer:
     def dimensions(self) -> int:
         """0 if this model cannot be stopped early."""
         with self._loading:
-            if self._untried:
-                self._loaded, self._untried = self._load(self._untried), None
+            if not self._tried and (model := self._runtime.load().model):
+                self._loaded = self._load(model)
+            self._tried = True
         return self._loaded.context.dimensions if self._loaded else 0
 
     def _load(self, model: Model) -> _Loaded | None:
         try:
-            context = self._engine.run_between_steps(lambda: LayerContext(model, threads=self._threads)).result()
+            context = self._runtime.run_between_steps(lambda: LayerContext(model, threads=self._threads)).result()
         except Unavailable:
             raise
         except (ReameError, OSError) as error:
             log.info("classifiers cannot read this model's middle layer: %s", error)
             return None
-        return _Loaded(context, EmbeddingSteps(context, self._engine.run_between_steps))
+        return _Loaded(context, EmbeddingSteps(context, self._runtime.run_between_steps))
 
     def embed(self, texts: Sequence[str], abandoned: Callable[[], bool] = bool) -> Vectors:
         """One row of length 1 for each text, however long. A part that comes twice is computed once."""
@@ -75,12 +76,12 @@ class MiddleLayer:
         half = MOST_PARTS * context.max_tokens // 2
         if len(text) > 2 * (enough := CHARACTERS_PER_TOKEN * half):
             text = f"{text[:enough]} {text[-enough:]}"
-        tokens = self._engine.vocab.tokenize(f" {text.strip()}")
+        tokens = self._runtime.engine.vocab.tokenize(f" {text.strip()}")
         tokens[half:-half] = []
         return [tuple(part.tolist()) for part in np.array_split(tokens, math.ceil(len(tokens) / context.max_tokens))]
 
     def close(self) -> None:
         with self._loading:
-            self._untried = None
+            self._tried = True
             if self._loaded:
                 self._loaded.steps.close()

@@ -9,7 +9,7 @@ from reame.service import bodies, structured
 
 
 def advice(error: ContextOverflow, body: bodies.Generation, runtime: Runtime, config: Config) -> str:
-    return " ".join([*_large_parts(error, body, runtime, config), _remedy(error, runtime.trained_context)])
+    return " ".join([*_large_parts(error, body, runtime, config), _remedy(error, runtime.load().trained_context)])
 
 
 def _large_parts(error: ContextOverflow, body: bodies.Generation, runtime: Runtime, config: Config) -> list[str]:

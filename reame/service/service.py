@@ -3,12 +3,15 @@
 import hashlib
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from reame import __version__
+from reame.cache.sessions import SessionStore
 from reame.config import Config
+from reame.engine.engine import Engine
 from reame.engine.request import BEHAVIOUR_VERSION, Request
 from reame.engine.runtime import Runtime
 from reame.errors import Cancelled, ContextOverflow, InvalidRequest
@@ -34,29 +37,48 @@ class Warmed(NamedTuple):
 def _fingerprint(runtime: Runtime, config: Config) -> str:
     """A hash of everything on the server's side that may change an answer."""
     model, template = config.model, runtime.template and runtime.template.source
-    facts = [__version__, BEHAVIOUR_VERSION, runtime.name, runtime.engine.stores.model_digest, runtime.kernels]
+    facts = [__version__, BEHAVIOUR_VERSION, runtime.name, runtime.model_digest, runtime.kernels]
     facts += [template, model.template_date, model.schema_in_prompt, model.continue_assistant, config.memory]
     return f"fp_{hashlib.sha256(repr(facts).encode()).hexdigest()[:12]}"
 
 
 class Service:
+    """Whatever needs the language model is made at its first use, so that the rest works without it."""
+
     def __init__(self, runtime: Runtime, config: Config) -> None:
         self.runtime = runtime
         self.config = config
         self.started = int(time.time())
-        self.engine = runtime.engine
-        self.prompter = Prompter(
-            self.engine.vocab,
-            runtime.template,
-            config.model.schema_in_prompt,
-            config.model.continue_assistant,
-            self.engine.context_limit,
+        self.embedder = Embedder(runtime, config)
+        self.reader = Reader(runtime, config)
+        self._resources = ExitStack()
+
+    @property
+    def engine(self) -> Engine:
+        return self.runtime.engine
+
+    @cached_property
+    def prompter(self) -> Prompter:
+        engine, model = self.engine, self.config.model
+        return Prompter(
+            engine.vocab, self.runtime.template, model.schema_in_prompt, model.continue_assistant, engine.context_limit
         )
-        self.fingerprint = _fingerprint(runtime, config)
-        self.session_service = SessionService(self.engine, self.prompter, config)
-        self.sessions = self.session_service.store
-        self.embedder = Embedder(self.engine, config)
-        self.reader = Reader(self.engine, config)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return _fingerprint(self.runtime, self.config)
+
+    @cached_property
+    def session_service(self) -> SessionService:
+        return self._resources.enter_context(closing(SessionService(self.engine, self.prompter, self.config)))
+
+    @property
+    def sessions(self) -> SessionStore:
+        return self.session_service.store
+
+    def load(self) -> None:
+        """Make all of those now, so that a server's first requests neither wait for them nor race to make them."""
+        _ = self.fingerprint, self.session_service
 
     def scope_of(self, body: bodies.Generation, caller: Caller) -> str:
         """Requests share what is cached only within a scope. The salt is hashed, since it may be a secret."""
@@ -169,6 +191,6 @@ class Service:
         return Warmed(stored == len(tokens), stored)
 
     def close(self) -> None:
-        self.session_service.close()
+        self._resources.close()
         self.embedder.close()
         self.reader.close()

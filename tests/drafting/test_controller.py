@@ -10,8 +10,8 @@ import pytest
 
 from reame.drafting.costs import StepCosts
 from reame.drafting.model import DraftModel
+from reame.engine.loading import vocabulary_mismatch
 from reame.engine.request import Request
-from reame.engine.runtime import vocabulary_mismatch
 from reame.sampling import acceptance
 from reame.sampling.sampler import Sampling
 from tests.fakes import VOCAB, VOCAB_SIZE, FakeBackend, FakeVocab, babbling

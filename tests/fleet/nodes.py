@@ -7,14 +7,13 @@ from functools import cached_property
 from reame.drafting.controller import Controller
 from reame.drafting.costs import StepCosts
 from reame.engine.engine import Engine
-from reame.engine.runtime import Runtime, cache_folder
+from reame.engine.runtime import cache_folder
 from reame.engine.stores import Identity, Stores
 from reame.fleet.remote import ModelFacts, Remote
 from reame.jobs.service import JobService
 from reame.protocols import completions
-from reame.text.template import ChatTemplate
-from tests.fakes import CHATML, VOCAB, FakeBackend, plain_run
-from tests.harness import call, serving
+from tests.fakes import VOCAB, FakeBackend, plain_run
+from tests.harness import FakeRuntime, call, serving
 
 LARGEST_STATE = 1 << 20
 
@@ -60,7 +59,9 @@ class Node:
             clock=backend.clock,
         )
         self._stack.enter_context(closing(self.engine)).start()
-        self.service = JobService(Runtime(self.engine, "fake", "none", ChatTemplate(CHATML)), config)
+        runtime = self._stack.enter_context(closing(FakeRuntime(self.engine, config, model=model)))
+        self.service = JobService(runtime, config)
+        self.service.load()
         self._stack.callback(self.service.close)
 
     @cached_property

@@ -5,11 +5,10 @@ import json
 import pytest
 
 from reame.config import Config
-from reame.engine.runtime import Runtime
 from reame.errors import ContextOverflow
 from reame.service import bodies, overflow
 from tests.fakes import CHATML, END, VOCAB, FakeVocab, last_user_message, replying
-from tests.harness import as_format, chat_body
+from tests.harness import FakeRuntime, as_format, chat_body, make_config
 from tests.server.test_api import CHAT, COMPLETIONS, content, streamed_content
 from tests.server.test_responses import turns
 from tests.server.test_structured import CALL, PARCEL, THINKING, TOOLS, calls_of, choice_of, recording, thinker
@@ -178,6 +177,6 @@ def test_an_overflow_names_a_large_schemas_share(start):
 
 @pytest.mark.parametrize(("tokens", "raising_helps"), [(3000, True), (9000, False)])
 def test_an_overflow_suggests_a_longer_context_only_if_the_model_has_one(tokens, raising_helps):
-    runtime = Runtime(None, "fake", "none", None, trained_context=8192)
+    runtime = FakeRuntime(None, make_config(), trained_context=8192)
     advice = overflow.advice(ContextOverflow(2048, tokens), bodies.Generation(), runtime, Config())
     assert ("8192" in advice, "model.context_length" in advice) == (True, raising_helps)
