@@ -1,6 +1,7 @@
 """Compare an extractor with the model on the user's examples, and choose which cells of each field it answers."""
 
 import math
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, chain, zip_longest
 from typing import NamedTuple
@@ -9,7 +10,11 @@ ALL_CELLS, NO_CELLS = 0.0, math.inf
 ASKED_AT_ONCE, MOST_ASKED = 8, 32
 # The model is far slower, so it takes cells only for a lead that is worth having and is unlikely to be luck.
 LEAST_LEAD, LEAST_LEAD_SHARE, LEAST_DEVIATIONS = 2, 0.04, 1.3
-CLEAR_FALL = 3  # In examples, from its best lead. It will not make that up where the extractor is surer.
+# In examples. A model that falls so far from its best lead will not make that up where the extractor is surer.
+CLEAR_FALL = 3
+# With so many examples and this accuracy, an extractor copies values from a document better than a small model does.
+PLENTY_OF_EXAMPLES, GOOD_ACCURACY = 50, 0.7
+DOCUMENT_CHARACTERS = 300
 
 
 class HeldOut(NamedTuple):
@@ -23,6 +28,18 @@ class HeldOut(NamedTuple):
 Ask = Callable[[list[int]], Mapping[int, Mapping[str, bool]]]
 
 
+def is_plainly_ahead(cells: Sequence[HeldOut], texts: Sequence[str]) -> bool:
+    """Whether the model need not be tried on a field whose values are copied from the examples' `texts`.
+
+    On short texts the model sometimes wins the least sure cells even so, and there it is quick to try.
+    """
+    return (
+        len(cells) >= PLENTY_OF_EXAMPLES
+        and statistics.mean(cell.right for cell in cells) >= GOOD_ACCURACY
+        and statistics.median(map(len, texts)) >= DOCUMENT_CHARACTERS
+    )
+
+
 def thresholds(held_out: Mapping[str, Sequence[HeldOut]], candidates: Sequence[int], ask: Ask) -> dict[str, float]:
     """For each field, the confidence from which the extractor answers. `candidates` are not in the model's prompt.
 
@@ -30,8 +47,11 @@ def thresholds(held_out: Mapping[str, Sequence[HeldOut]], candidates: Sequence[i
     """
     contests = {name: _Contest(cells, candidates) for name, cells in held_out.items()}
     asked: set[int] = set()
-    while len(asked) < MOST_ASKED and (lines := [each.waiting for each in contests.values() if each.is_open]):
-        in_turns = (row for row in chain.from_iterable(zip_longest(*lines)) if row is not None)
+    while len(asked) < MOST_ASKED:
+        queues = [contest.waiting for contest in contests.values() if contest.is_open]
+        if not queues:
+            break
+        in_turns = (row for row in chain.from_iterable(zip_longest(*queues)) if row is not None)
         rows = list(dict.fromkeys(in_turns))[:ASKED_AT_ONCE]
         asked.update(rows)
         results = ask(rows)
@@ -41,11 +61,13 @@ def thresholds(held_out: Mapping[str, Sequence[HeldOut]], candidates: Sequence[i
 
 
 class _Contest:
+    """The extractor against the model on one field, from the least sure cell up."""
+
     def __init__(self, cells: Sequence[HeldOut], candidates: Sequence[int]) -> None:
         self._cells = cells
         self._ranked = sorted(candidates, key=lambda row: cells[row].confidence)
         self._model_right: dict[int, bool] = {}
-        # At most so many can be compared, however many examples there are.
+        # Only `MOST_ASKED` are compared, so the lead that is needed cannot grow with the examples for ever.
         self._needed = max(LEAST_LEAD, LEAST_LEAD_SHARE * min(len(candidates), 3 * MOST_ASKED))
         self.waiting = list(self._ranked)
 
@@ -54,10 +76,12 @@ class _Contest:
         self.waiting = [row for row in self.waiting if row not in rows]
 
     def _gains(self, rows: Sequence[int]) -> list[int]:
+        """For each compared row: 1 if only the model is right, -1 if only the extractor is, and otherwise 0."""
         return [self._model_right[row] - self._cells[row].right for row in rows if row in self._model_right]
 
     @property
     def is_open(self) -> bool:
+        """Whether more answers from the model could still change the threshold."""
         left_to_win = sum(not self._cells[row].right for row in self.waiting)
         if not left_to_win:
             return False
@@ -69,7 +93,8 @@ class _Contest:
         compared = [row for row in self._ranked if row in self._model_right]
         gains = self._gains(compared)
         leads = [0, *accumulate(gains)]
-        taken = leads.index(lead := max(leads))
+        lead = max(leads)
+        taken = leads.index(lead)
         if lead < max(self._needed, LEAST_DEVIATIONS * math.sqrt(sum(map(abs, gains[:taken])))):
             return ALL_CELLS
         last = self._cells[compared[taken - 1]].confidence

@@ -17,9 +17,12 @@ ASKED_AT_ONCE = 6
 # In examples answered rightly: a lead that could be luck, and a fall that will not be made up.
 LUCKY_LEAD, CLEAR_FALL = 2, 6
 FEW_ERRORS = 0.05  # A share that leaves the model little to win.
+PLAINLY_AHEAD_IF_FAVOURED = 0.8  # From this accuracy, the model is not tried against a favoured classifier.
 # Where the model cannot be tried, a classifier has a vote if it beats guessing by so many standard errors.
 ERRORS_TO_VOTE = 3
 ALL_ROWS, NO_ROWS = 0.0, math.inf
+
+Flags = NDArray[np.bool_]
 
 
 class Comparison(NamedTuple):
@@ -59,45 +62,80 @@ class Routing(NamedTuple):
 
 
 def compare(
-    held_out: Predictions, truth: Labels, candidates: Labels, ask: Callable[[Labels], Labels], label_count: int
+    held_out: Predictions,
+    truth: Labels,
+    candidates: Labels,
+    ask: Callable[[Labels], Labels],
+    label_count: int,
+    favoured: bool = False,
 ) -> Comparison:
     """`candidates` are the examples that are not in the model's prompt, and `ask` gives the model's labels for some.
 
-    The model is asked first where the classifier is least sure, which is its best chance, and only while it may win.
-    An example that it fails on counts for neither.
+    A `favoured` classifier is expected to win, so it answers every row that the model does not clearly do better on.
     """
-    if len(candidates) < MIN_EVIDENCE:
-        beyond_guessing = (held_out.labels == truth).sum() * label_count - len(truth)
-        votes = beyond_guessing >= ERRORS_TO_VOTE * math.sqrt(len(truth) * (label_count - 1))
-        return Comparison(NO_ROWS, votes=bool(votes))
-    ranked = candidates[np.argsort(held_out.confidence[candidates], kind="stable")]
-    ranked = ranked[np.linspace(0, len(ranked) - 1, min(len(ranked), MOST_COMPARED)).round().astype(np.intp)]
     classifier_right = held_out.labels == truth
-    model_right: NDArray[np.bool_] = np.empty(0, np.bool_)
-    leads = np.zeros(1, np.intp)  # The model's lead, if it takes the first so many.
+    if len(candidates) < MIN_EVIDENCE:
+        return Comparison(NO_ROWS, votes=_beats_guessing(classifier_right, label_count))
+    if classifier_right.mean() >= (PLAINLY_AHEAD_IF_FAVOURED if favoured else 1 - FEW_ERRORS):
+        return Comparison(ALL_ROWS)
+    ranked = candidates[np.argsort(held_out.confidence[candidates], kind="stable")]
+    evenly_spaced = np.linspace(0, len(ranked) - 1, min(len(ranked), MOST_COMPARED)).round().astype(np.intp)
+    ranked, model_right = _try_model(ranked[evenly_spaced], truth, classifier_right, ask)
+    compared = ranked[: len(model_right)]
+    leads = _leads(model_right, classifier_right[compared])
+
+    threshold = ALL_ROWS
+    if leads.max() > LUCKY_LEAD:
+        threshold = float(np.append(held_out.confidence[ranked], NO_ROWS)[leads.argmax()])
+    classifier_is_better = favoured or leads.max() - leads[-1] >= CLEAR_FALL
+    if not classifier_is_better:
+        threshold = max(threshold, _seldom_wrong_from(held_out, truth))
+    if (held_out.confidence >= threshold).sum() < MIN_EVIDENCE:
+        threshold = NO_ROWS
+    return Comparison(
+        threshold,
+        len(compared),
+        int(model_right.sum()),
+        int(classifier_right[compared].sum()),
+        votes=bool(leads[-1] <= LUCKY_LEAD),
+    )
+
+
+def _try_model(
+    ranked: Labels, truth: Labels, classifier_right: Flags, ask: Callable[[Labels], Labels]
+) -> tuple[Labels, Flags]:
+    """Ask the model where the classifier is least sure, which is its best chance, and only while it may win.
+
+    Returns `ranked` without the examples that the model failed on, and whether it got the first of those right.
+    """
+    model_right: Flags = np.empty(0, np.bool_)
     while (asked := len(model_right)) < len(ranked):
+        leads = _leads(model_right, classifier_right[ranked[:asked]])
         left_to_win = int((~classifier_right[ranked[asked:]]).sum())
         if leads[-1] + left_to_win <= max(leads.max(), LUCKY_LEAD) or leads.max() - leads[-1] >= CLEAR_FALL:
             break
         rows = ranked[asked : asked + ASKED_AT_ONCE]
         answers = ask(rows)
-        if (failed := answers == NO_ANSWER).all():
+        failed = answers == NO_ANSWER
+        if failed.all():
             break
         ranked = np.delete(ranked, asked + np.flatnonzero(failed))
         model_right = np.append(model_right, (answers == truth[rows])[~failed])
-        leads = np.append(0, np.cumsum(model_right.astype(np.intp) - classifier_right[ranked[: len(model_right)]]))
+    return ranked, model_right
 
-    for_model = int(leads.argmax()) if leads.max() > LUCKY_LEAD else 0
-    threshold = float(np.append(held_out.confidence[ranked], NO_ROWS)[for_model]) if for_model else ALL_ROWS
-    if leads.max() - leads[-1] < CLEAR_FALL:  # The classifier has not shown that it is better.
-        threshold = max(threshold, _seldom_wrong_from(held_out, truth))
-    if (held_out.confidence >= threshold).sum() < MIN_EVIDENCE:
-        threshold = NO_ROWS
-    rights = int(model_right.sum()), int(classifier_right[ranked[:asked]].sum())
-    return Comparison(threshold, asked, *rights, votes=bool(leads[-1] <= LUCKY_LEAD))
+
+def _leads(model_right: Flags, classifier_right: Flags) -> Labels:
+    """The model's lead in examples, if it took none of them, the first, the first two, and so on."""
+    return np.append(0, np.cumsum(model_right.astype(np.intp) - classifier_right))
+
+
+def _beats_guessing(right: Flags, label_count: int) -> bool:
+    beyond_guessing = right.sum() * label_count - len(right)
+    return bool(beyond_guessing >= ERRORS_TO_VOTE * math.sqrt(len(right) * (label_count - 1)))
 
 
 def _seldom_wrong_from(held_out: Predictions, truth: Labels) -> float:
+    """The lowest confidence from which the classifier makes few errors."""
     surest_first = np.argsort(-held_out.confidence, kind="stable")
     errors = np.cumsum(held_out.labels[surest_first] != truth[surest_first])
     passing = np.flatnonzero(errors <= FEW_ERRORS * np.arange(1, len(truth) + 1))
