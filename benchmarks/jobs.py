@@ -21,8 +21,8 @@ from typing import Any
 import reame
 from benchmarks.extraction import is_right, rows_of
 from benchmarks.race.server import Server
-from reame.batch.spec_files import load_spec
-from reame.jobs.labels.prompt import MOST_EXAMPLE_TOKENS
+from reame.jobs.answerers.label_model.prompt import MOST_EXAMPLE_TOKENS
+from reame.jobs.files.spec_files import load_spec
 from reame.jobs.spec import JobSpec, response_format
 from reame.learning.examples import choose
 

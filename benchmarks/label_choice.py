@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reame import config
-from reame.jobs.fitting import fit
+from reame.jobs.fit import fit
 from reame.jobs.runner import in_order
 from reame.jobs.service import open_service
 from reame.jobs.spec import Example, JobSpec
@@ -45,15 +45,15 @@ def collect(args: argparse.Namespace, cache: str) -> Collected:
     examples = tuple(Example(*row, "") for row in read(args.examples)) if args.examples else ()
     spec = JobSpec(labels=dict.fromkeys(labels, ""), examples=examples, answer_with="model" if examples else None)
     with open_service(config.load(None, [f"model.path={args.model}", f"cache.directory={cache}"])) as service:
-        model = fit(service, spec, Caller()).model
+        model = fit(service, spec, Caller()).router.model
         asked = service.runner.run((row, model.ask(text, Caller())) for row, text in enumerate(texts))
-        answers = in_order(asked, "rows")
+        answers = [each.guesses["label"] for each in in_order(asked, "rows")]
         return Collected(
             np.array([labels.index(label) for label in truth]),
             model.embed_names(Caller()),
             model.embed(texts, Caller()),
-            model.layer(texts, Caller()),
-            np.array([model.place_of(answer) for answer in answers]),
+            service.middle_layer.embed(texts) if model.layer_width else None,
+            np.array([labels.index(answer.value) for answer in answers]),
             np.array([answer.confidence for answer in answers]),
         )
 

@@ -23,8 +23,8 @@ from pathlib import Path
 from reame.cache import indexes
 from reame.config import Config
 from reame.documents.index import FolderIndex, Storage
-from reame.jobs.fitting import fit
-from reame.jobs.questions.job import DEFAULT_PASSAGES
+from reame.jobs.fit import fit
+from reame.jobs.questions import DEFAULT_PASSAGES
 from reame.jobs.service import JobService, open_service
 from reame.jobs.spec import JobSpec
 from reame.service.events import Caller

@@ -18,11 +18,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import mean
 
-from reame.batch.readers.table import Layout
-from reame.batch.score import score
 from reame.batch.stored_job import StoredJob
-from reame.batch.truth import Truth
 from reame.review.session import Session
+from reame.score.score import score
+from reame.score.truth import Truth
+from reame.tables.readers.table import Layout
 
 ORDERS = ("The page's order", "Random order")
 

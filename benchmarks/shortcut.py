@@ -15,7 +15,7 @@ import numpy as np
 
 from reame import config
 from reame.jobs.answers import Answer
-from reame.jobs.fitting import fit
+from reame.jobs.fit import fit
 from reame.jobs.service import open_service
 from reame.jobs.spec import JobSpec
 from reame.service.events import Caller

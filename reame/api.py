@@ -1,5 +1,6 @@
 """Reame from Python: a model in this process, with no server."""
 
+import ctypes
 import json
 import os
 import sys
@@ -15,14 +16,14 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from reame import config as configuration
-from reame.batch.spec_files import load_spec
 from reame.documents.read import Document, read
 from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest, ReameError, Unavailable
-from reame.jobs.answers import Answer, Answerer, Tokens
+from reame.jobs.answers import Answer, Results, Tokens
 from reame.jobs.chat import labelling
-from reame.jobs.fitted import FittedJob, Results
-from reame.jobs.fitting import fit
+from reame.jobs.files.spec_files import load_spec
+from reame.jobs.fit import fit
+from reame.jobs.job import FittedJob
 from reame.jobs.parsing import KEYS, unknown_key
 from reame.jobs.report import lines_of
 from reame.jobs.service import JobService, open_service
@@ -43,7 +44,7 @@ class Labelled:
 
     label: str | list[str]  # A list with `multi`.
     confidence: float
-    answered_by: Answerer = "model"
+    answered_by: str = "model"
     consensus: int | None = field(default=None, repr=False)
     tokens: Tokens = field(default=Tokens(), repr=False, compare=False)
 
@@ -75,9 +76,8 @@ def load(
 class Job:
     """Made by `Model.job`: a job that is fitted once, and answers any number of rows."""
 
-    def __init__(self, model: "Model", spec: JobSpec, record_class: Any = None, takes_blanks: bool = False) -> None:
+    def __init__(self, model: "Model", spec: JobSpec, record_class: Any = None) -> None:
         self._model = model
-        self._takes_blanks = takes_blanks
         self._class = record_class
         self._fitted: FittedJob = fit(model._open(), spec.but(keeps_to_schema=bool(record_class)), Caller())
         for line in lines_of(self.report):
@@ -97,6 +97,7 @@ class Job:
             rows = [rows]
         elif hasattr(rows, "columns"):
             rows = _records(rows)
+        rows = list(rows)
         texts = [row.text if isinstance(row, Document) else row for row in rows]
         with self._model._bar(len(texts)) as bar:
 
@@ -104,9 +105,11 @@ class Job:
                 bar.update(len(group))
                 return [(row, self._as_instance(each)) for row, each in group]
 
-            return self._fitted.answer_all(
-                texts, "texts", Caller(), errors == "keep", self._say, review, self._takes_blanks
-            )
+            answers = self._fitted.answer_all(texts, "texts", Caller(), errors == "keep", self._say, review)
+        return [
+            answer.with_omissions(row.omissions) if isinstance(row, Document) else answer
+            for row, answer in zip(rows, answers, strict=True)
+        ]
 
     def _say(self, note: str) -> None:
         self.report["last_run"] = note
@@ -129,7 +132,8 @@ class Model:
     def __init__(self, config: configuration.Config, progress: bool) -> None:
         resources = ExitStack()
         self._service = resources.enter_context(open_service(config, config.server.parallel))
-        self._close = weakref.finalize(self, resources.close)
+        self._process = os.getpid()
+        self._close = weakref.finalize(self, _close_in, self._process, resources)
         self._progress = progress
 
     def __enter__(self) -> "Model":
@@ -143,8 +147,8 @@ class Model:
 
     def job(self, file: PathLike | None = None, **options: Any) -> Job:
         """From a job file, from the same keys as arguments, or from both. `schema` may be a Pydantic class."""
-        for name in options.keys() - KEYS:
-            raise TypeError(unknown_key(name))
+        if unknown := options.keys() - KEYS:
+            raise TypeError(unknown_key(min(unknown)))
         return Job(self, *self._spec(options, file))
 
     @overload
@@ -223,9 +227,14 @@ class Model:
     def _once(self, texts: Iterable[str], spec: JobSpec, record_class: Any = None) -> list[Answer]:
         """Unlike a job, `ask`, `classify` and `extract` answer a blank text."""
         rows = _texts(texts)  # A bad one is refused before the job is fitted, which may take minutes.
-        return Job(self, spec, record_class, takes_blanks=True).run(rows)
+        return Job(self, spec.but(takes_blanks=True), record_class).run(rows)
 
     def _open(self) -> JobService:
+        if os.getpid() != self._process:
+            raise ReameError(
+                "This model was loaded in another process, and its threads do not survive a fork. "
+                "Call reame.load after the fork, in each worker."
+            )
         if not self._close.alive:
             raise Unavailable("This model is closed. Load it again.")
         return self._service
@@ -251,6 +260,14 @@ class Model:
             tqdm.write(f"reame: {finding}", sys.stderr)
 
 
+def _close_in(process: int, resources: ExitStack) -> None:
+    """A forked child would wait for ever on threads that it does not have."""
+    if os.getpid() == process:
+        resources.close()
+    else:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(resources))  # Collecting them would close them too.
+
+
 def _texts(given: Iterable[object]) -> list[str]:
     if hasattr(given, "columns"):
         raise InvalidRequest('Give one column of the table, as in frame["text"].', "texts")
@@ -270,6 +287,7 @@ def _records(frame: Any) -> list[dict[str, Any]]:
 
 
 def _sampling(options: dict[str, Any]) -> dict[str, Any]:
-    for name in options.keys() - (known := [key for key in OPTIONS if OPTIONS[key].in_chat]):
-        raise TypeError(f"unexpected keyword argument {name!r}; the options are {', '.join(known)}")
+    known = [key for key in OPTIONS if OPTIONS[key].in_chat]
+    if unknown := options.keys() - known:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}; the options are {', '.join(known)}")
     return options

@@ -9,8 +9,8 @@ import numpy as np
 
 from reame.errors import BackendError
 from reame.ffi.vocabulary import ControlToken
-from reame.jobs.labels.prompt import ANSWER_START
-from reame.jobs.records.line_prompt import TASK, in_words, key_of
+from reame.jobs.answerers.label_model.prompt import ANSWER_START
+from reame.jobs.answerers.record_model.line_prompt import TASK, in_words, key_of
 
 START, END, BOS = 256, 257, 258
 CONTROLS = {"<|im_start|>": START, "<|im_end|>": END, "<s>": BOS}

@@ -2,6 +2,7 @@
 
 import _thread
 import csv
+import os
 import signal
 import subprocess
 import sys
@@ -134,3 +135,16 @@ def test_the_real_models_give_one_answer_in_python_and_in_a_batch(model_path, mi
     assert [(row["label"], float(row["confidence"])) for row in rows] == [
         (each.label, pytest.approx(each.confidence, abs=0.05)) for each in labelled
     ]
+
+
+def test_a_forked_child_is_told_to_load_its_own_model(load):
+    with load() as model:
+        if not (child := os.fork()):
+            try:
+                model.ask("hello")
+            except reame.ReameError as error:
+                model.close()
+                os._exit(0 if "after the fork" in str(error) else 1)
+            os._exit(2)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
+        assert model.ask("hello") == "hello"

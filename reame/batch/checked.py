@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from reame.batch.cells import PREFIX, plain_name, to_json
 from reame.errors import Conflict, StorageError
+from reame.jobs.files.examples import CHECKED_NOTE
+from reame.private_files import make_private, private, replacing
+from reame.schema.cell_text import plain_name, to_json
+from reame.tables.cells import PREFIX
 
 SUFFIX = ".checked.jsonl"
 VERSION = 1
-NOTE = "reame_checked"
 
 
 class Check(NamedTuple):
@@ -27,6 +29,7 @@ class Check(NamedTuple):
     values: dict[str, Any]  # By field.
     changed: bool  # Whether the job had it wrong.
     drawn: str | None = None  # For a row that was drawn at random: which round of answers it tests.
+    source: str | None = None  # The name of the edited copy that it was imported from.
 
 
 class _Note(msgspec.Struct, omit_defaults=True):
@@ -35,6 +38,7 @@ class _Note(msgspec.Struct, omit_defaults=True):
     columns: list[str]
     changed: bool
     drawn: str | None = None
+    source: str | None = None
 
 
 def path_for(output: Path) -> Path:
@@ -50,19 +54,16 @@ class CheckedRows:
         self.by_key: dict[bytes, Check] = {}
         self._stamp: tuple[int, ...] | None = None
         self._ends_cleanly = True
+        make_private(self.path)
         self.reload()
 
     def reload(self) -> None:
         """Take up what others have written."""
         if (stamp := self._stamp_now()) == self._stamp:
             return
-        *lines, last = (self.path.read_bytes() if stamp else b"").removeprefix(b"\xef\xbb\xbf").split(b"\n")
-        # A last line that a power cut tore was never reported as saved.
-        with suppress(msgspec.DecodeError, UnicodeError):
-            msgspec.json.decode(last)
-            lines.append(last)
+        lines = (self.path.read_bytes() if stamp else b"").removeprefix(b"\xef\xbb\xbf").split(b"\n")
         checks = [self._parse(line, number) for number, line in enumerate(lines, 1) if line.strip()]
-        self.by_key, self._stamp, self._ends_cleanly = {each.key: each for each in checks}, stamp, not last
+        self.by_key, self._stamp, self._ends_cleanly = {each.key: each for each in checks}, stamp, not lines[-1]
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -98,7 +99,7 @@ class CheckedRows:
         self.reload()
 
     def _append(self, check: Check) -> None:
-        with self.path.open("ab", buffering=0) as file:
+        with open(self.path, "ab", buffering=0, opener=private) as file:
             size, unwritten = file.tell(), memoryview(_line(check))
             try:
                 while unwritten:
@@ -109,15 +110,8 @@ class CheckedRows:
                 raise
 
     def _replace(self, checks: Iterable[Check]) -> None:
-        partial = self.path.with_name(self.path.name + ".reame-partial")
-        try:
-            with partial.open("wb") as file:
-                file.writelines(map(_line, checks))
-                file.flush()
-                os.fsync(file)
-            partial.replace(self.path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(self.path) as file:
+            file.writelines(map(_line, checks))
 
     def _stamp_now(self) -> tuple[int, ...]:
         with suppress(FileNotFoundError):
@@ -129,14 +123,16 @@ class CheckedRows:
         where = f"{self.path}, line {number}"
         try:
             found = msgspec.json.decode(line, type=dict[str, Any])
-            if (version := found[NOTE]["version"]) != VERSION:
+            if (version := found[CHECKED_NOTE]["version"]) != VERSION:
                 raise Conflict(f"{where} has version {version}, and this release reads versions up to {VERSION}.")
-            note = msgspec.convert(found.pop(NOTE), _Note)
+            note = msgspec.convert(found.pop(CHECKED_NOTE), _Note)
             given = {name: str(found.pop(name)) for name in _given_names(note.columns)}
             text = next(cell for name, cell in given.items() if plain_name(name) == "text")
-            values = {name.removeprefix(PREFIX * _is_taken(name, given)): value for name, value in found.items()}
+            values = {
+                name.removeprefix(PREFIX) if _is_taken(name, given) else name: value for name, value in found.items()
+            }
             cells = {name: given[name] for name in note.columns}
-            return Check(bytes.fromhex(note.key), cells, text, values, note.changed, note.drawn)
+            return Check(bytes.fromhex(note.key), cells, text, values, note.changed, note.drawn, note.source)
         except (msgspec.DecodeError, KeyError, TypeError, ValueError) as error:
             raise Conflict(f"{where} is not a checked row. Mend or delete that line.") from error
 
@@ -148,13 +144,13 @@ def _given_names(columns: Iterable[str]) -> list[str]:
 
 def _is_taken(name: str, given: Iterable[str]) -> bool:
     """A field with the name of a column gets a prefix, and so does one that would be mistaken for such a field."""
-    return plain_name(name) in map(plain_name, [*given, NOTE]) or (
+    return plain_name(name) in map(plain_name, [*given, CHECKED_NOTE]) or (
         name.startswith(PREFIX) and _is_taken(name.removeprefix(PREFIX), given)
     )
 
 
 def _line(check: Check) -> bytes:
     given = {name: check.cells.get(name, check.text) for name in _given_names(check.cells)}
-    values = {PREFIX * _is_taken(name, given) + name: value for name, value in check.values.items()}
-    note = _Note(VERSION, check.key.hex(), list(check.cells), check.changed, check.drawn)
-    return (to_json(given | values | {NOTE: note}) + "\n").encode()
+    values = {PREFIX + name if _is_taken(name, given) else name: value for name, value in check.values.items()}
+    note = _Note(VERSION, check.key.hex(), list(check.cells), check.changed, check.drawn, check.source)
+    return (to_json(given | values | {CHECKED_NOTE: note}) + "\n").encode()

@@ -1,71 +1,144 @@
 """The columns that a job adds to a table, and what each answer puts in them."""
 
-from typing import Any
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
-from reame.batch.cells import one_line
-from reame.jobs import schema_fields as fields
+from reame.batch import results
 from reame.jobs.answers import Answer
-from reame.jobs.labels.checks import learns
-from reame.jobs.spec import JobSpec
+from reame.jobs.label_checks import learns
+from reame.jobs.spec import LABEL, JobSpec
+from reame.schema.cell_text import cell_of, plain_name, to_json
+from reame.schema.field import WHOLE, Field
+from reame.schema.validate import Schema
+from reame.tables.cells import PREFIX
+from reame.tables.writers.rows import AddedColumn, OutputRow
 
-CONFIDENCE_DIGITS = 4
+log = logging.getLogger(__name__)
+
+DOUBTFUL = 0.8  # A value with a lower confidence is tinted.
+
+_RAW_RECORD = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+class Column(NamedTuple):
+    name: str
+    holds: str  # An attribute of `Answer`.
+    field: str | None = None  # For a column about one field of a record.
+
+
+def wanted_columns(spec: JobSpec, schema: Schema, has_checked_rows: bool = False) -> list[Column]:
+    """Under the names that they get if those are free. `spec` is checked."""
+    if spec.kind == "records":
+        columns = []
+        for name in schema.columns:
+            columns.append(Column(name, "value", name if schema.is_record else None))
+            if spec.confidence:
+                columns.append(Column(f"{name}_confidence", "field_confidence", name))
+            if spec.sources:
+                columns.append(Column(f"{name}_source", "sources", name))
+        if schema.is_open:
+            columns.append(Column(WHOLE, "value"))
+    else:
+        columns = [Column(LABEL if spec.kind == "labels" else WHOLE, "value")]
+    # A label's confidence stands next to it, and a record's after the consensus.
+    details = ["confidence", "answered_by", "consensus"]
+    if spec.kind != "labels":
+        details = ["consensus", "confidence", "answered_by"]
+    is_wanted = {
+        "confidence": spec.kind != "text",
+        "answered_by": spec.kind == "records" or learns(spec) or has_checked_rows,
+        "consensus": spec.best_of is not None,
+        "sources": bool(spec.docs),
+        "error": True,
+    }
+    return columns + [Column(name, name) for name in (*details, "sources", "error") if is_wanted[name]]
+
+
+def with_free_names(columns: list[Column], existing: Iterable[str]) -> list[Column]:
+    """A name that is taken gets a prefix. A schema's fields give way to `answer`, `consensus` and `error` alone."""
+    taken, renamed = set(map(plain_name, existing)), {}
+
+    def goes_first(column: Column) -> bool:
+        return column.field is None and column.holds in ("value", "consensus", "error")
+
+    for column in sorted(columns, key=goes_first, reverse=True):
+        name = column.name
+        while plain_name(name) in taken:
+            name = PREFIX + name
+        taken.add(plain_name(name))
+        if name != column.name:
+            log.info("there is a column %r already, so the new one is %r", column.name, name)
+        renamed[column] = column._replace(name=name)
+    return [renamed[column] for column in columns]
 
 
 class Columns:
-    def __init__(self, spec: JobSpec, names_answerer: bool = False) -> None:
-        """`spec` is checked. With `names_answerer`, any job says who answered each row."""
-        self._spec = spec
-        # Each column's name, what it holds, and of which field if it is a record's.
-        held: list[tuple[str, str, str | None]] = []
-        self.field_count = 0  # So many of the columns, from the first, are named after a schema's fields.
-        self.counted: list[int] = []  # The columns that hold labels.
-        if spec.schema is not None:
-            described = fields.properties(spec.schema)
-            for name, field in (described or {"answer": spec.schema}).items():
-                self.counted += [len(held)] * fields.FieldType(field, spec.schema).is_label
-                held.append((name, "value", name if described else None))
-                held += [(f"{name}_confidence", "field_confidence", name)] * spec.confidence
-                held += [(f"{name}_source", "sources", name)] * spec.sources
-            self.field_count = len(held) if described else 0
-            own = ["answer"] * bool(described and not fields.has_only_properties(spec.schema))
-        elif spec.kind == "labels":
-            own = ["label", "confidence"] + ["answered_by"] * (learns(spec) or names_answerer)
-        else:
-            own = ["answer"]
-        # A bare count, since a spreadsheet reads 2/3 as a date.
-        own += ["consensus"] * (spec.best_of is not None)
-        self.yielding = 0  # So many of the columns, from the last, give their names up to a schema's fields.
-        if spec.schema is not None and spec.edition > 1:
-            self.yielding, own = 2, [*own, "confidence", "answered_by"]
-        if names_answerer and "answered_by" not in own:
-            self.yielding, own = self.yielding + 1, [*own, "answered_by"]
-        if spec.docs:
-            self.yielding, own = self.yielding + 1, [*own, "sources"]
-        self.counted += [len(held) + at for at, name in enumerate(own) if name in ("label", "answered_by")]
-        self.held = held + [(name, "value" if name in ("label", "answer") else name, None) for name in own]
-        self.names = [name for name, _, _ in self.held]
+    def __init__(self, columns: Sequence[Column], schema: Schema) -> None:
+        self.all = list(columns)
+        self.names = [column.name for column in columns]
+        values = {column.field: at for at, column in enumerate(columns) if column.holds == "value"}
+        # Where each of the schema's columns is.
+        self.places = {name: values[name if schema.is_record else None] for name in schema.columns}
+        self.whole_answer = values.get(None) if schema.is_record else None
+        self.answered_by = next((at for at, column in enumerate(columns) if column.holds == "answered_by"), None)
+        self._fields = {at: schema.columns[name] for name, at in self.places.items()}
+        self._counted = [at for at, field in self._fields.items() if _holds_labels(field)]
+        if self.answered_by is not None:
+            self._counted.append(self.answered_by)
+
+    @property
+    def for_writer(self) -> list[AddedColumn]:
+        return [AddedColumn(name, self._fields.get(at)) for at, name in enumerate(self.names)]
 
     def values(self, answer: Answer) -> list[Any]:
-        # Raw values keep the digits that the model wrote.
-        whole = answer.value if self._spec.schema is None else msgspec.Raw(answer.text)
-        record = msgspec.json.decode(answer.text, type=dict[str, msgspec.Raw]) if isinstance(answer.value, dict) else {}
+        """A value for each column. Some are raw JSON, which keeps the digits that the model wrote."""
+        record = _RAW_RECORD.decode(answer.text) if isinstance(answer.value, dict) else {}
+        return [_value(column, answer, record) for column in self.all]
 
-        def value(holds: str, field: str | None) -> Any:
-            if holds == "value":
-                return whole if field is None else record.get(field)
-            if holds == "sources" and field is not None and not isinstance(answer.sources, dict):
-                return None
-            if holds == "consensus":
-                return int(not answer.cut_off) if answer.consensus is None else answer.consensus
-            found = getattr(answer, holds) if field is None else (getattr(answer, holds) or {}).get(field)
-            return round(found, CONFIDENCE_DIGITS) if isinstance(found, float) else found
+    def cells(self, answer: Answer) -> list[str]:
+        return list(map(cell_of, self.values(answer)))
 
-        return [value(holds, field) for _, holds, field in self.held]
+    def output_row(self, copied: str, result: str | None) -> OutputRow:
+        """From what the writer copied of the row, and what the journal has for it."""
+        if not result:
+            return OutputRow(copied)
+        answer = results.load(result)
+        by_field = answer.field_confidence or {}
+        overall = 0.0 if answer.answered_by is None and answer.error else answer.confidence
+        confidences = {at: by_field.get(field.name, overall) for at, field in self._fields.items()}
+        doubtful = [at for at, each in confidences.items() if each is not None and each < DOUBTFUL]
+        return OutputRow(copied, to_json(self.values(answer)), doubtful)
 
-    def line(self, answer: Answer) -> str:
-        """The answer alone, on one line."""
-        if self._spec.kind == "text":
-            return " ".join(filter(None, answer.text.splitlines()))
-        return one_line(answer.text)
+    def labels_in(self, result: str) -> Iterator[tuple[str, str]]:
+        """Each label that the row was given, after its column's name."""
+        if not self._counted:
+            return
+        answer = results.load(result)
+        record = answer.value if isinstance(answer.value, dict) else {}
+        for column in (self.all[at] for at in self._counted):
+            value = record.get(column.field) if column.field else getattr(answer, column.holds)
+            for label in value if isinstance(value, list) else [value]:
+                yield column.name, cell_of(label) or "(none)"
+
+
+def _holds_labels(field: Field) -> bool:
+    return field.is_label or (field.name == LABEL and not field.path)
+
+
+def _value(column: Column, answer: Answer, record: dict[str, msgspec.Raw]) -> Any:
+    match column.holds, column.field:
+        case "value", None:
+            return msgspec.Raw(answer.written) if answer.written else answer.value
+        case "value", str(field):
+            return record.get(field)
+        case "error", _:
+            return " ".join(filter(None, [answer.error, answer.warning])) or None
+        case "consensus", _ if answer.consensus is None and answer.answered_by not in (None, "person"):
+            return int(not answer.cut_off)  # A bare count, since a spreadsheet reads 2/3 as a date.
+        case holds, None:
+            return getattr(answer, holds)
+    by_field = getattr(answer, column.holds)
+    return by_field.get(column.field) if isinstance(by_field, dict) else None

@@ -2,21 +2,19 @@
 
 import json
 import logging
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from reame.batch.answer_form import AnswerForm
-from reame.batch.cells import to_json
+from reame.batch import results
 from reame.batch.checked import Check, CheckedRows
-from reame.batch.columns import Columns
-from reame.batch.journal import Entry, Journal, State
-from reame.batch.results import Results
+from reame.batch.journal import Entry, Input, Journal, State
 from reame.batch.worklist import Worklist
 from reame.errors import InvalidRequest
 from reame.jobs.answers import Answer
+from reame.jobs.job import answer_of_person
 from reame.jobs.prompt import Prompt, Segments
-from reame.jobs.records.places import Sources
 from reame.jobs.spec import Example, JobSpec
+from reame.schema.validate import Schema
 
 log = logging.getLogger(__name__)
 
@@ -31,87 +29,116 @@ def why_not_relearn(spec: JobSpec) -> str | None:
     return None
 
 
+def result_of_check(check: Check, spec: JobSpec, schema: Schema, own: Answer | None) -> str:
+    """What the output shows for a checked row. `own` is the job's answer to it."""
+    answer = answer_of_person(spec, schema, _segments(check, Prompt(spec.prompt)), schema.from_columns(check.values))
+    # An answer from a folder keeps its passages for as long as it is the job's own answer too.
+    if spec.docs and own and schema.columns_of(own.value) == check.values:
+        answer = replace(answer, sources=own.sources)
+    return results.dump(answer)
+
+
+def _segments(check: Check, prompt: Prompt) -> Segments:
+    """The row in the prompt's present wording, if it has the cells for that."""
+    if not check.cells.keys() >= set(prompt.columns):
+        return ["", check.text, ""]
+    return prompt.around([check.cells[name] for name in prompt.columns])
+
+
 class Corrections:
-    def __init__(self, spec: JobSpec, output: Path) -> None:
+    def __init__(self, spec: JobSpec, schema: Schema, file: CheckedRows) -> None:
         """`spec` is checked."""
-        self.form = AnswerForm(spec)
         self._spec = spec
-        self._output = output
+        self._schema = schema
         self._prompt = Prompt(spec.prompt)
-        self._file = CheckedRows(output)
-        self.checks = [each for each in self._file.by_key.values() if self.form.fits(each.values)]
-        if unfit := len(self._file.by_key) - len(self.checks):
-            log.warning(
-                "checked rows that do not fit this job's labels or schema: %d. They stay in %s, and are not used.",
-                *(unfit, self._file.path),
-            )
+        self.file = file
+        self._lost: dict[str, list[Check]] = {}  # By text: those whose keys are not in the input.
+        self._unfit = {key for key, check in file.by_key.items() if not schema.allows_columns(check.values)}
+
+    @property
+    def checks(self) -> list[Check]:
+        return [check for key, check in self.file.by_key.items() if key not in self._unfit]
 
     def examples(self) -> tuple[Example, ...]:
-        if why := why_not_relearn(self._spec):
-            raise InvalidRequest(why)
-        if not self.checks:
-            raise InvalidRequest(f"--relearn needs checked rows. To check some, run `reame review {self._output}`.")
-        numbers = {key: number for number, key in enumerate(self._file.by_key, 1)}
+        numbers = {key: number for number, key in enumerate(self.file.by_key, 1)}
         return tuple(
-            Example(text, self.form.answer(each.values), f"{self._file.path.name}, line {numbers[each.key]}")
+            Example(text, self._schema.from_columns(each.values), f"{self.file.path.name}, line {numbers[each.key]}")
             for each in self.checks
             if (text := self._text(each)).strip()
         )
 
+    def check_relearn(self, output: Path) -> None:
+        if why := why_not_relearn(self._spec):
+            raise InvalidRequest(why)
+        if not self.checks:
+            raise InvalidRequest(f"--relearn needs checked rows. To check some, run `reame review {output}`.")
+
     def _text(self, check: Check) -> str:
-        return "".join(self._segments(check))
+        return "".join(_segments(check, self._prompt))
 
-    def _segments(self, check: Check) -> Segments:
-        """In the prompt's present wording, if the row has the cells for it."""
-        if not check.cells.keys() >= set(self._prompt.columns):
-            return ["", check.text, ""]
-        return self._prompt.around([check.cells[name] for name in self._prompt.columns])
-
-    def apply(self, worklist: Worklist, journal: Journal, columns: Columns) -> None:
-        self._follow_moved(worklist)
-        present = [each for each in self.checks if each.key in worklist]
-        worklist.given = {each.key: self._result(each, columns, journal) for each in present}
-        # Nobody asks the model for these, but review must know of them.
-        if unasked := {each.key for each in present if journal.state(each.key) is None}:
-            blank = to_json([None] * (len(columns.names) + 1))
-            entries = [Entry(key, line, State.STALE, blank) for line, key in worklist.lines() if key in unasked]
-            journal.record(entries, map(worklist.input, unasked))
-
-    def _follow_moved(self, worklist: Worklist) -> None:
-        """A row with a new cell, or a file with a new name, has a new key. Its text tells which row it was."""
-        lost: dict[str, list[Check]] = {}
+    def apply(self, worklist: Worklist, journal: Journal) -> None:
+        """Give the worklist the result of each checked row."""
         for check in self.checks:
-            if check.key not in worklist and check.text.strip():
-                lost.setdefault(self._text(check), []).append(check)
-        moved: dict[bytes, Check] = {}
-        for position, key in worklist.asking() if lost else ():
-            if key not in self._file.by_key and (same := lost.get("".join(json.loads(worklist.questions[position])))):
+            if check.key in worklist:
+                own = journal.result(check.key) if self._spec.docs else None
+                self._show(check, worklist, results.load(own) if own else None)
+            elif check.text.strip():
+                self._lost.setdefault(self._text(check), []).append(check)
+        if self._lost:
+            self.follow(worklist, [position for position, _ in worklist.asking()])
+
+    def _show(self, check: Check, worklist: Worklist, own: Answer | None) -> None:
+        worklist.checked[check.key] = result_of_check(check, self._spec, self._schema, own)
+
+    def follow(self, worklist: Worklist, positions: list[int]) -> None:
+        """A row with a new cell, or a file that was saved again, has a new key. Its text tells which row it was."""
+        moved: dict[bytes, bytes] = {}
+        for position in positions if self._lost else ():
+            key, question = worklist.key_and_line(position)[0], worklist.questions[position]
+            if question and key not in self.file.by_key and (same := self._lost.get("".join(json.loads(question)))):
                 check = same.pop(0)
-                moved[check.key] = check._replace(key=key)
+                moved[check.key] = key
+                self._show(check._replace(key=key), worklist, None)
         if moved:
-            with self._file.locked():
-                self._file.move({old: check.key for old, check in moved.items()})
-            self.checks = [moved.get(each.key, each) for each in self.checks]
+            with self.file.locked():
+                self.file.move(moved)
 
-    def _sources(self, check: Check, columns: Columns, journal: Journal) -> Any:
-        if self._spec.sources:
-            return Sources(self._segments(check), self._prompt.columns, self._spec.locale).of(check.values)
-        # An answer from a folder keeps its passages for as long as it is the job's own answer too.
-        if self._spec.docs and (own := json.loads(journal.result(check.key) or "[]")):
-            results = Results(self.form, columns.held)
-            return results.passages(own) if results.values(own) == check.values else None
-        return None
+    def note_in(self, journal: Journal, worklist: Worklist) -> None:
+        """Nobody asks the model for the checked rows, but review must know of them."""
+        journal.note_shown(worklist.checked.items())
+        if not (unasked := {key for key in worklist.checked if journal.state(key) is None}):
+            return
+        nothing = results.dump(Answer(answered_by=None))
+        entries = [Entry(key, line, State.STALE, nothing) for line, key in worklist.lines() if key in unasked]
+        journal.record(entries, [self._input(worklist.input(key)) for key in unasked])
 
-    def _result(self, check: Check, columns: Columns, journal: Journal) -> str:
-        sure, sources = dict.fromkeys(self.form.fields, 1.0), self._sources(check, columns, journal)
-        values = columns.values(Answer(self.form.answer(check.values), 1.0, "person", sources, sure))
-        held = zip(columns.held, values, strict=True)
-        return to_json([*(None if holds == "consensus" else value for (_, holds, _), value in held), None])
+    def _input(self, row: Input) -> Input:
+        """A checked file is not read, since the check has its text."""
+        segments = _segments(self.file.by_key[row.key], self._prompt)
+        return row if row.question else row._replace(question=json.dumps(segments, ensure_ascii=False))
 
-    def report_changes(self, worklist: Worklist, journal: Journal, columns: Columns) -> None:
-        results, compared, changed = Results(self.form, columns.held), 0, 0
+    def notes(self, worklist: Worklist) -> list[str]:
+        """Sentences about the checked rows that the output does not show."""
+        notes, name = [], self.file.path.name
+        if self._unfit:
+            notes.append(
+                f"checked rows that do not fit this job's labels or schema: {len(self._unfit)}. "
+                f"They stay in {name}, and are not used."
+            )
+        if aside := sum(check.key not in worklist for check in self.checks):
+            notes.append(
+                f"checked rows whose text has changed or is gone: {aside}. They are kept aside in {name}, and are "
+                "not in the output."
+            )
+        return notes
+
+    def changes(self, worklist: Worklist, journal: Journal) -> str:
+        """A sentence on what --relearn did."""
+        compared = changed = 0
         for key, result in journal.answers():
-            if key not in worklist.given and (earlier := journal.earlier(key)):
+            earlier = (results.load(each) for each in journal.earlier(key) if each)
+            before = next((each for each in earlier if each.answered_by != "person"), None)
+            if before and key not in worklist.checked:
                 compared += 1
-                changed += results.values(json.loads(result)) != results.values(json.loads(earlier[0]))
-        log.info("learnt from %d checked rows: %d of the other %d rows changed", len(self.checks), changed, compared)
+                changed += self._schema.columns_of(before.value) != self._schema.columns_of(results.load(result).value)
+        return f"learnt from {len(self.checks)} checked rows: {changed} of the other {compared} rows changed"

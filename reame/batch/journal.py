@@ -2,55 +2,53 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from blake3 import blake3
 
-from reame.errors import Conflict
+from reame.errors import Conflict, StorageError
+from reame.private_files import OWNER_ONLY, make_private
 
 SUFFIX = ".reame"
 APPLICATION_ID = int.from_bytes(b"RmeB", "big")
-VERSION = 3
-# The review page looks in for a moment, which must not turn a job away.
-LOCK_SECONDS = 0.3
-_FIRST_TABLES = f"""
-PRAGMA application_id = {APPLICATION_ID};
-CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE results (key BLOB PRIMARY KEY, line INTEGER NOT NULL, state TEXT NOT NULL, result TEXT NOT NULL);
-CREATE TABLE written (digest BLOB PRIMARY KEY) WITHOUT ROWID;
-"""
-# Version 1 differs from 2 only in that its results are all text.
-_TO_VERSION_3 = f"""
-PRAGMA user_version = {VERSION};
-ALTER TABLE results ADD COLUMN confidence REAL;
-ALTER TABLE results ADD COLUMN field_confidence TEXT;
-CREATE TABLE job (description TEXT NOT NULL);
-CREATE TABLE inputs (key BLOB PRIMARY KEY, question TEXT NOT NULL, others TEXT NOT NULL);
-CREATE TABLE earlier (key BLOB NOT NULL, result TEXT NOT NULL);
-CREATE INDEX earlier_by_key ON earlier (key);
-"""
-_WHOLE_ROWS = (
-    "SELECT key, line, result, confidence, field_confidence, question, others FROM results JOIN inputs USING (key)"
-)
+VERSION = 4
+BUSY_SECONDS = 60  # A job and a review take turns at the journal.
+TABLES = {
+    "settings": "(name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "job": "(description TEXT NOT NULL)",
+    "results": "(key BLOB PRIMARY KEY, line INTEGER, state TEXT NOT NULL, result TEXT NOT NULL, confidence REAL, "
+    "checksum BLOB NOT NULL)",
+    "inputs": "(key BLOB PRIMARY KEY, question TEXT NOT NULL, others TEXT NOT NULL)",
+    "earlier": "(key BLOB NOT NULL, result TEXT NOT NULL, UNIQUE (key, result))",
+    "files": "(path BLOB PRIMARY KEY, stamp TEXT NOT NULL, key BLOB NOT NULL)",
+    "written": "(digest BLOB PRIMARY KEY) WITHOUT ROWID",
+}
+_REVIEWABLE = "line IS NOT NULL AND state != 'blank'"
+_WHOLE_ROWS = "SELECT key, line, result, checksum, question, others FROM results JOIN inputs USING (key)"
 
 
 class State(str, Enum):
     ANSWERED = "answered"
     CUT_OFF = "cut_off"  # Answered, as far as the token limit allowed.
+    INCOMPLETE = "incomplete"  # Answered, but the text lacks a value that is required.
+    BLANK = "blank"  # A file with no text.
     FAILED = "failed"
     STALE = "stale"  # To be answered again, unless a person has checked it.
 
 
+FINISHED = (State.ANSWERED, State.CUT_OFF, State.INCOMPLETE, State.BLANK)
+
+
 class Entry(NamedTuple):
     key: bytes
-    line: int
+    line: int | None  # None for a row that has left the input.
     state: State
     result: str
     confidence: float | None = None
-    field_confidence: str | None = None  # A JSON object.
 
 
 class Input(NamedTuple):
@@ -63,12 +61,16 @@ class Input(NamedTuple):
 
 class WholeRow(NamedTuple):
     key: bytes
-    line: int
+    line: int | None
     result: str
-    confidence: float | None
-    field_confidence: str | None
     question: str
     others: str
+
+
+class KnownFile(NamedTuple):
+    path: bytes  # From the job's folder.
+    stamp: str  # While this stays the same, the file need not be hashed again.
+    key: bytes
 
 
 def path_for(output: Path) -> Path:
@@ -80,198 +82,229 @@ def has_content(path: Path) -> bool:
     return path.exists() and path.stat().st_size > 0
 
 
-class Journal:
-    """Every change is on the disk when its method returns. One process at a time can have it open.
+@contextmanager
+def open_journal(output: Path) -> Iterator["Journal"]:
+    """Any fault of SQLite's within the block becomes an error that names its cause."""
+    path = path_for(output)
+    try:
+        with closing(Journal(path)) as journal:
+            yield journal
+    except sqlite3.OperationalError as error:
+        if "locked" in str(error):
+            raise Conflict(f"Another program is using {path}. Wait for it, or choose another output.") from error
+        if any(words in str(error) for words in ("Could not decode", "no such")):
+            raise damaged(path, "a part of it cannot be read") from error
+        raise StorageError(f"Could not write {path}: {error}.") from error
+    except sqlite3.DatabaseError as error:
+        raise damaged(path, error) from error
 
-    One of an older version can be asked what decides whether its job may go on. Only `upgrade` changes it.
-    """
+
+class Journal:
+    """Every change is on the disk when its method returns. Only `migrate.py` may use one of an older `version`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        # SQLite takes a file of one byte for an empty one.
-        if path.exists() and path.stat().st_size == 1:
+        if not path.exists():
+            path.touch(OWNER_ONLY)  # SQLite gives its side files the same mode.
+        elif path.stat().st_size == 1:  # SQLite takes a file of one byte for an empty one.
             raise damaged(path, "it is cut short")
-        self._db = sqlite3.connect(path, timeout=LOCK_SECONDS)
+        self.db = sqlite3.connect(path, timeout=BUSY_SECONDS)
         try:
-            self._open()
-        except sqlite3.DatabaseError as error:
-            self.close()
-            raise error if isinstance(error, sqlite3.OperationalError) else damaged(path, error) from None
+            self.version = self._open()
         except BaseException:
             self.close()
             raise
+        make_private(path)
 
-    def _open(self) -> None:
+    def _open(self) -> int:
         foreign = Conflict(f"{self.path} is not the journal of a batch job. Move it, or choose another output.")
         try:
-            self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; BEGIN EXCLUSIVE; END")
+            application, version, tables = self.db.execute(
+                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+            ).fetchone()
         except sqlite3.DatabaseError as error:
-            if "locked" in str(error):
-                raise Conflict(f"Another job is using {self.path}. Wait for it, or choose another output.") from error
-            if "not a database" in str(error) and not _starts_as_sqlite(self.path):
+            if "not a database" in str(error) and not _could_be_damaged_sqlite(self.path):
                 raise foreign from error
             raise
-        application, version, tables = self._db.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
+        self.db.execute("PRAGMA synchronous = FULL")
         if not (application or tables):
-            self._db.executescript(f"BEGIN; {_FIRST_TABLES} {_TO_VERSION_3} COMMIT")
-            version = VERSION
-        elif application != APPLICATION_ID:
+            created = "".join(f"CREATE TABLE {name} {columns};" for name, columns in TABLES.items())
+            marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};"
+            self.db.executescript(f"BEGIN; {marks} {created} COMMIT")
+            return VERSION
+        if application != APPLICATION_ID:
             raise foreign
-        elif not 1 <= version <= VERSION:
+        if not 1 <= version <= VERSION:
             raise Conflict(f"{self.path} has version {version}, and this release reads versions up to {VERSION}.")
-        self.version: int = version
         # SQLite reads the missing end of a last page as zeros. A log holds whatever a crash kept from the file.
-        [page_size] = self._db.execute("PRAGMA page_size").fetchone()
-        log = self.path.with_name(self.path.name + "-wal")
-        if self.path.stat().st_size % page_size and not (log.exists() and log.stat().st_size):
+        [page_size] = self.db.execute("PRAGMA page_size").fetchone()
+        if self.path.stat().st_size % page_size and not has_content(self.path.with_name(self.path.name + "-wal")):
             raise damaged(self.path, "it is cut short")
+        return int(version)
 
-    def upgrade(self) -> None:
-        """Call this before any change."""
-        self._db.execute("PRAGMA journal_mode = WAL")
-        if self.version < VERSION:
-            self._db.executescript(f"BEGIN; {_TO_VERSION_3} COMMIT")
-            self.version = VERSION
+    def verify_pages(self) -> None:
+        if (verdict := self.db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise damaged(self.path, verdict.splitlines()[-1])
+
+    def verify_results(self) -> None:
+        for row in self.db.execute("SELECT key, result, checksum FROM results"):
+            self._verified(*row)
+
+    def _verified(self, key: bytes, result: str, stored_checksum: bytes) -> str:
+        if not (isinstance(key, bytes) and isinstance(result, str) and checksum(key, result) == stored_checksum):
+            raise damaged(self.path, "a result does not match its checksum")
+        return result
 
     def description(self) -> str | None:
         """Of a table's job, as JSON."""
-        found = self.version >= 3 and self._db.execute("SELECT description FROM job").fetchone()
+        found = self.db.execute("SELECT description FROM job").fetchone()
         return found[0] if found else None
 
     def settings(self) -> dict[str, Any]:
-        return {name: json.loads(value) for name, value in self._db.execute("SELECT name, value FROM settings")}
+        try:
+            return {name: json.loads(value) for name, value in self.db.execute("SELECT name, value FROM settings")}
+        except (TypeError, ValueError) as error:
+            raise damaged(self.path, "its settings cannot be read") from error
 
-    def reopen_cut_off(self) -> None:
-        """Those rows are tried again as failed ones are, and keep their answers until then."""
-        with self._db:
-            self._db.execute("UPDATE results SET state = ? WHERE state = ?", [State.FAILED.value, State.CUT_OFF.value])
-
-    def begin(
-        self,
-        settings: dict[str, Any],
-        description: str | None,
-        *,
-        forget: bool = False,
-        again: bool = False,
-        rearranged: Callable[[str], str] | None = None,
-    ) -> None:
-        """Take on new settings, in one step with what they do to the results.
-
-        `forget` drops those, `again` makes them stale, and `rearranged` fits each to other columns.
-        """
-        with self._db:
+    def begin(self, settings: dict[str, Any], description: str | None, forget: bool, again: bool = False) -> None:
+        """Take on new settings, in one step with their effect: `forget` drops the results, `again` makes them stale."""
+        with self.db:
             if forget:
                 if description and self.description():
-                    self._db.execute("INSERT INTO earlier SELECT key, result FROM results")
+                    self.db.execute("INSERT OR REPLACE INTO earlier SELECT key, result FROM results")
                 else:
-                    self._db.execute("DELETE FROM earlier")
-                self._db.execute("DELETE FROM results")
-                self._db.execute("DELETE FROM inputs")
+                    self.db.execute("DELETE FROM earlier")
+                self.db.execute("DELETE FROM results")
+                self.db.execute("DELETE FROM inputs")
             if again:
-                self._db.execute("UPDATE results SET state = 'stale' WHERE state != 'failed'")
-            if rearranged:
-                self._db.create_function("rearranged", 1, rearranged)
-                self._db.execute("UPDATE results SET result = rearranged(result)")
-                self._db.execute("UPDATE earlier SET result = rearranged(result)")
-            self._db.execute("DELETE FROM settings")
+                self.db.execute("UPDATE results SET state = 'stale' WHERE state NOT IN ('failed', 'blank')")
+            self.describe(settings, description)
+
+    def describe(self, settings: dict[str, Any], description: str | None) -> None:
+        """A part of the caller's transaction."""
+        if settings != self.settings():
+            self.db.execute("DELETE FROM settings")
             values = [(name, json.dumps(value)) for name, value in settings.items()]
-            self._db.executemany("INSERT INTO settings VALUES (?, ?)", values)
-            self._db.execute("DELETE FROM job")
-            self._db.executemany("INSERT INTO job VALUES (?)", [[description]] if description else [])
+            self.db.executemany("INSERT INTO settings VALUES (?, ?)", values)
+        if description != self.description():
+            self.db.execute("DELETE FROM job")
+            self.db.executemany("INSERT INTO job VALUES (?)", [[description]] if description else [])
 
     def record(self, entries: list[Entry], inputs: Iterable[Input] = ()) -> None:
         """A result that is replaced is kept too, since an edited copy of the output may still hold it."""
-        with self._db:
-            keys = [[entry.key] for entry in entries]
-            self._db.executemany("INSERT INTO earlier SELECT key, result FROM results WHERE key = ?", keys)
-            values = [(key, line, state.value, *rest) for key, line, state, *rest in entries]
-            self._db.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)", values)
-            self._db.executemany("INSERT OR REPLACE INTO inputs VALUES (?, ?, ?)", inputs)
+        with self.db:
+            replaced = "INSERT OR REPLACE INTO earlier SELECT key, result FROM results WHERE key = ?"
+            self.db.executemany(replaced, [[entry.key] for entry in entries])
+            values = [
+                (key, line, state.value, result, confidence, checksum(key, result))
+                for key, line, state, result, confidence in entries
+            ]
+            self.db.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)", values)
+            self.db.executemany("INSERT OR REPLACE INTO inputs VALUES (?, ?, ?)", inputs)
 
-    def catch_up(self, lines: Iterable[tuple[int, bytes]], input_of: Callable[[bytes], Input]) -> None:
-        """Note the line that each row is on now, and the rows that an older version answered and did not keep."""
-        with self._db:
-            if self._db.execute("SELECT 1 FROM results").fetchone():
-                self._db.executemany("UPDATE results SET line = ?1 WHERE key = ?2 AND line != ?1", lines)
-            lacking = self._db.execute("SELECT key FROM results WHERE key NOT IN (SELECT key FROM inputs)")
-            self._db.executemany("INSERT INTO inputs VALUES (?, ?, ?)", (input_of(key) for [key] in lacking))
+    def note_shown(self, results: Iterable[tuple[bytes, str]]) -> None:
+        """Keep the results of checked rows among the earlier ones, for the same reason."""
+        with self.db:
+            self.db.executemany("INSERT OR IGNORE INTO earlier VALUES (?, ?)", results)
 
-    def drop_failed(self, is_wanted: Callable[[bytes], bool]) -> None:
-        """Those that were mended in the input, or deleted from it, are other rows now."""
-        failed = self._db.execute("SELECT key FROM results WHERE state = 'failed'")
-        gone = [[key] for [key] in failed if not is_wanted(key)]
-        with self._db:
-            for table in "results", "inputs":
-                self._db.executemany(f"DELETE FROM {table} WHERE key = ?", gone)
+    def reopen_cut_off(self) -> None:
+        """Those rows are tried again as failed ones are, and keep their answers until then."""
+        with self.db:
+            self.db.execute("UPDATE results SET state = 'failed' WHERE state = 'cut_off'")
 
-    def note_confidences(self, confidence_in: Callable[[str], float | None]) -> None:
-        """For results from before a journal kept them apart."""
-        self._db.create_function("confidence_in", 1, confidence_in)
-        with self._db:
-            self._db.execute("UPDATE results SET confidence = confidence_in(result) WHERE confidence IS NULL")
+    def make_stale(self, keys: Iterable[bytes]) -> None:
+        with self.db:
+            self.db.executemany("UPDATE results SET state = 'stale' WHERE key = ?", [[key] for key in keys])
+
+    def note_lines(self, lines: Iterable[tuple[int, bytes]], left: list[bytes]) -> None:
+        """Note the line that each row is on now. One that has `left` keeps its answer, in case it comes back."""
+        with self.db:
+            if self.db.execute("SELECT 1 FROM results").fetchone():
+                self.db.executemany("UPDATE results SET line = ?1 WHERE key = ?2 AND line IS NOT ?1", lines)
+            self.db.executemany("UPDATE results SET line = NULL WHERE key = ?", [[key] for key in left])
+
+    def note_files(self, files: Iterable[KnownFile], forgotten: Iterable[bytes], others: dict[bytes, str]) -> None:
+        """`forgotten` are paths, and `others` has the new `Input.others` of each row whose file has moved."""
+        with self.db:
+            self.db.executemany("DELETE FROM files WHERE path = ?", [[path] for path in forgotten])
+            self.db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", files)
+            self.db.executemany("UPDATE inputs SET others = ?2 WHERE key = ?1", others.items())
+
+    def files(self) -> list[KnownFile]:
+        return list(map(KnownFile._make, self.db.execute("SELECT path, stamp, key FROM files ORDER BY path")))
 
     def state(self, key: bytes) -> State | None:
-        found = self._db.execute("SELECT state FROM results WHERE key = ?", [key]).fetchone()
-        return State(found[0]) if found else None
+        found = self.db.execute("SELECT state FROM results WHERE key = ?", [key]).fetchone()
+        try:
+            return State(found[0]) if found else None
+        except ValueError as error:
+            raise damaged(self.path, "a row's state cannot be read") from error
 
     def result(self, key: bytes) -> str | None:
-        found = self._db.execute("SELECT result FROM results WHERE key = ?", [key]).fetchone()
-        return found[0] if found else None
+        found = self.db.execute("SELECT key, result, checksum FROM results WHERE key = ?", [key]).fetchone()
+        return self._verified(*found) if found else None
 
-    def finished(self) -> Iterator[tuple[bytes, int]]:
-        """The key of each row that has an answer, and the line where it stood."""
-        return self._db.execute("SELECT key, line FROM results WHERE state != ?", [State.FAILED.value])
+    def has_answers(self) -> bool:
+        return bool(self.db.execute("SELECT 1 FROM results WHERE state != 'failed'").fetchone())
+
+    def placed(self) -> Iterator[tuple[bytes, str]]:
+        """The key and state of each row that was in the input at the last run."""
+        return self.db.execute("SELECT key, state FROM results WHERE line IS NOT NULL")
 
     def answers(self) -> Iterator[tuple[bytes, str]]:
-        return self._db.execute("SELECT key, result FROM results WHERE state = 'answered'")
+        query = "SELECT key, result FROM results WHERE state IN ('answered', 'incomplete') AND line IS NOT NULL"
+        return self.db.execute(query)
 
     def count(self) -> int:
-        return int(self._db.execute("SELECT count(*) FROM results").fetchone()[0])
+        return int(self.db.execute(f"SELECT count(*) FROM results WHERE {_REVIEWABLE}").fetchone()[0])
 
     def earlier(self, key: bytes) -> list[str]:
-        """The row's results before the present one, latest first."""
-        return [each for [each] in self._db.execute("SELECT result FROM earlier WHERE key = ? ORDER BY -rowid", [key])]
-
-    def field_confidence(self, key: bytes) -> tuple[float | None, str | None]:
-        """The row's, and its fields'."""
-        query = "SELECT confidence, field_confidence FROM results WHERE key = ?"
-        return self._db.execute(query, [key]).fetchone() or (None, None)
+        """What outputs have shown for the row besides its present result, latest first."""
+        return [each for [each] in self.db.execute("SELECT result FROM earlier WHERE key = ? ORDER BY -rowid", [key])]
 
     def row(self, key: bytes) -> WholeRow | None:
-        found = self._db.execute(f"{_WHOLE_ROWS} WHERE key = ?", [key]).fetchone()
-        return WholeRow(*found) if found else None
+        return next(self._whole_rows(f"{_WHOLE_ROWS} WHERE key = ?", [key]), None)
 
     def rows(self) -> Iterator[WholeRow]:
-        return map(WholeRow._make, self._db.execute(_WHOLE_ROWS))
+        """Those that have left the input are among them, since an old copy of the output may hold them."""
+        return self._whole_rows(f"{_WHOLE_ROWS} WHERE state != 'blank'", [])
+
+    def _whole_rows(self, query: str, values: list[bytes]) -> Iterator[WholeRow]:
+        for key, line, result, stored_checksum, question, others in self.db.execute(query, values):
+            yield WholeRow(key, line, self._verified(key, result, stored_checksum), question, others)
 
     def keys(self, by_doubt: bool, limit: int) -> list[bytes]:
         """A key is a digest, so the order of keys is a random one."""
-        query = f"SELECT key FROM results ORDER BY {'confidence, ' * by_doubt} key LIMIT ?"
-        return [key for [key] in self._db.execute(query, [limit])]
+        order = "confidence, key" if by_doubt else "key"
+        query = f"SELECT key FROM results WHERE {_REVIEWABLE} ORDER BY {order} LIMIT ?"
+        return [key for [key] in self.db.execute(query, [limit])]
 
     def note_written(self, lines: Iterable[bytes]) -> None:
-        with self._db:
-            self._db.executemany("INSERT OR IGNORE INTO written VALUES (?)", ([_digest(line)] for line in lines))
+        with self.db:
+            self.db.executemany("INSERT OR IGNORE INTO written VALUES (?)", ([_digest(line)] for line in lines))
 
     def wrote(self, line: bytes) -> bool:
-        return bool(self._db.execute("SELECT 1 FROM written WHERE digest = ?", [_digest(line)]).fetchone())
+        return bool(self.db.execute("SELECT 1 FROM written WHERE digest = ?", [_digest(line)]).fetchone())
 
     def close(self) -> None:
-        self._db.close()
+        self.db.close()
+
+
+def checksum(key: bytes, result: str) -> bytes:
+    return blake3(key + result.encode()).digest(8)
 
 
 def damaged(path: Path, why: object) -> Conflict:
     return Conflict(
-        f"{path} is damaged: {why}. Put back a whole copy, or delete it and run the job with --overwrite. "
-        "Checked rows are not in it, and are kept."
+        f"{path} is damaged: {why}. Put back a whole copy of it. Or move it and the output away, and run the job "
+        "again: checked rows are not in it, and are kept."
     )
 
 
-def _starts_as_sqlite(path: Path) -> bool:
+def _could_be_damaged_sqlite(path: Path) -> bool:
     with path.open("rb") as file:
-        return b"SQLite format 3\0".startswith(file.read(16))
+        start = file.read(16)
+    return b"SQLite format 3\0".startswith(start) or not any(start)
 
 
 def _digest(line: bytes) -> bytes:

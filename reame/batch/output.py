@@ -7,35 +7,27 @@ import logging
 import os
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO
 
-from blake3 import blake3
-
-from reame.batch.description import EDITED_SUFFIX
-from reame.batch.journal import Journal, damaged, has_content, path_for
+from reame.batch import checked
+from reame.batch.journal import SUFFIX, Journal, damaged, has_content, path_for
+from reame.batch.source import Source
 from reame.batch.worklist import Worklist
-from reame.batch.writers import Writer
-from reame.batch.writers.parquet import ParquetWriter
-from reame.batch.writers.workbook import WorkbookWriter
 from reame.errors import Conflict, InvalidRequest, StorageError
+from reame.private_files import file_digest, private, replacing
+from reame.tables.writers.rows import LineWriter, OutputRow, WholeWriter
 
 log = logging.getLogger(__name__)
 
 ROWS_PER_WRITE = 256
-PARTIAL_SUFFIX = ".reame-partial"
+EDITED_SUFFIX = ".edited"  # In the name of the copy of an output that was edited in place.
 
 
-class LineWriter(Protocol):
-    heading: str
-
-    def render(self, copied: str, result: str | None) -> str: ...
-
-
-_Row = tuple[str, str | None, bytes | None]  # What the writer copied of it, its result and its key.
-AnyWriter = LineWriter | ParquetWriter | WorkbookWriter
+class Busy(Conflict):
+    """Another job has the output."""
 
 
 class Edited(Conflict):
@@ -43,12 +35,48 @@ class Edited(Conflict):
 
     def __init__(self, what: str, path: Path, is_table: bool) -> None:
         name = shlex.quote(str(path))
-        keep = f"To keep your corrections, run `reame review {name} --from {name}`. " * is_table
-        super().__init__(
-            f"{what} is not as this job wrote it, so the file is left alone. {keep}"
-            f"{'Otherwise move' if is_table else 'Move'} it away and run again: the finished rows will be written "
-            "anew from the journal."
+        advice = (
+            f"To keep your corrections, run `reame review {name} --from {name}`. Otherwise move" if is_table else "Move"
         )
+        super().__init__(
+            f"{what} is not as this job wrote it, so the file is left alone. {advice} it away and run again: the "
+            "finished rows will be written anew from the journal."
+        )
+
+
+def is_a_jobs_file(path: Path, output: Path) -> bool:
+    """An output, or what lies beside one, is no document of the folder that it is in."""
+    name = path.name
+    if SUFFIX in os.path.splitext(name)[1] or name.endswith(checked.SUFFIX):  # noqa: PTH122 - it runs for every file
+        return True
+    original = name.rpartition(EDITED_SUFFIX)[0]
+    if any(os.path.lexists(path.with_name(each + SUFFIX)) for each in filter(None, (name, original))):
+        return True
+    return (name == output.name or path.is_symlink()) and path.resolve() == output.resolve()
+
+
+@contextmanager
+def only_writer(output: Path) -> Iterator[None]:
+    """Keep other jobs from this output. The journal stays open to review."""
+    path = path_for(output).with_suffix(f"{SUFFIX}-lock")
+    while True:
+        with open(path, "ab", opener=private) as lock:
+            _lock(lock, output)
+            # The job before may have removed the file between our opening and our locking it.
+            if not (path.exists() and os.path.samestat(os.fstat(lock.fileno()), path.stat())):
+                continue
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+            return
+
+
+def _lock(file: IO[bytes], output: Path) -> None:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        raise Busy(f"Another job is writing {output}. Wait for it, or choose another output.") from error
 
 
 def check_path(path: Path, source: Path, overwrite: bool) -> None:
@@ -71,37 +99,38 @@ def check_path(path: Path, source: Path, overwrite: bool) -> None:
 def release(path: Path, journal: Journal, is_whole: bool) -> None:
     """Let the job write over the file as it stands."""
     with path.open("rb") as file:
-        journal.note_written([_digest(path)] if is_whole else file)
+        journal.note_written([file_digest(path)] if is_whole else file)
 
 
 def keep_edited(path: Path) -> str:
     """Copy an output that holds a person's edits, before it is written anew. Returns the copy's name."""
-    endings = (EDITED_SUFFIX + f"-{number}" * (number > 1) for number in itertools.count(1))
-    copy = next(each for end in endings if not (each := Path(f"{path}{end}{path.suffix}")).exists())
-    return str(shutil.copy(path, copy))
+    for number in itertools.count(1):
+        ending = EDITED_SUFFIX if number == 1 else f"{EDITED_SUFFIX}-{number}"
+        if not (copy := Path(f"{path}{ending}{path.suffix}")).exists():
+            break
+    with path.open("rb") as edited, replacing(copy) as file:
+        shutil.copyfileobj(edited, file)
+    return str(copy)
 
 
 @contextmanager
 def open_output(
-    path: Path, journal: Journal, worklist: Worklist, writer: AnyWriter, overwrite: bool
-) -> Iterator["LineOutput | WholeOutput"]:
+    path: Path, journal: Journal, worklist: Worklist, source: Source, overwrite: bool
+) -> Iterator["Output"]:
     """Refuses a file that holds anything but this job's own rows, unless it may be overwritten. Writes nothing."""
-    with closing(io.FileIO(path, "a+")) as file:
-        try:
-            # The journal has its own lock, but a hard link gives one output a second journal.
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise Conflict(f"Another job is writing {path}. Wait for it, or choose another output.") from error
+    with closing(io.FileIO(path, "a+", opener=private)) as file:
+        _lock(file, path)  # A hard link gives one output a second journal.
+        rows = _Rows(journal, worklist, source)
 
-        def opened() -> LineOutput | WholeOutput:
-            if isinstance(writer, ParquetWriter | WorkbookWriter):
-                return WholeOutput(path, journal, worklist, writer)
-            return LineOutput(path, file, journal, worklist, writer)
+        def opened() -> Output:
+            if isinstance(source.writer, WholeWriter):
+                return WholeOutput(path, journal, rows, source.writer)
+            return LineOutput(path, file, journal, rows, source.writer)
 
         if overwrite and journal.description():
             try:
                 opened()
-            except Edited:
+            except Conflict:
                 command = shlex.join(["reame", "review", str(path), "--from", copy := keep_edited(path)])
                 log.warning("%s was edited, and is kept as %s. To take its corrections, run `%s`.", path, copy, command)
         if overwrite:
@@ -109,25 +138,33 @@ def open_output(
         yield opened()
 
 
-def _rows(journal: Journal, worklist: Worklist, after: int, through: int) -> Iterator[_Row | None]:
-    """None for a row with no result yet. Past --limit, empty rows are left out with the rest."""
-    complete = True
-    for _, key, text in worklist.items(after, through):
-        result = (worklist.given.get(key) or journal.result(key)) if key else None
-        if key:
-            complete = result is not None
-        yield (text, result, key) if complete else None
+class _Rows:
+    """The input's rows, joined with their results."""
+
+    def __init__(self, journal: Journal, worklist: Worklist, source: Source) -> None:
+        self._journal = journal
+        self._worklist = worklist
+        self._source = source
+        self.count = worklist.length
+        self.is_table = not source.options.has_requests
+
+    def __call__(self, after: int = 0, through: int | None = None) -> Iterator[OutputRow | None]:
+        """None for a row with no result yet. Past --limit, empty rows are left out with the rest."""
+        is_complete = True
+        for _, key, copied in self._worklist.items(after, through):
+            result = (self._worklist.checked.get(key) or self._journal.result(key)) if key else None
+            if key:
+                is_complete = result is not None
+            yield self._source.output_row(copied, result) if is_complete else None
 
 
 class WholeOutput:
     """Replaced in one step when the job ends, so that it can always be read."""
 
-    def __init__(
-        self, path: Path, journal: Journal, worklist: Worklist, writer: ParquetWriter | WorkbookWriter
-    ) -> None:
+    def __init__(self, path: Path, journal: Journal, rows: _Rows, writer: WholeWriter) -> None:
         self._path = path.resolve()
         self._journal = journal
-        self._worklist = worklist
+        self._rows = rows
         self._writer = writer
         self._check_ownership()
 
@@ -136,56 +173,31 @@ class WholeOutput:
             self.finish()
 
     def _check_ownership(self) -> None:
-        if has_content(self._path) and not self._journal.wrote(_digest(self._path)):
+        if has_content(self._path) and not self._journal.wrote(file_digest(self._path)):
             raise Edited(str(self._path), self._path, is_table=True)
 
     def write_through(self, position: int) -> None:
         """The journal alone holds the rows until the end."""
 
     def finish(self) -> None:
-        partial = self._path.with_name(self._path.name + PARTIAL_SUFFIX)
         try:
-            with partial.open("wb") as file:
-                self._write(file)
+            with replacing(self._path) as file:
+                self._writer.write(file, self._rows)
                 file.flush()
-                os.fsync(file)
-            self._journal.note_written([_digest(partial)])
-            self._check_ownership()
-            partial.replace(self._path)
+                self._journal.note_written([file_digest(Path(file.name))])
+                self._check_ownership()
         except OSError as error:
             raise StorageError(f"Could not write {self._path}: {error.strerror or error}.") from error
-        finally:
-            partial.unlink(missing_ok=True)
-
-    def _write(self, file: IO[bytes]) -> None:
-        def rows() -> Iterator[_Row | None]:
-            return _rows(self._journal, self._worklist, 0, self._worklist.length)
-
-        def confidences(key: bytes | None) -> tuple[float | None, str | None]:
-            return self._journal.field_confidence(key) if key and key not in self._worklist.given else (None, None)
-
-        if isinstance(self._writer, ParquetWriter):
-            self._writer.write(file, lambda: (row and row[:2] for row in rows()))
-        else:
-            self._writer.write(file, ((text, result, *confidences(key)) for text, result, key in filter(None, rows())))
-
-
-def _digest(path: Path) -> bytes:
-    digest = blake3()
-    with path.open("rb") as file:
-        while data := file.read(1 << 20):
-            digest.update(data)
-    return digest.digest()
 
 
 class LineOutput:
     """Starts from the top in every run, and leaves the file as it is for as long as it already says the same."""
 
-    def __init__(self, path: Path, file: io.FileIO, journal: Journal, worklist: Worklist, writer: LineWriter) -> None:
+    def __init__(self, path: Path, file: io.FileIO, journal: Journal, rows: _Rows, writer: LineWriter) -> None:
         self._path = path
         self._file = file
         self._journal = journal
-        self._worklist = worklist
+        self._rows = rows
         self._writer = writer
         self._position = -1  # Of the last row dealt with. The heading is row 0.
         self._offset = 0
@@ -193,21 +205,36 @@ class LineOutput:
         self._check_ownership()
 
     def _check_ownership(self) -> None:
-        """Every whole line must be one that this job wrote."""
+        """Every line must be one that this job wrote, but a crash may have torn the last."""
         with self._path.open("rb") as file:
             for number, line in enumerate(file, 1):
                 if self._journal.wrote(line):
                     continue
-                if not line.endswith(b"\n") and (number > 1 or self._first_line().startswith(line)):
-                    log.warning("%s ends in a torn line, which is dropped: %r", self._path, line[:200])
+                if not line.endswith(b"\n") and self._is_torn(line.rstrip(b"\0")):
+                    log.warning("%s ends in a torn line, which is written again", self._path)
                     continue
-                raise Edited(f"{self._path}, line {number}", self._path, isinstance(self._writer, Writer))
+                if number > 1 and self._is_beyond_journal(number, file):
+                    raise Conflict(
+                        f"{self._path} has rows from line {number} on that its journal does not know. If you did not "
+                        f"add them, {self._journal.path.name} is an older copy, or has lost its -wal file. Put back "
+                        "the newest, or add --overwrite: that keeps a copy of the output, and all checked rows."
+                    )
+                raise Edited(f"{self._path}, line {number}", self._path, self._rows.is_table)
+
+    def _is_torn(self, start: bytes) -> bool:
+        """Whether it begins a line that this job wrote."""
+        if self._journal.wrote(start + b"\n") or self._journal.wrote(start + b"\r\n"):
+            return True
+        lines = (line for text in self._texts(self._rows.count) for line in io.BytesIO(text.encode()))
+        return any(line.startswith(start) for line in lines)
+
+    def _is_beyond_journal(self, number: int, rest: Iterable[bytes]) -> bool:
+        """Whether the lines from this one on come after all that the journal has results for, and none is ours."""
+        known = sum(text.count("\n") for text in self._texts(self._rows.count))
+        return number > known and None in self._rows() and not any(map(self._journal.wrote, rest))
 
     def begin(self) -> None:
         """An empty file is as good as one with no rows."""
-
-    def _first_line(self) -> bytes:
-        return next(filter(None, self._texts(self._worklist.length)), "").encode()
 
     def write_through(self, position: int) -> None:
         texts = self._texts(position)
@@ -216,7 +243,7 @@ class LineOutput:
         self._position = max(self._position, position)
 
     def finish(self) -> None:
-        self.write_through(self._worklist.length)
+        self.write_through(self._rows.count)
         self._check_undisturbed()
         if self._size > self._offset:
             self._file.truncate(self._offset)
@@ -225,8 +252,8 @@ class LineOutput:
     def _texts(self, through: int) -> Iterator[str]:
         if self._position < 0:
             yield self._writer.heading
-        for row in filter(None, _rows(self._journal, self._worklist, self._position, through)):
-            yield self._writer.render(*row[:2])
+        for row in filter(None, self._rows(self._position, through)):
+            yield self._writer.render(row)
 
     def _write(self, data: bytes) -> None:
         self._check_undisturbed()
@@ -246,3 +273,6 @@ class LineOutput:
         ours = os.fstat(self._file.fileno())
         if ours.st_size != self._size or not (self._path.exists() and os.path.samestat(ours, self._path.stat())):
             raise StorageError(f"Another program has changed, moved or deleted {self._path}.")
+
+
+Output = LineOutput | WholeOutput

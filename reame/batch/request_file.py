@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from reame.batch.lines import read_objects
 from reame.errors import InvalidRequest
+from reame.tables.json_objects import read_objects
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 RESPONSES, MESSAGES, EMBEDDINGS = "/v1/responses", "/v1/messages", "/v1/embeddings"

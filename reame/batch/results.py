@@ -1,55 +1,71 @@
-"""Read a row's result, which is a list with a value for each added column."""
+"""What becomes of a row, and how the journal stores a table's answer."""
 
 import json
-from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from reame.batch.answer_form import AnswerForm, Values
-from reame.batch.cells import to_json
-from reame.batch.columns import Columns
+from reame.batch.journal import State
+from reame.errors import ReameError
+from reame.jobs.answers import Answer, Tokens
+from reame.jobs.spec import with_flags
+from reame.schema.cell_text import to_json
 
-Held = Sequence[tuple[str, str, str | None]]  # As `Columns.held`.
-
-
-class Results:
-    def __init__(self, form: AnswerForm, held: Held) -> None:
-        self.form = form
-        values = {field: at for at, (_, holds, field) in enumerate(held) if holds == "value"}
-        self.places = {name: values[name if form.is_record else None] for name in form.fields}
-        self._held = held
-        # A schema that allows more than its fields has a column for the whole answer.
-        self.whole = values.get(None) if form.is_record else None
-
-    def values(self, result: Sequence[Any]) -> Values:
-        own = {name: result[at] for name, at in self.places.items()}
-        whole = None if self.whole is None else result[self.whole]
-        return own | whole if isinstance(whole, dict) else own
-
-    def passages(self, result: Sequence[Any]) -> list[dict[str, Any]] | None:
-        """Those of --docs that the answer came from."""
-        listed = zip(self._held, result, strict=False)
-        return next((value for (_, holds, field), value in listed if (holds, field) == ("sources", None)), None)
-
-    def confidence(self, result: str) -> float | None:
-        """As far as the columns tell."""
-        listed = zip(self._held, json.loads(result), strict=False)
-        return min((value for each, value in listed if "confidence" in each[1] and value is not None), default=None)
+CONFIDENCE_DIGITS = 4
 
 
-def rearranging(old: Held, columns: Columns) -> Callable[[str], str] | None:
-    """What fits a result to the columns that the job has now, if they are others."""
-    before, after = ([(holds, field) for _, holds, field in each] for each in (old, columns.held))
-    if before == after:
-        return None
+class Finished(NamedTuple):
+    state: State
+    result: str  # What the journal keeps.
+    tokens: Tokens = Tokens()
+    error: str | None = None
+    confidence: float | None = None
 
-    def rearranged(result: str) -> str:
-        *values, error = msgspec.json.decode(result, type=list[msgspec.Raw])
-        known: dict[tuple[str, str | None], Any] = {
-            ("answered_by", None): None if json.loads(bytes(error)) else "model"
-        }
-        known |= dict(zip(before, values, strict=False))
-        return to_json([*map(known.get, after), error])
 
-    return rearranged
+BLANK = Finished(State.BLANK, "")
+
+
+class _Stored(msgspec.Struct, omit_defaults=True):
+    value: msgspec.Raw  # It keeps the digits that the model wrote.
+    confidence: float | None = None
+    answered_by: str | None = None
+    field_confidence: dict[str, float] | None = None
+    sources: Any = None
+    consensus: int | None = None
+    cut_off: bool = False
+    error: str | None = None
+    warning: str | None = None
+
+
+_DECODER = msgspec.json.Decoder(_Stored)
+_DETAILS = _Stored.__struct_fields__[1:]
+
+
+def finished(outcome: Answer | ReameError) -> Finished:
+    if isinstance(outcome, ReameError):
+        error = with_flags(outcome)
+        return Finished(State.FAILED, dump(Answer(answered_by=None, error=error)), error=error, confidence=0)
+    state = State.CUT_OFF if outcome.cut_off else State.ANSWERED
+    if outcome.error:
+        state = State.INCOMPLETE
+    return Finished(state, dump(outcome), outcome.tokens, outcome.error, outcome.confidence)
+
+
+def dump(answer: Answer) -> str:
+    stored = _Stored(
+        msgspec.Raw(answer.written or to_json(answer.value)), *(getattr(answer, name) for name in _DETAILS)
+    )
+    if answer.confidence is not None:
+        stored.confidence = round(answer.confidence, CONFIDENCE_DIGITS)
+    if answer.field_confidence:
+        by_field = answer.field_confidence.items()
+        stored.field_confidence = {name: round(each, CONFIDENCE_DIGITS) for name, each in by_field}
+    return to_json(stored)
+
+
+def load(result: str) -> Answer:
+    stored = _DECODER.decode(result)
+    written = bytes(stored.value).decode()
+    value = json.loads(written)
+    details = {name: getattr(stored, name) for name in _DETAILS}
+    return Answer(value, written=None if isinstance(value, str) else written, **details)

@@ -1,80 +1,72 @@
-"""Decide whether what an earlier run finished still holds."""
+"""What a job's answers depend on, and whether the rows that an earlier run finished still hold."""
 
-import json
 import logging
 import math
-from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from reame.batch.description import Description
-from reame.batch.journal import Journal, has_content, path_for
-from reame.batch.worklist import Worklist
+import msgspec
+
+from reame.cache import keys
+from reame.config import Config
+from reame.engine.runtime import cache_folder
 from reame.errors import Conflict
-from reame.jobs.spec import EDITION, Example
+from reame.jobs.files.whole_files import read_text
+from reame.jobs.host import embedder_digest
+from reame.jobs.spec import OPTIONS, JobSpec, flag_of, response_format
 
 log = logging.getLogger(__name__)
+
+Settings = dict[str, Any]  # By the names that the user knows. A missing one equals None, so options can be added.
 
 # Two settings may change. Raising the limit is the cure for a cut-off answer, and any format can hold the results.
 TOKEN_LIMIT = "--max-tokens"
 OUTPUT_FORMAT = "the output's format"
-BEGUN_IN = "the edition"
+EMBEDDER, EXAMPLES = "embeddings.model", "--examples"
+
+# They only say how a file is read, or where an answer is kept. What was read is a setting.
+_NOT_SETTINGS = ("label_column", "examples_encoding", "follow_links", "cache_prompt", "cache_salt")
+_REASONING = ("reasoning_effort", "thinking_token_budget")
 
 
-class Begun(NamedTuple):
-    """What a job that was stopped keeps, whatever a new one would be given."""
-
-    kind: str | None = None  # The output's format.
-    edition: int = EDITION
-    learnt: tuple[Example, ...] = ()
-
-
-class StartsOver(Exception):
-    """The job is a new one, and must not be set up as the one that was begun."""
-
-
-def begun(output: Path) -> Begun:
-    if not has_content(path_for(output)):
-        return Begun()
-    with closing(Journal(path_for(output))) as journal:
-        settings, described = journal.settings(), Description.read(journal)
-    if not settings:
-        return Begun()
-    # Early journals name neither: they wrote CSV, in edition 1.
-    kind = settings.get(OUTPUT_FORMAT, "csv") if has_content(output) else None
-    return Begun(kind, settings.get(BEGUN_IN, 1), described.learnt if described else ())
-
-
-def objection(journal: Journal, settings: dict[str, Any], worklist: Worklist, source: Path) -> str | None:
-    """Why the finished rows no longer hold."""
-    if (changed := _changed(journal.settings(), settings)) and any(journal.finished()):
-        return f"{' and '.join(changed)} changed after its first rows were answered"
-    if gone := min(((line, key) for key, line in journal.finished() if key not in worklist), default=None):
-        line, key = gone
-        if (described := Description.read(journal)) and described.unit == "file" and (row := journal.row(key)):
-            return f"the file {json.loads(row.others)['path']}, which was answered, has changed or is gone"
-        return f"a finished row of {source}, which was on line {line}, has changed or is gone"
-    return None
+def settings_of(spec: JobSpec, config: Config, model: Path) -> Settings:
+    """`spec` is as it was given, and not yet checked."""
+    template, is_labels = config.model.chat_template, spec.kind == "labels"
+    given = {flag_of(key): getattr(spec, key) for key in spec.given if key not in (*_NOT_SETTINGS, *_REASONING)}
+    # A document is known by its bytes, since a later release may read it better.
+    examples = [(each.file_digest or each.text, each.answer) for each in spec.examples]
+    settings = dict.fromkeys(flag_of(key) for key, option in OPTIONS.items() if option.help) | given
+    settings |= {
+        "the model": keys.model_digest(model, cache_folder(config)).hex(),
+        EMBEDDER: embedder_digest(config) if spec.shortcut or spec.examples else None,
+        "model.chat_template": template and read_text(Path(template)),
+        "model.schema_in_prompt": config.model.schema_in_prompt,
+        "--temp": spec.temperature or 0,
+        "--reasoning": spec.reasoning_effort and [getattr(spec, key) for key in _REASONING],
+        "--labels": list(spec.labels.items()) if is_labels else None,
+        "--confidence": (spec.confidence and not is_labels) or None,
+        # A digest, because the order of a schema's fields counts.
+        "--schema": None if spec.schema is None else keys.digest(response_format(spec.schema)).hex(),
+        EXAMPLES: keys.digest(examples).hex() if examples else None,
+    }
+    # As they will be read back, where a tuple is a list.
+    stored: Settings = msgspec.json.decode(msgspec.json.encode(settings))
+    return stored
 
 
-def _changed(before: dict[str, Any], settings: dict[str, Any]) -> list[str]:
-    names = {*before, *settings} - {TOKEN_LIMIT, OUTPUT_FORMAT, BEGUN_IN}
-    return sorted(name for name in names if before.get(name) != settings.get(name))
-
-
-def starts_over(journal: Journal, settings: dict[str, Any], worklist: Worklist, source: Path, output: Path) -> bool:
+def starts_over(before: Settings, settings: Settings, has_answers: bool, output: Path) -> bool:
     """Deleting the output starts a changed job again. If nothing else has changed, though, no work is thrown away."""
-    why = objection(journal, settings, worklist, source)
-    if why and output.exists():
+    names = {*before, *settings} - {TOKEN_LIMIT, OUTPUT_FORMAT}
+    changed = sorted(name for name in names if before.get(name) != settings.get(name))
+    if changed and has_answers and output.exists():
         raise Conflict(
-            f"Cannot resume {output}: {why}. Undo that, choose another output, or add --overwrite to start over."
+            f"Cannot resume {output}: {' and '.join(changed)} changed after its first rows were answered. "
+            "Undo that, choose another output, or add --overwrite to start over."
         )
-    if why or _changed(journal.settings(), settings):
-        return True
-    if not output.exists() and any(journal.finished()):
-        log.warning("restoring %s from %s; --overwrite has every row answered anew", output, journal.path.name)
-    return False
+    if has_answers and not changed and not output.exists():
+        log.warning("restoring %s from its journal; --overwrite has every row answered anew", output)
+    return bool(changed)
 
 
-def raises_limit(journal: Journal, settings: dict[str, Any]) -> bool:
-    return bool((settings[TOKEN_LIMIT] or math.inf) > (journal.settings().get(TOKEN_LIMIT) or math.inf))
+def raises_limit(before: Settings, settings: Settings) -> bool:
+    return bool((settings.get(TOKEN_LIMIT) or math.inf) > (before.get(TOKEN_LIMIT) or math.inf))

@@ -1,22 +1,23 @@
 """A finished or stopped job, read from its journal alone: no model, and no pass over the input."""
 
 import json
+import re
 import shlex
-import sqlite3
 from collections.abc import Container, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from reame.batch.answer_form import AnswerForm, Values
-from reame.batch.checked import Check
+from reame.batch import migrate, results
+from reame.batch.columns import Columns
 from reame.batch.corrections import why_not_relearn
-from reame.batch.description import Description
-from reame.batch.journal import Journal, WholeRow, damaged, has_content, path_for
-from reame.batch.results import Results
-from reame.errors import InvalidRequest, StorageError
+from reame.batch.journal import Journal, WholeRow, damaged, has_content, open_journal, path_for
+from reame.errors import InvalidRequest
+from reame.jobs.answers import Answer
 from reame.jobs.prompt import Prompt
+from reame.jobs.spec import schema_of
+from reame.schema.validate import Values
 
 COPIES_PASSED = 10  # So many times as many rows as are wanted are read, to find ones with different texts.
 
@@ -27,14 +28,8 @@ class AnsweredRow(NamedTuple):
     text: str
     cells: dict[str, str]  # Of the columns that the prompt names.
     others: dict[str, str]
-    result: list[Any]  # A value for each added column.
-    values: Values
-    confidence: float | None
-    confidences: dict[str, float]
-
-    @property
-    def error(self) -> str | None:
-        return self.result[-1] or None
+    answer: Answer
+    values: Values  # The answer's, by column.
 
 
 class StoredJob:
@@ -43,21 +38,35 @@ class StoredJob:
     def __init__(self, output: Path) -> None:
         self.output = output
         with self.journal() as journal:
-            self._stamp = self._stamp_now()
-            description, self.row_count = Description.read(journal), journal.count()
             if journal.settings().get("the input's format"):
                 raise InvalidRequest(f"{output} answers a file of requests. Only a table or a folder can be reviewed.")
-        if description is None:
-            raise InvalidRequest(
-                f"{output} is from an earlier release. Run its `reame batch` command once more, which answers no "
-                "finished row again, and then it can be reviewed."
-            )
+            if (description := migrate.description(journal)) is None:
+                raise InvalidRequest(
+                    f"{output} is from an earlier release. Run its `reame batch` command once more, which answers no "
+                    "finished row again, and then it can be reviewed."
+                )
+            migrate.upgrade_alone(journal, description)
+            self._stamp = self._stamp_now()
+            self.row_count = journal.count()
+            self.unanswered = max(0, description.row_count - sum(1 for _ in journal.placed()))
         self.description, self.round = description, description.round
-        self.form = AnswerForm(description.spec)
+        self.schema = schema_of(description.spec)
+        self.columns = Columns(description.columns, self.schema)
         self.prompt = Prompt(description.spec.prompt)
-        self.results = Results(self.form, description.held)
         self.learns = not why_not_relearn(description.spec)
-        self.next_command = description.command + " --relearn" * self.learns
+
+    @property
+    def next_command(self) -> str:
+        """The command that answers every row of this output, after learning from the checked ones if it can."""
+        words, kept = iter(shlex.split(self.description.command)), []
+        for word in words:
+            if word in ("-o", "--output", "--limit"):
+                next(words, None)
+            elif not re.match(r"-o|--output=|--limit=", word):
+                kept.append(word)
+            if re.match(r"-o|--output(=|$)", word):
+                kept += ["-o", str(self.output)]
+        return shlex.join([*kept, "--relearn"] if self.learns else kept)
 
     @contextmanager
     def journal(self) -> Iterator[Journal]:
@@ -69,13 +78,8 @@ class StoredJob:
                 "and if you have moved or renamed it, do the same with its journal. "
                 f"For an edited copy, run `reame review OUTPUT --from {edited}`."
             )
-        try:
-            with closing(Journal(path)) as journal:
-                yield journal
-        except sqlite3.OperationalError as error:
-            raise StorageError(f"Could not use {path}: {error}.") from error
-        except sqlite3.DatabaseError as error:
-            raise damaged(path, error) from error
+        with open_journal(self.output) as journal:
+            yield journal
 
     def _stamp_now(self) -> int:
         path = path_for(self.output)
@@ -104,17 +108,16 @@ class StoredJob:
             return list(map(self.answered, islice(rows, count)))
 
     def answered(self, row: WholeRow) -> AnsweredRow:
-        segments, others, result = json.loads(row.question), json.loads(row.others), json.loads(row.result)
+        try:
+            segments, others = json.loads(row.question), json.loads(row.others)
+        except (TypeError, ValueError) as error:
+            raise damaged(path_for(self.output), "a row's text cannot be read") from error
         title = others["path"] if self.description.unit == "file" else f"{self.description.unit.title()} {row.line}"
         cells = dict(zip(self.prompt.columns, segments[1::2] or [""] * len(self.prompt.columns), strict=True))
-        values, confidences = self.results.values(result), json.loads(row.field_confidence or "{}")
+        answer = results.load(row.result)
         return AnsweredRow(
-            row.key, title, "".join(segments), cells, others, result, values, row.confidence, confidences
+            row.key, title, "".join(segments), cells, others, answer, self.schema.columns_of(answer.value)
         )
-
-
-def check_of(row: AnsweredRow, values: Values, changed: bool, drawn: str | None = None) -> Check:
-    return Check(row.key, row.cells, row.text, values, changed, drawn)
 
 
 def _rows(journal: Journal, keys: list[bytes], without: Container[bytes]) -> Iterator[WholeRow]:

@@ -1,27 +1,32 @@
 """Answer lines as they come, several at once, and hand them on in their order."""
 
 import logging
+import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
-from reame.batch.cells import segments_of, to_json
+import msgspec
+
 from reame.batch.columns import Columns
-from reame.batch.journal import State
-from reame.batch.readers.table import Record, Table, Wanted, locate
+from reame.batch.journal import State, path_for
+from reame.batch.results import finished
 from reame.batch.summary import Summary
-from reame.batch.table_format import finished, labels_in
 from reame.documents.lines import check_decoded
-from reame.errors import InvalidRequest, ReameError
+from reame.errors import Conflict, InvalidRequest, ReameError
 from reame.jobs.answers import Answer
-from reame.jobs.fitted import FittedJob
+from reame.jobs.job import FittedJob
 from reame.jobs.runner import Steps, ready
+from reame.private_files import private
+from reame.schema.cell_text import one_line, to_json
 from reame.service.events import Caller
+from reame.tables.readers.table import Record, Table, Wanted, locate
+from reame.tables.writers.rows import OutputRow, WholeWriter, Writer
 
 log = logging.getLogger(__name__)
 
@@ -83,8 +88,8 @@ class _Reader:
             yield [self._came.popleft() for _ in range(len(self._came))]
 
 
-def answer_lines(job: FittedJob, records: Iterable[Record], table: LineTable, emit: Emit) -> Summary:
-    summary, columns = Summary(), Columns(job.spec)
+def answer_lines(job: FittedJob, records: Iterable[Record], table: LineTable, columns: Columns, emit: Emit) -> Summary:
+    summary = Summary()
     reader = _Reader(records, READ_AHEAD * job.service.width)
 
     def begun() -> Iterator[tuple[Record, Steps[Outcome]] | None]:
@@ -96,7 +101,7 @@ def answer_lines(job: FittedJob, records: Iterable[Record], table: LineTable, em
                 except InvalidRequest as error:
                     yield record, ready(error)
                     continue
-                if segments := segments_of(job.prompt, record.cells, table.places):
+                if segments := job.prompt.of_cells(record.cells, table.places):
                     asking.append((record, segments))
                 else:
                     yield record, ready(None)
@@ -122,12 +127,47 @@ def answer_lines(job: FittedJob, records: Iterable[Record], table: LineTable, em
 
 
 def _hand_on(record: Record, outcome: Outcome, columns: Columns, summary: Summary, emit: Emit) -> None:
-    row = finished(columns, outcome) if outcome else None
+    row = finished(outcome) if outcome else None
     if row:
         summary.add(row, time.monotonic())
-        if row.state is State.FAILED:
+        if row.error:
             log.warning("line %d failed: %s", record.line, row.error)
-        else:
-            summary.count(labels_in(columns, row.result))
+        if row.state is not State.FAILED:
+            summary.count(columns.labels_in(row.result))
     shown = record._replace(cells=[record.cells[0].encode(errors="replace").decode()])
-    emit(shown, columns.line(outcome) if isinstance(outcome, Answer) else "", row.result if row else None)
+    emit(shown, _one_line(outcome) if isinstance(outcome, Answer) else "", row.result if row else None)
+
+
+def _one_line(answer: Answer) -> str:
+    if answer.written is None and isinstance(answer.value, str):
+        return " ".join(filter(None, answer.value.splitlines()))
+    return one_line(answer.text)
+
+
+@contextmanager
+def to_file(path: Path, writer: Writer, columns: Columns) -> Iterator[Emit]:
+    """A stream's rows go straight to their file, with no journal."""
+    if path_for(path).exists():
+        raise Conflict(f"{path} belongs to a job on a file, whose journal is beside it. Choose another output.")
+    if not isinstance(writer, WholeWriter):
+        with open(path, "w", encoding="utf-8", newline="", buffering=1, opener=private) as file:
+            file.write(writer.heading)
+
+            def write(record: Record, line: str, result: str | None) -> None:
+                file.write(writer.render(columns.output_row(writer.copy(record), result)))
+
+            yield write
+        return
+    with tempfile.TemporaryFile() as kept, open(path, "wb", opener=private) as whole:
+
+        def keep(record: Record, line: str, result: str | None) -> None:
+            kept.write(msgspec.json.encode([writer.copy(record), result]) + b"\n")
+
+        def rows() -> Iterator[OutputRow]:
+            kept.seek(0)
+            return (columns.output_row(*msgspec.json.decode(line)) for line in kept)
+
+        try:
+            yield keep
+        finally:
+            writer.write(whole, rows)

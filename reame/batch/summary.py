@@ -4,8 +4,8 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from reame.batch.formats import Finished
 from reame.batch.journal import State
+from reame.batch.results import Finished
 from reame.jobs.answers import Tokens
 
 log = logging.getLogger(__name__)
@@ -19,6 +19,8 @@ class Summary:
     def __init__(self) -> None:
         self.states: Counter[State] = Counter()
         self.left = 0  # Past --limit.
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
         self._labels: dict[str, Counter[str]] = defaultdict(Counter)
         self._tokens = Tokens()
         self._rows_run = self._first_rows = 0  # The first rows are the first group that the model answered.
@@ -34,7 +36,8 @@ class Summary:
         self._last = now
         if row.tokens.prompt:
             self._first = self._first or now
-            self._first_rows += now == self._first
+            if now == self._first:
+                self._first_rows += 1
 
     def count(self, labels: Iterable[tuple[str, str]]) -> None:
         for column, label in labels:
@@ -44,12 +47,17 @@ class Summary:
     def failed(self) -> int:
         return self.states[State.FAILED]
 
+    @property
+    def is_complete(self) -> bool:
+        return not (self.failed or self.states[State.INCOMPLETE])
+
     def report(self, where: str) -> None:
-        answered, total = self.states.total() - self.failed, self.states.total() + self.left
+        asked = self.states.total() - self.states[State.BLANK]
+        answered, total = asked - self.failed, asked + self.left
         log.info("%d of %d rows are answered%s%s", answered, total, where, self._rest())
         for column, counts in self._labels.items():
             commonest = sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:LABELS_SHOWN]
-            more = f", and {len(counts) - LABELS_SHOWN} more" * (len(counts) > LABELS_SHOWN)
+            more = f", and {len(counts) - LABELS_SHOWN} more" if len(counts) > LABELS_SHOWN else ""
             log.info("%s: %s%s", column, ", ".join(f"{label} {count}" for label, count in commonest), more)
             label, count = commonest[0]
             if column != "answered_by" and answered >= LOPSIDED_ROWS and count >= LOPSIDED_SHARE * answered:
@@ -66,6 +74,15 @@ class Summary:
             )
         if cut_off := self.states[State.CUT_OFF]:
             log.warning("answers cut off at the token limit: %d. A higher --max-tokens runs those rows again.", cut_off)
+        self.report_notes()
+
+    def report_notes(self) -> None:
+        for note in self.notes:
+            log.info("%s", note)
+        for warning in self.warnings:
+            log.warning("%s", warning)
+        if incomplete := self.states[State.INCOMPLETE]:
+            log.error("rows whose text lacks a required value: %d. Their `error` names the fields.", incomplete)
 
     def _rest(self) -> str:
         if not self.left:
@@ -81,5 +98,5 @@ class Summary:
 
 def _duration(seconds: float) -> str:
     if seconds < 100:
-        return f"{seconds:.{int(seconds < 10)}f} s"
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

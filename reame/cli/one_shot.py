@@ -6,19 +6,35 @@ import logging
 import os
 import select
 import sys
+from collections.abc import Iterator
 from contextlib import closing
+from typing import NamedTuple
 
-from reame.batch.whole_files import decode
 from reame.cli import exit_codes, job_options, options
-from reame.cli.printer import Printer, report
+from reame.cli.printer import Printer, report, write
+from reame.config import Config
 from reame.errors import InvalidRequest
+from reame.jobs.answers import Answer
+from reame.jobs.checks import checked
+from reame.jobs.files.whole_files import decode
+from reame.jobs.fit import fit_and_report
+from reame.jobs.prompt import Prompt, Segments
 from reame.jobs.service import open_service
+from reame.jobs.spec import JobSpec, plain_text
 from reame.protocols.choices import usage_fields
 from reame.service import bodies
+from reame.service.events import Caller, Json, Usage
 
 log = logging.getLogger(__name__)
 
 PIPE_NOTICE_SECONDS = 3
+
+
+class _Shown(NamedTuple):
+    text: str
+    finish_reason: str | None
+    extras: Json
+    usage: Usage
 
 
 def run(args: argparse.Namespace) -> int:
@@ -31,29 +47,72 @@ def run(args: argparse.Namespace) -> int:
     # The document goes first, so that the next question on it finds it in the cache.
     question = decode(os.fsencode(args.text or args.question or ""), "The prompt")
     document = _piped_input().rstrip()
-    prompt = "\n\n".join(filter(str.strip, [document, question]))
-    if not prompt:
+    if not (document.strip() or question.strip()):
         raise InvalidRequest("There is no prompt. Give one, pipe one in, or run in a terminal to chat.")
-    if job_options.is_job(args):
-        from reame.cli import one_task
+    answer = _answer_job if job_options.is_job(args) else _answer_chat
+    shown = answer(args, config, spec, document, question)
+    consensus = report(shown.finish_reason, shown.extras, spec.best_of)
+    if args.json:
+        tally = {"consensus": consensus, "best_of": spec.best_of} if spec.best_of else {}
+        fields = {"answer": shown.text, "finish_reason": shown.finish_reason, **tally, **shown.extras}
+        print(json.dumps(fields | {"usage": usage_fields(shown.usage)}), flush=True)
+    if shown.extras.get("error"):
+        return exit_codes.FAILED
+    return exit_codes.NO_CONSENSUS if consensus < (spec.min_consensus or 0) else exit_codes.OK
 
-        return one_task.run(args, config, spec, document, question)
+
+def _answer_chat(args: argparse.Namespace, config: Config, spec: JobSpec, document: str, question: str) -> _Shown:
+    prompt = "\n\n".join(filter(str.strip, [document, question]))
     messages = [*spec.system_messages, {"role": "user", "content": prompt}]
-    fields = spec.chat_fields() | {"messages": messages, "stream": not args.json}
-    body = bodies.parse(fields, bodies.Chat)
-
+    body = bodies.parse(spec.chat_fields() | {"messages": messages, "stream": not args.json}, bodies.Chat)
     with open_service(config, users=1) as service, closing(service.chat(body)) as reply:
         if args.json:
             reply.result()
         else:
             Printer().show(reply)
     [choice] = reply.choices
-    consensus = report(choice.finish_reason, reply.extras, args.best_of)
-    if args.json:
-        tally = {"consensus": consensus, "best_of": args.best_of} if args.best_of else {}
-        answer = {"answer": choice.text, "finish_reason": choice.finish_reason}
-        print(json.dumps({**answer, **tally, **reply.extras, "usage": usage_fields(reply.usage)}), flush=True)
-    return exit_codes.NO_CONSENSUS if consensus < (args.min_consensus or 0) else exit_codes.OK
+    return _Shown(choice.text, choice.finish_reason, reply.extras, reply.usage)
+
+
+def _answer_job(args: argparse.Namespace, config: Config, spec: JobSpec, document: str, question: str) -> _Shown:
+    spec = checked(spec)
+    row = _row(Prompt(spec.prompt), document, question)
+    with open_service(config, users=1) as service:
+        answer = fit_and_report(service, spec).one(row, Caller())
+    extras = answer.details(spec, confidence_by_field=spec.confidence)
+    if spec.kind == "labels":
+        extras = {"label": answer.label} | extras
+    if not args.json:
+        write(sys.stdout, f"{answer.text}\n")
+        for line in _remarks(spec, answer, extras):
+            write(sys.stderr, f"reame: {line}\n")
+    return _Shown(answer.text, "length" if answer.cut_off else "stop", extras, Usage(*answer.tokens))
+
+
+def _row(prompt: Prompt, document: str, question: str) -> Segments:
+    names = list(dict.fromkeys(prompt.columns))
+    if len(names) == 2 and document and question:
+        return prompt.filled(dict(zip(names, (document, question), strict=True)), "The input", "prompt")
+    if len(names) > 1:
+        raise InvalidRequest(
+            f"The job's prompt has the columns {', '.join(names)}. With two, pipe in the first and give the second as "
+            "PROMPT. Otherwise use `reame batch`."
+        )
+    *segments, end = prompt.around([document or question] * len(prompt.columns))
+    return [*segments, f"{end}\n\n{question}" if document and question else end]
+
+
+def _remarks(spec: JobSpec, answer: Answer, extras: Json) -> Iterator[str]:
+    """What goes to stderr beside a bare answer."""
+    if spec.docs and answer.value is None:
+        yield "The documents do not tell."
+    elif spec.docs:
+        yield from (f"from {each['path']}, page {each['page']}: {plain_text(each['text'])}" for each in answer.sources)
+    elif spec.sources:
+        yield f"sources: {json.dumps(answer.sources, ensure_ascii=False)}"
+    if spec.confidence:
+        yield f"confidence: {json.dumps(extras['confidence'], ensure_ascii=False)}"
+    yield from (f"{name}: {extras[name]}" for name in ("warning", "error") if name in extras)
 
 
 def _piped_input() -> str:

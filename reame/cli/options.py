@@ -3,7 +3,7 @@
 import argparse
 
 from reame import config
-from reame.batch.readers.table import Layout
+from reame.tables.readers.table import Layout
 
 _KEYS = {"model": "model.path", "cache_dir": "cache.directory", "host": "server.host", "port": "server.port"}
 

@@ -7,10 +7,10 @@ import threading
 from contextlib import suppress
 
 from reame.batch.checked import CheckedRows
-from reame.batch.readers import refuse_layout
 from reame.batch.stored_job import StoredJob
 from reame.cli import exit_codes, options
 from reame.errors import InvalidRequest
+from reame.tables.readers import refuse_layout
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     if args.edited and args.port is not None:
         raise InvalidRequest("--port is for the page, and --from serves none. Give one of them.")
     job = StoredJob(args.output)
-    checked = _import(job, args) if args.edited else _serve(job, args)
+    checked, has_conflicts = _import(job, args) if args.edited else (_serve(job, args), False)
     if args.edited or (checked.path.exists() and job.row_count <= MOST_REWRITTEN):
         from reame.review.rewrite import rewrite_output
 
@@ -32,21 +32,25 @@ def run(args: argparse.Namespace) -> int:
         log.info("checked rows in %s: %d", checked.path.name, len(checked.by_key))
         if job.learns:
             log.info("to learn from them, run: %s", job.next_command)
-    return exit_codes.OK
+    return exit_codes.FAILED if has_conflicts else exit_codes.OK
 
 
-def _import(job: StoredJob, args: argparse.Namespace) -> CheckedRows:
-    from reame.review.edited import EditedCopy
+def _import(job: StoredJob, args: argparse.Namespace) -> tuple[CheckedRows, bool]:
+    """Also returns whether any edit conflicts with a newer correction."""
+    from reame.review.edited import HOW_TO_FORCE, EditedCopy
 
     checked = CheckedRows(job.output)
-    fitting = {key: each for key, each in checked.by_key.items() if job.form.fits(each.values)}
-    with job.journal() as journal:
-        checks = EditedCopy(args.edited, options.layout(args), job, journal, fitting).checks()
-    with checked.locked():
-        checked.save(checks)
-    corrected = sum(check.changed for check in checks)
-    print(f"{corrected} rows corrected, {len(checks) - corrected} marked as right")
-    return checked
+    with checked.locked(), job.journal() as journal:
+        fitting = {key: each for key, each in checked.by_key.items() if job.schema.allows_columns(each.values)}
+        imported = EditedCopy(args.edited, options.layout(args), job, journal, fitting).corrections()
+        checked.save(imported.checks)
+    corrected = sum(check.changed for check in imported.checks)
+    print(f"{corrected} rows corrected, {len(imported.checks) - corrected} marked as right")
+    for line in imported.replaced:
+        log.info("%s", line)
+    if not_taken := imported.conflicts + imported.passed_over:
+        log.warning("cells that were not taken: %d\n%s\n%s", len(not_taken), "\n".join(not_taken), HOW_TO_FORCE)
+    return checked, bool(imported.conflicts)
 
 
 def _serve(job: StoredJob, args: argparse.Namespace) -> CheckedRows:

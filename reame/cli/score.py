@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from reame.batch.score import score
-from reame.batch.truth import Truth
 from reame.cli import exit_codes, options
 from reame.cli.printer import write
+from reame.score.score import score
+from reame.score.truth import Truth
 
 LONGEST_NAME = 48
 # A field with more values than this is free text, where precision and recall say little.
@@ -30,8 +30,16 @@ def _report(found: dict[str, Any], with_details: bool) -> Iterator[str]:
         yield f"Rows with every field right: {_accuracy(found['whole_rows'])}"
     yield from _notes(found, list(fields.values()))
     if len(fields) > 1:
-        rows = [(name, each["accuracy"], each["right"], each["rows"], _interval(each)) for name, each in fields.items()]
-        yield from _table(("field", "accuracy", "right", "of", "95% interval"), rows, texts=1)
+        rows = [
+            (name, each["accuracy"], each["right"], each["rows"], _interval(each), each["commonest"]["accuracy"])
+            for name, each in fields.items()
+        ]
+        yield from _table(("field", "accuracy", "right", "of", "95% interval", "commonest value"), rows, texts=1)
+    elif (commonest := found["commonest"])["accuracy"] is not None:
+        value = repr(_cell(commonest["value"])) if commonest["value"] else "no value"
+        yield f"Always answering {value} would score {commonest['accuracy']:.1%}"
+    if lists := [(name, *each["items"].values()) for name, each in fields.items() if "items" in each]:
+        yield from _table(("items of", "precision", "recall", "F1"), lists, texts=1)
     if with_details and len(fields) > 1:
         yield from _thresholds(found.get("whole_row_thresholds"), "wholly right")
     for name, field in fields.items() if with_details else ():
@@ -50,6 +58,7 @@ def _notes(found: dict[str, Any], fields: list[dict[str, Any]]) -> Iterator[str]
         'Rows with no truth, where only "no value" is right (remove unlabelled ones)': found.get(
             "scored_without_truth"
         ),
+        "Truths that cannot be read in just one way, which are left out": sum(each["unclear_truth"] for each in fields),
         "Rows of the truth that are not in the output": found.get("not_in_output"),
     }
     return (f"{note}: {count}" for note, count in counts.items() if count)

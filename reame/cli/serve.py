@@ -9,11 +9,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from reame.batch.spec_files import load_spec
 from reame.cli import exit_codes, options, warm
 from reame.config import Config
 from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest, ReameError
+from reame.jobs.files.spec_files import load_spec
 from reame.jobs.folder import JobFolder
 from reame.jobs.service import JobService, open_service
 from reame.jobs.spec import JobSpec

@@ -7,9 +7,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from reame.batch.whole_files import read_json_object, read_text
 from reame.cli import exit_codes, options
 from reame.errors import InvalidRequest
+from reame.jobs.files.whole_files import read_json_object, read_text
 from reame.jobs.service import open_service
 from reame.jobs.spec import JobSpec
 from reame.service import bodies

@@ -6,16 +6,20 @@ from typing import Any
 from reame.documents.values import check_locale
 from reame.engine.job import Job
 from reame.errors import InvalidRequest
+from reame.jobs.answerers.label_model.model import LabelModel
+from reame.jobs.answerers.shortcut import Shortcut
 from reame.jobs.answers import Answer
-from reame.jobs.fitted import Conversation, FittedJob
-from reame.jobs.fitting import fit
+from reame.jobs.fit import fit
 from reame.jobs.host import JobHost
+from reame.jobs.job import FittedJob
 from reame.jobs.parsing import request_spec
 from reame.jobs.prompt import Segments
-from reame.jobs.schema_fields import properties
-from reame.jobs.spec import JobSpec
+from reame.jobs.spec import LABEL, JobSpec
+from reame.jobs.task import Conversation
+from reame.schema.field import Guess
+from reame.schema.json_schema import properties
 from reame.service import bodies, structured
-from reame.service.events import Caller, Event, Usage
+from reame.service.events import Caller, Event, Usage, WholeChoice
 from reame.service.reply import ReadyReply, Reply
 from reame.text.template import Message
 
@@ -76,12 +80,12 @@ def row_for(job: FittedJob, body: bodies.Chat, messages: list[Message]) -> Segme
     asked = structured.schema_of(body)
     if asked is not None and (job.spec.schema is None or properties(asked).keys() - properties(job.spec.schema).keys()):
         own.append("response_format")
-    for name in [*own, *filter(body.others.get, (*_JOB_FIELDS, "docs"))]:
-        raise InvalidRequest(f"`{name}` does not go with a named job, whose file says how it answers.", name)
+    if own := [*own, *filter(body.others.get, (*_JOB_FIELDS, "docs"))]:
+        raise InvalidRequest(f"`{own[0]}` does not go with a named job, whose file says how it answers.", own[0])
     row: Any = messages[-1]["content"]
     if len(set(job.prompt.columns)) > 1 and row.lstrip().startswith("{"):
         row = bodies.decode(row.encode(errors="replace"))
-    return job.prompt.filled(row, "The last message", "messages")
+    return job.row_of(row, "The last message", "messages")
 
 
 def _check_last(messages: list[Message]) -> None:
@@ -89,8 +93,33 @@ def _check_last(messages: list[Message]) -> None:
         raise InvalidRequest("In a job, the last message is the user's text to answer.", "messages")
 
 
-def ready_reply(answer: Answer, spec: JobSpec) -> ReadyReply:
-    extras = answer.details(spec.confidence, spec.sources or bool(spec.docs))
+def label_reply(job: FittedJob, model: LabelModel, text: str, caller: Caller) -> Reply:
+    """For a chat with labels and no examples, which may ask for several choices or their logprobs."""
+    learn = None
+    if isinstance(shortcut := job.router.answerers[0], Shortcut):
+        body = model.body
+        for name, is_set in (("n", body.n > 1), ("logprobs", body.logprobs), ("session_id", body.session_id)):
+            if is_set:
+                raise InvalidRequest(f"The shortcut does not go with `{name}`.", "shortcut")
+        proposal = shortcut.propose(text, model.embed([text], caller), caller)
+        if guess := proposal.guesses.get(LABEL):
+            answer = Answer(guess.value, guess.confidence, shortcut.name)
+            job.count([answer])
+            return ready_reply(answer, job.spec)
+        learn = proposal.revise
+
+    def on_finish(choice: WholeChoice) -> None:
+        job.count([Answer(choice.text)])
+        if learn:
+            learn({LABEL: Guess(choice.text, 1.0)})
+
+    reply = model.start(text, caller)
+    reply.on_finish.append(on_finish)
+    return reply
+
+
+def ready_reply(answer: Answer, spec: JobSpec, confidence_by_field: bool = False) -> ReadyReply:
+    extras = answer.details(spec, confidence_by_field)
     return ReadyReply([answer.text], Usage(*answer.tokens), extras, "length" if answer.cut_off else "stop")
 
 
@@ -104,7 +133,7 @@ class RowReply(Reply):
                 raise InvalidRequest(f"`{name}` does not go with a job that is named, or has examples.", name)
         super().__init__(1)
         self._job = job
-        self._by_field = body.confidence and job.spec.kind == "records"
+        self._by_field = body.confidence
         self._answer: Answer | None = None
         [self._steps] = job.begin([row], caller)
         self.cleanup.callback(self._steps.close)
@@ -127,8 +156,6 @@ class RowReply(Reply):
             while not job.wait(patience):
                 yield None
         assert self._answer
-        ready = ready_reply(self._answer, self._job.spec)
+        ready = ready_reply(self._answer, self._job.spec, self._by_field)
         self.extras = ready.extras
-        if self._by_field:  # As in any chat that asks for it.
-            self.extras |= {"confidence": self._answer.field_confidence, "row_confidence": self._answer.confidence}
         yield from ready.events()

@@ -1,11 +1,13 @@
 """Check a spec before the model loads."""
 
-from reame.errors import OptionError
-from reame.jobs.labels import checks as labels
+from pathlib import Path
+
+from reame.documents.values import check_locale
+from reame.errors import InvalidRequest, OptionError
+from reame.jobs import label_checks
 from reame.jobs.prompt import Prompt
-from reame.jobs.questions import checks as questions
-from reame.jobs.records import checks as records
-from reame.jobs.spec import OPTIONS, JobSpec
+from reame.jobs.spec import OPTIONS, Example, JobSpec, schema_of
+from reame.schema.validate import Schema
 from reame.service import bodies, structured
 
 _NEEDS = {
@@ -14,13 +16,18 @@ _NEEDS = {
     ("labels", "records"): "`labels`, `examples` or `schema`",
 }
 _LEARNERS = {"labels": "classifier", "records": "extractor"}
+_NOT_WITH_DOCS = {
+    "examples": "they would lack the passages that each question is given",
+    "shortcut": "its classifier would not see a change in the documents",
+    "sources": "every answer has its passages as sources already",
+}
 
 
 def checked(spec: JobSpec) -> JobSpec:
     """The spec as a job runs it: with its labels filled in, and its examples spelt as its answers will be."""
     Prompt(spec.prompt)
     check_sampling(spec)
-    questions.check(spec)
+    _check_passages(spec)
     for key in spec.given:
         if spec.kind == "records" and "records" not in OPTIONS[key].kinds:
             raise OptionError(f"`{key}` does not go with `schema`: an answer is a label or a record.", key)
@@ -40,7 +47,9 @@ def checked(spec: JobSpec) -> JobSpec:
     for example in spec.examples:
         if not example.text.strip():
             raise OptionError(f"{example.source}: the example has no text.", "examples")
-    return {"labels": labels.checked, "records": records.checked}.get(spec.kind, lambda same: same)(spec)
+    if spec.kind == "labels":
+        return label_checks.checked(spec)
+    return _checked_records(spec) if spec.kind == "records" else spec
 
 
 def check_sampling(spec: JobSpec) -> None:
@@ -48,3 +57,43 @@ def check_sampling(spec: JobSpec) -> None:
     if spec.vote_on and (spec.best_of or 1) < 2:
         raise OptionError("`vote_on` needs `best_of` 2 or more.", "vote_on")
     structured.check(bodies.parse(spec.chat_fields(), bodies.Warm))
+
+
+def _check_passages(spec: JobSpec) -> None:
+    if spec.docs is not None:
+        for key in spec.given:
+            if key in _NOT_WITH_DOCS:
+                raise OptionError(f"`{key}` does not go with `docs`: {_NOT_WITH_DOCS[key]}.", key)
+        if not (spec.docs and Path(spec.docs).is_dir()):
+            cause = "is a file" if Path(spec.docs).is_file() else "does not exist"
+            raise OptionError(f"`docs` must name a folder, and {spec.docs!r} {cause}.", "docs")
+    elif spec.passages and spec.kind == "labels":
+        for key in spec.given:
+            if key in ("examples", "shortcut"):
+                raise OptionError(f"In a label job, `{key}` does not go with `passages`: it learns whole texts.", key)
+
+
+def _checked_records(spec: JobSpec) -> JobSpec:
+    schema = schema_of(spec)
+    if spec.locale:
+        check_locale(spec.locale)
+    voted, is_closed = spec.vote_on, schema.is_record and not schema.is_open
+    if voted and is_closed and not {voted, voted.partition(".")[0]} & schema.columns.keys():
+        raise OptionError(f"`vote_on` {voted}: the schema's fields are {', '.join(schema.columns)}.", "vote_on")
+    if spec.answer_with == "extractor" and (spec.best_of or 1) > 1:
+        raise OptionError("`answer_with` extractor does not go with `best_of`.", "answer_with")
+    return spec.but(examples=tuple(_checked_record(example, schema) for example in spec.examples))
+
+
+def _checked_record(example: Example, schema: Schema) -> Example:
+    """The example with its fields in the schema's order."""
+    record = example.answer
+    try:
+        schema.validate(record)
+    except InvalidRequest as error:
+        raise OptionError(f"{example.source}: the example breaks the schema: {error}", "examples") from error
+    if not (schema.is_record and isinstance(record, dict)):
+        return example
+    if not schema.is_open and (extra := [key for key in record if key not in schema.columns]):
+        raise OptionError(f"{example.source}: the schema has no field {extra[0]!r}.", "examples")
+    return example._replace(answer={name: record[name] for name in schema.columns if name in record} | record)

@@ -40,7 +40,7 @@ class JobFolder:
         if self._path and not self._path.is_dir():
             raise InvalidRequest(f"jobs.dir: there is no folder {self._path}.")
         for name, path in self._files().items():
-            for twin in (each for each in self._paths() if each.stem == name and each != path):
+            if twin := next((each for each in self._paths() if each.stem == name and each != path), None):
                 raise InvalidRequest(f"jobs.dir: {twin.name} and {path.name} would both be the job {name!r}.")
             self.spec(name)
 

@@ -1,9 +1,11 @@
 """The service, with what all jobs in a process share."""
 
 from collections import Counter
+from pathlib import Path
 
+from reame.cache import keys
 from reame.config import Config
-from reame.engine.runtime import Runtime
+from reame.engine.runtime import Runtime, cache_folder
 from reame.jobs.learnt import LearntJobs
 from reame.jobs.runner import Runner
 from reame.service.middle_layer import MiddleLayer
@@ -26,3 +28,9 @@ class JobHost(Service):
         self.learnt_jobs.close()
         self.middle_layer.close()
         super().close()
+
+
+def embedder_digest(config: Config) -> str:
+    """What tells one embedder from another without loading it: a file's digest, or else the catalog's name."""
+    path = Path(config.embeddings.model).expanduser()
+    return keys.model_digest(path, cache_folder(config)).hex() if path.is_file() else config.embeddings.model

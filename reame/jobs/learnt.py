@@ -7,37 +7,29 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeVar, cast
-
-import msgspec
+from typing import Any, TypeVar, cast
 
 from reame.cache import keys
 from reame.cache.learnt import LearntStore
+from reame.learning import codec
 
 log = logging.getLogger(__name__)
 
 MOST_IN_MEMORY = 32
 
 
-class Learnt(Protocol):
-    def save(self) -> None: ...
-
-
-T = TypeVar("T", bound=Learnt)
-V = TypeVar("V")
-
-
-class _Fixed(NamedTuple):
-    value: object
-
-    def save(self) -> None:
-        """It was stored when it was made."""
+T = TypeVar("T")
 
 
 @dataclass
 class _Entry:
-    learnt: Learnt | None = None
+    learnt: Any = None
+    save: Callable[[Any], None] | None = None
     making: threading.Lock = field(default_factory=threading.Lock)
+
+    def leave(self) -> None:
+        if self.save and self.learnt is not None:
+            self.save(self.learnt)
 
 
 class LearntJobs:
@@ -47,14 +39,17 @@ class LearntJobs:
         self._lock = threading.Lock()
         self._trainer = ThreadPoolExecutor(1, "reame-trainer")
 
-    def shared(self, name: bytes, make: Callable[[], T]) -> T:
-        """The one object of this name. While one request makes it, the others wait."""
+    def shared(self, name: bytes, make: Callable[[], T], save: Callable[[T], None] | None = None) -> T:
+        """The one object of this name. While one request makes it, the others wait.
+
+        One that goes on learning needs `save`, which is called when it leaves the memory.
+        """
         with self._lock:
-            entry = self._entries.setdefault(name, _Entry())
+            entry = self._entries.setdefault(name, _Entry(save=save))
             self._entries.move_to_end(name)
             evicted = self._entries.popitem(last=False)[1] if len(self._entries) > MOST_IN_MEMORY else None
-        if evicted and evicted.learnt:
-            evicted.learnt.save()
+        if evicted:
+            evicted.leave()
         with entry.making:
             if entry.learnt is None:
                 entry.learnt = make()
@@ -62,30 +57,38 @@ class LearntJobs:
 
     def kept(
         self,
-        may_cache: bool,
+        kind: type[T],
+        scope: str,
         facts: object,
-        make: Callable[[], V],
-        dump: Callable[[V], bytes | None],
-        load: Callable[[bytes], V],
-    ) -> V:
-        """Something that never changes, made once for these `facts`. It is not kept if `dump` gives None."""
-        if not may_cache:
-            return make()
-        name = keys.digest(facts)
+        make: Callable[[], T],
+        still_holds: Callable[[T], bool],
+        is_worth_keeping: Callable[[T], bool],
+    ) -> T:
+        """Something that never changes: from the memory, from the disk if it `still_holds`, or newly made."""
+        name = keys.digest(scope, facts)
 
-        def find() -> _Fixed:
-            with suppress(ValueError, msgspec.DecodeError):  # What cannot be loaded is made again.
-                if self.store and (data := self.store.get(name)):
-                    return _Fixed(load(data))
+        def find() -> T:
+            if (found := self.load(name, kind)) is not None and still_holds(found):
+                return found
             made = make()
-            if not (data := dump(made)):
+            if is_worth_keeping(made):
+                self.save(name, made, scope)
+            else:
                 with self._lock:
                     self._entries.pop(name, None)
-            elif self.store:
-                self.store.put(name, data)
-            return _Fixed(made)
+            return made
 
-        return cast(V, self.shared(name, find).value)
+        return self.shared(name, find)
+
+    def load(self, name: bytes, kind: type[T]) -> T | None:
+        with suppress(ValueError):  # What cannot be loaded is made again.
+            if self.store and (data := self.store.get(name)):
+                return codec.load(data, kind)
+        return None
+
+    def save(self, name: bytes, learnt: object, scope: str) -> None:
+        if self.store:
+            self.store.put(name, codec.dump(learnt), scope)
 
     def in_background(self, work: Callable[[], None]) -> None:
         self._trainer.submit(work).add_done_callback(_log_failure)
@@ -93,8 +96,7 @@ class LearntJobs:
     def close(self) -> None:
         self._trainer.shutdown()
         for entry in list(self._entries.values()):
-            if entry.learnt:
-                entry.learnt.save()
+            entry.leave()
 
 
 def _log_failure(done: Future[None]) -> None:

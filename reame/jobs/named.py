@@ -13,10 +13,10 @@ from reame.cache.added_examples import AddedExamples
 from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest, NotFound, ReameError, Unavailable
 from reame.jobs.checks import checked
-from reame.jobs.fitted import FittedJob
-from reame.jobs.fitting import fit
+from reame.jobs.fit import fit
 from reame.jobs.folder import JobFolder
 from reame.jobs.host import JobHost
+from reame.jobs.job import FittedJob
 from reame.jobs.parsing import examples_of
 from reame.jobs.spec import Example, JobSpec, plain_text
 from reame.service import bodies

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import inspect
 
 from reame.errors import OptionError
-from reame.jobs import schema_fields
-from reame.jobs.prompt import Prompt, is_missing
+from reame.jobs.prompt import Prompt, is_blank, is_missing
 from reame.jobs.spec import ALIASES, OPTIONS, Example, JobSpec, reasoning
+from reame.schema import json_schema
 
 KEYS = (*OPTIONS, *ALIASES, "reasoning")
 _FIELDS = cast(inspect.StructType, inspect.type_info(JobSpec)).fields
@@ -48,7 +48,7 @@ def spec_of(values: Mapping[str, Any], strict: bool = True) -> JobSpec:
     if "labels" in given:
         given["labels"] = _described(given["labels"])
     if isinstance(given.get("schema"), Mapping):
-        given["schema"] = schema_fields.unwrapped(dict(given["schema"]))
+        given["schema"] = json_schema.unwrapped(dict(given["schema"]))
     if isinstance(quote := given.get("quote"), str):
         given["quote"] = [name.strip() for name in quote.split(",") if name.strip()]
     try:
@@ -67,12 +67,13 @@ def _in_words(kind: inspect.Type) -> str:
         case inspect.LiteralType(values=values):
             return f"one of {', '.join(map(str, values))}"
         case inspect.IntType(ge=least, le=most):
-            return "a whole number" + f" from {least}" * (least is not None) + f" to {most}" * (most is not None)
+            bounds = [f"{word} {bound}" for word, bound in (("from", least), ("to", most)) if bound is not None]
+            return " ".join(["a whole number", *bounds])
     return _KINDS.get(type(kind), "a list of names")
 
 
 def request_spec(fields: Mapping[str, Any]) -> JobSpec:
-    """From a request's body. Its other fields are ignored, as everywhere in the API."""
+    """From those fields of a request's body that are a job's options."""
     for key, option in OPTIONS.items():
         if option.names_file and fields.get(key) is not None:
             raise OptionError(f"A request cannot name a file on the server, so `{key}` belongs in a job file.", key)
@@ -117,13 +118,13 @@ def examples_of(given: Any, spec: JobSpec) -> tuple[Example, ...]:
                 raise OptionError(f"{source} needs `text` and {wanted}, or to be such a pair.", "examples")
         if is_missing(answer):
             answer = None
-        segments = prompt.filled(row, source, "examples", takes_blanks=True)
-        examples.append(Example("".join(segments) if any(map(str.strip, segments[1::2])) else "", answer, source))
+        segments = prompt.filled(row, source, "examples")
+        examples.append(Example("" if is_blank(segments) else "".join(segments), answer, source))
     return tuple(examples)
 
 
-def _record_in(row: Mapping[str, Any], schema: schema_fields.Schema) -> Any:
-    names = schema_fields.properties(schema)
+def _record_in(row: Mapping[str, Any], schema: json_schema.JsonSchema) -> Any:
+    names = json_schema.properties(schema)
     flat, whole = {name: row[name] for name in names if name in row}, row.get("value")
     # `value` may also be a field's name, or another column of the table.
     is_record = isinstance(whole, dict) and ("value" not in names or whole.keys() <= names.keys())

@@ -1,12 +1,13 @@
 """A prompt with {column} in it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 
 import msgspec
 
 from reame.errors import OptionError
+from reame.tables.cells import with_newlines
 
 # A question in pieces: the wording around the input, and the input's own texts, in turn. It starts with wording.
 Segments = list[str]
@@ -55,7 +56,12 @@ class Prompt:
         """`cells` has one for each of `columns`."""
         return [self._texts[0], *(piece for pair in zip(cells, self._texts[1:], strict=True) for piece in pair)]
 
-    def filled(self, row: object, where: str, param: str, takes_blanks: bool = False) -> Segments:
+    def of_cells(self, row: Sequence[str], places: Mapping[str, int]) -> Segments | None:
+        """From a table's row, and the places of the prompt's columns in it. None if those cells are all blank."""
+        segments = self.around([with_newlines(row[places[column]]) for column in self.columns])
+        return None if is_blank(segments) else segments
+
+    def filled(self, row: object, where: str, param: str) -> Segments:
         """From a row with the prompt's columns, or from a text if there is only one. `where` names it in an error."""
         names = list(dict.fromkeys(self.columns))
         if isinstance(row, str) and len(names) == 1:
@@ -69,10 +75,11 @@ class Prompt:
         for name in names:
             if name.casefold() not in folded:
                 raise OptionError(f"{where} has no {name!r}, which the job's prompt needs.", param)
-        cells = [_as_text(row.get(name, folded[name.casefold()])) for name in self.columns]
-        if not (takes_blanks or any(map(str.strip, cells))):
-            raise OptionError(f"{where} has no text. Drop it, or fill it in.", param)
-        return self.around(cells)
+        return self.around([_as_text(row.get(name, folded[name.casefold()])) for name in self.columns])
+
+
+def is_blank(row: Segments) -> bool:
+    return not any(map(str.strip, row[1::2]))
 
 
 def longest_cell(row: Segments) -> int:
@@ -100,6 +107,11 @@ def cell_holding(row: Segments, start: int, end: int) -> tuple[int, int] | None:
 
 def with_cell(row: Segments, at: int, text: str) -> Segments:
     return [*row[:at], text, *row[at + 1 :]]
+
+
+def with_each_cell(row: Segments, change: Callable[[str], str]) -> Segments:
+    """The row with each of its own texts changed, and the prompt's wording as it is."""
+    return [change(piece) if at % 2 else piece for at, piece in enumerate(row)]
 
 
 def is_missing(cell: object) -> bool:

@@ -7,10 +7,10 @@ from reame.config import Config
 from reame.engine.runtime import Runtime, running
 from reame.errors import InvalidRequest
 from reame.jobs import chat
+from reame.jobs.answerers.label_model.model import LabelModel
+from reame.jobs.answerers.record_model.json_records import JsonRecords
 from reame.jobs.host import JobHost
-from reame.jobs.labels.job import LabelJob
 from reame.jobs.named import NamedJobs
-from reame.jobs.records.json_records import JsonRecords
 from reame.service import bodies
 from reame.service.events import Caller
 from reame.service.reply import Reply
@@ -44,8 +44,8 @@ class JobService(JobHost):
             return chat.RowReply(job, chat.row_for(job, body, messages), body, caller)
         if chat.asks_for_job(body):
             job, text = chat.described_job(self, body, messages, caller), messages[-1]["content"]
-            if isinstance(job, LabelJob) and not job.spec.examples:
-                return job.reply(text, caller)
+            if isinstance(job.router.model, LabelModel) and not (job.spec.examples or job.spec.passages):
+                return chat.label_reply(job, job.router.model, text, caller)
             return chat.RowReply(job, ["", text, ""], body, caller)
         if body.quote or body.confidence:
             with self.advising(body):

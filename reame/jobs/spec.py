@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal, NamedTuple, get_type_hints
 from msgspec import Meta, Struct, structs
 
 from reame.errors import OptionError
+from reame.schema.quoted import with_nulls
+from reame.schema.validate import Schema
 
 Kind = Literal["text", "labels", "records"]
 Positive = Annotated[int, Meta(ge=1)]
 
-# Raise this when a job with the same options would be prompted otherwise, or get other columns.
-EDITION = 2
+LABEL = "label"  # The name of a label job's one field.
 MOST_NEAREST = 64
 
 
@@ -19,6 +20,7 @@ class Example(NamedTuple):
     text: str  # With the prompt's wording around it.
     answer: Any  # A label, a list of labels, or a record.
     source: str  # Where a message should say that it came from, such as "examples.csv, line 4".
+    file_digest: str = ""  # Of the bytes of the document that the text was read from, if any.
 
 
 class Option(NamedTuple):
@@ -53,6 +55,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     prompt: Annotated[str | None, Option("what to ask of each row; {column} stands for its cell", "TEXT")] = None
     instructions: Annotated[str | None, Option("the system prompt", "TEXT", flag="system")] = None
     docs: Annotated[str | None, Option("answer from this folder's documents", "FOLDER", names_file=True)] = None
+    follow_links: Annotated[bool, Option("in a folder, follow links that lead out of it", names_file=True)] = False
     passages: Annotated[Positive | None, Option("read only the K passages most likely to hold each answer", "K")] = None
 
     # Each with its description, or "". The default is those of the examples.
@@ -95,7 +98,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cache_salt: Annotated[str | None, _sampling()] = None
 
     # Not options: a front sets them.
-    edition: int = EDITION  # A job that was stopped finishes in the edition that it began in.
+    takes_blanks: bool = False  # A blank text is answered, and not refused.
     keeps_to_schema: bool = False  # A quoted field is null only if the schema allows it, as a Pydantic class needs.
 
     @property
@@ -133,6 +136,8 @@ OPTIONS: dict[str, Option] = {
     key: hint.__metadata__[-1] for key, hint in _HINTS.items() if hasattr(hint, "__metadata__")
 }
 TYPES = get_type_hints(JobSpec)
+# Those that a chat request has fields for, besides its sampling.
+REQUEST_OPTIONS = ("labels", "multi", "shortcut", "quote", "confidence")
 # The other name of each option that has two.
 ALIASES = {option.flag: key for key, option in OPTIONS.items() if option.flag}
 
@@ -153,6 +158,16 @@ def reasoning(level: str) -> tuple[str, int | None]:
     if level not in REASONING:
         raise OptionError(f"{level!r} is neither a number of tokens nor one of {', '.join(REASONING)}", "reasoning")
     return REASONING[level]
+
+
+def schema_of(spec: JobSpec) -> Schema:
+    """What the job's answers may hold. A label is one field of choices, and free text is one field of text."""
+    if spec.schema is not None:
+        return Schema(with_nulls(spec.schema, spec.quote, spec.keeps_to_schema))
+    if spec.kind == "text":
+        return Schema({"type": "string"})
+    label = {"enum": list(spec.labels)}
+    return Schema({"type": "array", "items": label, "uniqueItems": True} if spec.multi else label, LABEL)
 
 
 def plain_text(text: str) -> str:

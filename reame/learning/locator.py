@@ -23,7 +23,6 @@ Features = dict[str, float]
 class Locator(msgspec.Struct, frozen=True):
     descriptions: dict[str, str]
     weights: dict[str, Features]  # Only for the fields that some example shows.
-    version: int = VERSION
 
     def best(self, text: str, fields: Sequence[str], count: int, embed: Embed) -> dict[str, list[Span]]:
         """For each field, the `count` passages most likely to hold it, the best first."""
@@ -39,17 +38,6 @@ class Locator(msgspec.Struct, frozen=True):
 
     def _queries(self, fields: Sequence[str]) -> list[str]:
         return [self.descriptions[field] for field in fields]
-
-
-def dump(locator: Locator) -> bytes:
-    return msgspec.msgpack.encode(locator)
-
-
-def load(data: bytes) -> Locator:
-    locator = msgspec.msgpack.decode(data, type=Locator)
-    if locator.version != VERSION:
-        raise ValueError(f"This locator has version {locator.version}, not {VERSION}.")
-    return locator
 
 
 def train(

@@ -7,23 +7,17 @@ from msgspec import Meta, Struct
 from reame.errors import InvalidRequest
 from reame.jobs.answers import Answer
 from reame.jobs.chat import labelling
-from reame.jobs.fitted import FittedJob
-from reame.jobs.fitting import fit
-from reame.jobs.parsing import request_spec
+from reame.jobs.fit import fit
+from reame.jobs.job import FittedJob
+from reame.jobs.parsing import KEYS, request_spec, unknown_key
 from reame.jobs.service import JobService
-from reame.jobs.spec import OPTIONS
+from reame.jobs.spec import JobSpec
 from reame.service import bodies
 from reame.service.events import Caller, Json
 
 MAX_INPUTS = 50_000
-# Clients send such fields with every request, and a label has no use for them.
-_NOT_FOR_CLASSIFY = (
-    "max_tokens",
-    "reasoning",
-    "vote_on",
-    "min_consensus",
-    *(key for key in OPTIONS if "labels" not in OPTIONS[key].kinds),
-)
+# Fields that clients send with every request. They ask for nothing that a job could honour.
+_IGNORED = ("model", "user")
 _SCOPE_FIELDS = ("cache_salt", "cache_prompt")
 
 
@@ -38,14 +32,12 @@ class Examples(Struct):
 
 def classify(service: JobService, fields: Any, caller: Caller) -> Json:
     body = bodies.parse(fields, Input)
-    known = {key: value for key, value in fields.items() if key not in _NOT_FOR_CLASSIFY}
-    if "{" not in str(known.get("prompt")):
-        known.pop("prompt", None)
-    return _answered(fit(service, labelling(request_spec(known)), caller), body, caller, takes_blanks=True)
+    spec = labelling(_spec(fields)).but(takes_blanks=True)
+    return _answered(fit(service, spec, caller), body, caller)
 
 
 def extract(service: JobService, fields: Any, caller: Caller) -> Json:
-    body, spec = bodies.parse(fields, Input), request_spec(fields)
+    body, spec = bodies.parse(fields, Input), _spec(fields)
     if spec.schema is None:
         raise InvalidRequest("Give `schema`: the JSON Schema of the record to extract.", "schema")
     return _answered(fit(service, spec, caller), body, caller)
@@ -53,7 +45,7 @@ def extract(service: JobService, fields: Any, caller: Caller) -> Json:
 
 def run(service: JobService, fields: Any, caller: Caller, name: str) -> Json:
     body = bodies.parse(fields, Input)
-    for key in request_spec(fields).given:
+    for key in _spec(fields).given:
         if key not in _SCOPE_FIELDS:
             raise InvalidRequest(f"`{key}` does not go with a named job, whose file says how it answers.", key)
     return _answered(service.named.job(name, _scope(fields), caller), body, caller)
@@ -69,26 +61,31 @@ def add_examples(service: JobService, fields: Any, caller: Caller, name: str) ->
     return {"object": "job.examples", "name": name, "added": len(given), "total": total}
 
 
+def _spec(fields: Json) -> JobSpec:
+    """Unlike a chat, a job refuses a field that it does not know: a misspelt option would change its answers."""
+    if unknown := [key for key in fields if key not in (*KEYS, *Input.__struct_fields__, *_IGNORED)]:
+        raise InvalidRequest(f"The body has an {unknown_key(unknown[0][:80])}", unknown[0][:80])
+    return request_spec(fields)
+
+
 def _scope(fields: Json) -> bodies.Generation:
     return bodies.parse({key: fields.get(key) for key in _SCOPE_FIELDS}, bodies.Warm)
 
 
-def _answered(job: FittedJob, body: Input, caller: Caller, takes_blanks: bool = False) -> Json:
+def _answered(job: FittedJob, body: Input, caller: Caller) -> Json:
     spec, notes = job.spec, list(job.report["notes"])
     if isinstance(body.input, list):
-        answers = job.answer_all(
-            body.input, "input", caller, body.errors == "keep", notes.append, takes_blanks=takes_blanks
-        )
+        answers = job.answer_all(body.input, "input", caller, body.errors == "keep", notes.append)
     else:  # One text at a time is a stream, which a shortcut can only monitor.
         try:
-            answers = [job.one(job.prompt.filled(body.input, "input", "input", takes_blanks), caller)]
+            answers = [job.one(job.row_of(body.input, "input", "input"), caller)]
         except InvalidRequest as error:
             if body.errors != "keep":
                 raise
             answers = [Answer.failed(error)]
     data = [
         {"index": index, "label" if spec.kind == "labels" else "value": each.value}
-        | each.details(spec.confidence, spec.sources or bool(spec.docs))
+        | each.details(spec)
         | ({"cut_off": True} if each.cut_off else {})
         for index, each in enumerate(answers)
     ]

@@ -3,42 +3,62 @@
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from reame.batch.cells import added_column, cell_of, distinct_names, plain_name, tick_in, unguarded
+from reame.batch import results
 from reame.batch.checked import Check
+from reame.batch.corrections import result_of_check
+from reame.batch.folder_source import FORMER_PATHS
 from reame.batch.journal import Journal
-from reame.batch.readers import open_table
-from reame.batch.readers.table import Layout
-from reame.batch.spellings import Habits
-from reame.batch.stored_job import AnsweredRow, StoredJob, check_of
-from reame.batch.truth import exact_cells
+from reame.batch.stored_job import AnsweredRow, StoredJob
 from reame.errors import InvalidRequest
-from reame.review.matching import CopiedRow, pair_up
-from reame.review.respelling import is_respelling
+from reame.review.matching import FORCE, MARK, CopiedRow, pair_up
+from reame.review.respelling import is_respelling, learn_conventions, tidy
+from reame.schema.cell_text import plain_name, tick_in
+from reame.schema.cells import CellReader
+from reame.schema.spellings import CellConventions
+from reame.schema.validate import Values
+from reame.tables.cells import added_column, distinct_names, unguarded
+from reame.tables.readers import open_table
+from reame.tables.readers.table import Layout
 
-MARK = "checked"
 PROBLEMS_SHOWN = 10
+
+
+class _Version(NamedTuple):
+    """A row as some output has shown it."""
+
+    values: Values
+    cells: list[str]  # One for each of the job's columns.
+    is_checked: bool
+
+
+class Imported(NamedTuple):
+    checks: list[Check]
+    conflicts: list[str]  # Edits that collide with a correction made elsewhere. None of them is taken.
+    passed_over: list[str]  # Cells that differ, but that may never have been edited.
+    replaced: list[str]  # Earlier corrections that an edit replaces.
 
 
 class EditedCopy:
     def __init__(
         self, path: Path, layout: Layout, job: StoredJob, journal: Journal, checked: dict[bytes, Check]
     ) -> None:
-        self._job, self._journal, self._checked = job, journal, checked
-        self._habits = Habits()
-        self._age = 0  # Above 0 if more of its rows are as the job once answered them than as it does now.
-        self._answers = job.results.places
-        held = job.description.held
-        self._answerer = next((at for at, (_, holds, _) in enumerate(held) if holds == "answered_by"), -1)
-        # A row is known by what was asked of it, and a file by its path.
-        self._known_by = ["path"] if job.description.unit == "file" else list(dict.fromkeys(job.prompt.columns))
         if path.is_dir():
             raise InvalidRequest(f"{path} is a folder. --from takes a table.")
+        self._job, self._journal, self._checked = job, journal, checked
+        self._answers = job.columns.places
+        # A row is known by what was asked of it, and a file by its path.
+        self._known_by = ["path"] if job.description.unit == "file" else list(dict.fromkeys(job.prompt.columns))
         self._table = open_table(path, dict.fromkeys(self._known_by, "the job"), layout)
+        self._is_the_output = job.output.exists() and path.samefile(job.output)
+        self._age = 0  # Above 0 if more of its rows are as the job once answered them than as it does now.
+        # How the copy spells things: if its cells are taken for respelt ones, and by those cells alone.
+        self._conventions, self._proven = CellConventions(expects_points=True), CellConventions(expects_points=True)
+        self._imported = Imported([], [], [], [])
 
-    def checks(self) -> list[Check]:
-        """The rows that are changed or marked. Refuses the whole file if any of them cannot be taken."""
+    def corrections(self) -> Imported:
+        """From the rows that are changed or marked. Refuses the whole file if any of them cannot be read."""
         pairs, lost = pair_up(list(self._copies()), self._known_by, self._job, self._journal, self._distance)
         if not pairs:
             raise InvalidRequest(f"{self._table.path} has none of the answered rows of {self._job.output}.")
@@ -50,99 +70,173 @@ class EditedCopy:
         ]
         for copy, key in pairs:
             self._learn_from(copy, self._row(key))
-        found = []
         for copy, key in pairs:
             try:
-                found.append(self._check(copy, self._row(key)))
+                self._take(copy, self._row(key))
             except InvalidRequest as error:
                 problems.append((copy.line, str(error)))
         if problems:
             listed = [f"{self._table.where(line)}: {problem}" for line, problem in sorted(problems)[:PROBLEMS_SHOWN]]
-            more = [f"And {len(problems) - PROBLEMS_SHOWN} more."] * (len(problems) > PROBLEMS_SHOWN)
-            raise InvalidRequest("\n".join([*listed, *more, "Nothing was imported. Mend the copy, and run again."]))
-        return list(filter(None, found))
+            if len(problems) > PROBLEMS_SHOWN:
+                listed.append(f"And {len(problems) - PROBLEMS_SHOWN} more.")
+            raise InvalidRequest("\n".join([*listed, "Nothing was imported. Mend the copy, and run again."]))
+        return self._imported
 
     def _copies(self) -> Iterator[CopiedRow]:
         """Rows with no text are left out, such as a row of totals."""
-        table, described = self._table, self._job.description
+        table, own_names = self._table, self._job.columns.names
         names = [plain_name(unguarded(name)) for name in distinct_names(table.columns)]
-        copied = [plain_name(name) for name in distinct_names(described.copied)]
+        copied = [plain_name(name) for name in distinct_names(self._job.description.copied)]
         inputs = {name: names.index(name) for name in copied if name in names}
         inputs |= {plain_name(name): table.places[name] for name in self._known_by}
-        added = {at: names.index(name) for at, name in enumerate(map(plain_name, described.added)) if name in names}
+        added = {at: names.index(name) for at, name in enumerate(map(plain_name, own_names)) if name in names}
         if not added.keys() & self._answers.values():
-            listed = ", ".join(described.added[at] for at in self._answers.values())
+            listed = ", ".join(own_names[at] for at in self._answers.values())
             raise InvalidRequest(f"{table.path} has no column of answers. They must keep their names: {listed}.")
         mark = added_column(table.columns, MARK, [*inputs.values(), *added.values()])
+        moved = self._moved_files()
         for record in table.records():
-            cells = exact_cells(table, record)
+            cells = table.exact_cells(record)
             if any(cells[table.places[name]].strip() for name in self._known_by):
                 yield CopiedRow(
                     record.line,
-                    {name: cells[at] for name, at in inputs.items()},
+                    {name: moved.get(cells[at], cells[at]) for name, at in inputs.items()},
                     {place: unguarded(cells[at]) for place, at in added.items()},
                     "" if mark is None else cells[mark],
                 )
+
+    def _moved_files(self) -> dict[str, str]:
+        """The present path of each file that has moved, unless another file has taken its old one."""
+        if self._job.description.unit != "file":
+            return {}
+        files = [json.loads(row.others) for row in self._journal.rows()]
+        moved = {former: each["path"] for each in files for former in each.get(FORMER_PATHS, ())}
+        return moved | {each["path"]: each["path"] for each in files}
 
     def _row(self, key: bytes) -> AnsweredRow:
         found = self._journal.row(key)
         assert found
         return self._job.answered(found)
 
+    def _versions(self, row: AnsweredRow) -> list[_Version]:
+        """The job's own answers come latest first, and so do the checked ones that an output has shown."""
+        job = self._job
+        answers = [row.answer, *(results.load(each) for each in self._journal.earlier(row.key) if each)]
+        if check := self._checked.get(row.key):
+            answers.append(results.load(result_of_check(check, job.description.spec, job.schema, row.answer)))
+        answers = [each for each in answers if each.answered_by or each.error] or answers
+        return [
+            _Version(job.schema.columns_of(each.value), job.columns.cells(each), each.answered_by == "person")
+            for each in answers
+        ]
+
     def _learn_from(self, copy: CopiedRow, row: AnsweredRow) -> None:
-        """How the copy spells things, and how old it is."""
+        """Learn how the copy spells things, and how old it is."""
+        latest, *older = self._candidates(copy, row)
         for at, cell in copy.added.items():
-            if cell != (original := cell_of(row.result[at])):
-                self._habits.note(cell, original)
-        if len(versions := self._versions(row)) > 1:
-            latest, *older = (len(self._differing(copy, result, copy.added)) for result in versions)
-            self._age += (min(older) < latest) - (latest < max(older) and latest <= min(older))
+            self._proven.note(cell)
+            if cell != latest.cells[at]:
+                learn_conventions(self._conventions, cell, latest.cells[at])
+        if older and not latest.is_checked:
+            now = len(self._differing(copy, latest, copy.added))
+            then = [len(self._differing(copy, version, copy.added)) for version in older]
+            if min(then) < now:
+                self._age += 1
+            elif max(then) > now:
+                self._age -= 1
 
-    def _versions(self, row: AnsweredRow) -> list[list[Any]]:
-        """The results that an output has shown for the row, latest first."""
-        versions = [row.result, *map(json.loads, self._journal.earlier(row.key))]
-        return [each for each in versions if any(value is not None for value in each)] or versions
-
-    def _differing(self, copy: CopiedRow, result: list[Any], places: Iterable[int]) -> list[int]:
+    def _differing(self, copy: CopiedRow, version: _Version, places: Iterable[int]) -> list[int]:
         cells = ((at, copy.added[at]) for at in places if at in copy.added)
-        return [at for at, cell in cells if not is_respelling(cell, cell_of(result[at]), self._habits)]
+        return [at for at, cell in cells if not is_respelling(cell, version.cells[at], self._conventions)]
+
+    def _says_checked(self, copy: CopiedRow) -> bool:
+        answered_by = self._job.columns.answered_by
+        return answered_by is not None and copy.added.get(answered_by) == "person"
 
     def _distance(self, copy: CopiedRow, row: AnsweredRow) -> int:
-        if (copy.added.get(self._answerer) == "person") != (row.key in self._checked):
-            return len(row.result) + 1
+        if self._says_checked(copy) != (row.key in self._checked):
+            return len(self._job.columns.names) + 1
         return len(self._differing(copy, self._as_copied(copy, row), self._answers.values()))
 
-    def _as_copied(self, copy: CopiedRow, row: AnsweredRow) -> list[Any]:
-        """The result that the row had when the copy was made. The job may have answered it again since."""
-        if copy.added.get(self._answerer) == "person" and (check := self._checked.get(row.key)):
-            given = {at: check.values.get(name) for name, at in self._answers.items()}
-            return [given.get(at) for at in range(len(row.result))]
-        if len(versions := self._versions(row)) == 1:
-            return versions[0]
+    def _candidates(self, copy: CopiedRow, row: AnsweredRow) -> list[_Version]:
+        versions = self._versions(row)
+        return [each for each in versions if each.is_checked == self._says_checked(copy)] or versions
+
+    def _as_copied(self, copy: CopiedRow, row: AnsweredRow) -> _Version:
+        """The version that the row had when the copy was made. The job may have answered it again since."""
+        candidates = self._candidates(copy, row)
+        if candidates[0].is_checked:  # Nothing tells one checked version from another.
+            return candidates[0]
         # Nobody edits the confidence and its like, so they tell which. Where they do not, the copy's age does.
         telling = [at for at in copy.added if at not in self._answers.values()]
         clues = [telling, self._answers.values()] if self._age > 0 else [telling]
-        return min(versions, key=lambda result: [len(self._differing(copy, result, places)) for places in clues])
+        return min(candidates, key=lambda version: [len(self._differing(copy, version, each)) for each in clues])
 
-    def _check(self, copy: CopiedRow, row: AnsweredRow) -> Check | None:
-        if tick_in(copy.mark) is None:  # Such as "wrong" or "?", which must not pass for "right".
+    def _take(self, copy: CopiedRow, row: AnsweredRow) -> None:
+        if tick_in(copy.mark) is None and not copy.is_forced:  # Such as "wrong", which must not pass for "right".
             raise InvalidRequest(f"{MARK}: {copy.mark!r} is neither yes nor no. Write x for a right row, or nothing.")
-        results, earlier = self._job.results, self._checked.get(row.key)
-        seen = self._as_copied(copy, row)
-        differing = self._differing(copy, seen, self._answers.values())
-        cells = {name: copy.added[at] for name, at in self._answers.items() if at in differing}
-        if (
-            results.whole is not None
-            and not cells
-            and seen[results.whole]
-            and self._differing(copy, seen, [results.whole])
-        ):
+        job, check, seen = self._job, self._checked.get(row.key), self._as_copied(copy, row)
+        now = self._versions(row)[-1] if check else seen
+        typed = {name: copy.added[at] for name, at in self._answers.items() if at in copy.added}
+        cells = {name: cell for name, cell in typed.items() if self._is_edit(copy, row, name, seen, now)}
+        whole = job.columns.whole_answer
+        is_unedited = not self._differing(copy, seen, self._answers.values())
+        if whole is not None and is_unedited and seen.cells[whole] and self._differing(copy, seen, [whole]):
             raise InvalidRequest("the column with the whole answer is changed. Change the field's own column instead.")
-        if not (cells or copy.is_marked):
-            return None
-        # An edit adds to an earlier one. A mark says that the whole row is right as it stands.
-        kept = earlier.values if earlier and not copy.is_marked else {}
-        values = self._job.form.corrected(row.values | results.values(seen) | kept, cells, self._habits)
-        if (earlier and earlier.values == values) or (values == results.values(seen) and not copy.is_marked):
-            return None
-        return check_of(row, values, changed=values != results.values(seen) or bool(earlier and earlier.changed))
+        if not (cells or (copy.is_marked and not check)):
+            return
+        reader = CellReader(job.description.spec.locale, self._conventions)
+        values = reader.corrected(job.schema, now.values, cells, row.text)
+        if values == now.values and (check or not copy.is_marked):
+            return
+        changed = values != seen.values or bool(check and check.changed)
+        source = self._table.path.name
+        self._imported.checks.append(Check(row.key, row.cells, row.text, values, changed, source=source))
+        if check:
+            self._imported.replaced.extend(
+                self._say(copy, name, f"replaces the earlier correction {now.cells[self._answers[name]]!r:.80}")
+                for name in cells
+                if check.changed and values[name] != now.values[name] != row.values[name]
+            )
+
+    def _is_edit(self, copy: CopiedRow, row: AnsweredRow, name: str, seen: _Version, now: _Version) -> bool:
+        """Whether to take the cell. `seen` is the row as it was copied, and `now` as it stands."""
+        at, check = self._answers[name], self._checked.get(row.key)
+        if copy.is_forced:
+            return copy.added[at] != now.cells[at]
+        if not self._differing(copy, now, [at]):
+            if self._may_mean_otherwise(name, copy.added[at], now):
+                reason = f"is taken for {now.cells[at]!r:.80}, as a spreadsheet may have respelt it"
+                self._imported.passed_over.append(self._say(copy, name, reason))
+            return False
+        if not (copy.is_marked or self._differing(copy, seen, [at])):
+            return False
+        was_corrected_so = any(
+            each.is_checked and not self._differing(copy, each, [at]) for each in self._versions(row)
+        )
+        if was_corrected_so and not self._is_the_output:
+            reason = f"is what the row was checked with earlier, and it is now {now.cells[at]!r:.80}"
+            self._imported.passed_over.append(self._say(copy, name, reason))
+            return False
+        # Whoever goes on editing the copy that a correction came from has seen that correction.
+        if check and seen.values[name] != now.values[name] and check.source != self._table.path.name:
+            reason = f"conflicts with {now.cells[at]!r:.80}, to which it was corrected after this copy was made"
+            self._imported.conflicts.append(self._say(copy, name, reason))
+            return False
+        return True
+
+    def _may_mean_otherwise(self, name: str, cell: str, version: _Version) -> bool:
+        """Whether a cell that a spreadsheet could have respelt would be another value, had a person typed it."""
+        if tidy(cell) == tidy(version.cells[self._answers[name]]):
+            return False
+        try:
+            value: Any = CellReader(None, self._proven).read(self._job.schema.columns[name], cell)
+        except InvalidRequest:
+            return True
+        return bool(value != version.values[name])
+
+    def _say(self, copy: CopiedRow, name: str, what: str) -> str:
+        return f"{self._table.where(copy.line)}: {name}: {copy.added[self._answers[name]]!r:.80} {what}."
+
+
+HOW_TO_FORCE = f"To take a row just as it is typed, write {FORCE} beside it in a column named {MARK}, and import again."

@@ -5,12 +5,13 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from reame.batch.cells import plain_name, tick_in
 from reame.batch.journal import Journal
-from reame.batch.spellings import Habits
 from reame.batch.stored_job import AnsweredRow, StoredJob
 from reame.review.respelling import is_respelling, outline, tidy
+from reame.schema.cell_text import plain_name, tick_in
+from reame.schema.spellings import CellConventions
 
+MARK, FORCE = "checked", "force"  # A column that a person may add, and the word there that overrules all doubt.
 TWINS_COMPARED = 20  # Of rows whose inputs are the same, so many are looked at for the one with the nearest answer.
 
 
@@ -22,7 +23,11 @@ class CopiedRow(NamedTuple):
 
     @property
     def is_marked(self) -> bool:
-        return bool(tick_in(self.mark))
+        return bool(tick_in(self.mark)) or self.is_forced
+
+    @property
+    def is_forced(self) -> bool:
+        return plain_name(self.mark) == FORCE
 
 
 def pair_up(
@@ -63,12 +68,12 @@ def _digest(inputs: Mapping[str, str], names: tuple[str, ...], simplify: Callabl
     return hash(tuple(simplify(inputs.get(name, "")) for name in names))
 
 
-_ANY_HABITS = Habits(favours_points=False)
+_ANY_CONVENTIONS = CellConventions()
 
 
 def _may_be(copy: CopiedRow, row: AnsweredRow, names: tuple[str, ...]) -> bool:
     inputs = _inputs(row)
-    return all(is_respelling(copy.inputs[name], inputs.get(name, ""), _ANY_HABITS) for name in names)
+    return all(is_respelling(copy.inputs[name], inputs.get(name, ""), _ANY_CONVENTIONS) for name in names)
 
 
 def _nearest(

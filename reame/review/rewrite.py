@@ -4,12 +4,11 @@ import filecmp
 import logging
 from pathlib import Path
 
-from reame.batch import resume
-from reame.batch.output import Edited, keep_edited, open_output, release
+from reame.batch.output import Busy, Edited, keep_edited, only_writer, release
+from reame.batch.run import BatchRun
+from reame.batch.source import BatchOptions
 from reame.batch.stored_job import StoredJob
-from reame.batch.table_run import TableRun
-from reame.batch.worklist import filled_worklist
-from reame.errors import Conflict, ReameError
+from reame.errors import ReameError
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +19,15 @@ def rewrite_output(output: Path, imported: Path | None = None) -> None:
         job = StoredJob(output)
         if imported and output.exists() and filecmp.cmp(output, imported, shallow=False):
             _give_up(job, keep_copy=output.samefile(imported))
-        _rewrite(job)
+        stored = job.description
+        options = BatchOptions(stored.source_beside(output), output, stored.spec, stored.reading(), stored.command)
+        with only_writer(output):
+            BatchRun(options, answering=None).run()
+    except Busy:
+        log.info(
+            "a job is writing %s. It shows the checked rows at once with --watch, or else at its next run.",
+            output,
+        )
     except Edited:
         log.warning("%s has edits of its own, so it is left alone. Import them with --from %s", output, output)
     except (ReameError, OSError) as error:
@@ -36,17 +43,3 @@ def _give_up(job: StoredJob, keep_copy: bool) -> None:
         log.info("the file as you edited it is kept as %s", keep_edited(output))
     with job.journal() as journal:
         release(output, journal, is_whole=job.description.kind in ("xlsx", "parquet"))
-
-
-def _rewrite(job: StoredJob) -> None:
-    output, stored = job.output, job.description
-    source = stored.source_beside(output)
-    run = TableRun(stored.spec, source, stored.reading(), output, stored.kind, stored.command, stored.learnt)
-    with filled_worklist(run.form.rows(), source) as worklist, job.journal() as journal:
-        settings = journal.settings()
-        if objection := resume.objection(journal, settings | run.form.facts, worklist, source):
-            raise Conflict(f"It cannot be written now: {objection}.")
-        with open_output(output, journal, worklist, run.writer, overwrite=False) as file:
-            journal.upgrade()
-            run.begin(journal, settings, worklist, forget=False)
-            file.finish()

@@ -3,15 +3,19 @@
 import json
 from typing import Any
 
-from reame.batch.answer_form import DOUBTFUL, Field, Values
-from reame.batch.cells import cell_of, to_json
 from reame.batch.checked import Check, CheckedRows
-from reame.batch.score import share
-from reame.batch.stored_job import AnsweredRow, StoredJob, check_of
+from reame.batch.columns import DOUBTFUL
+from reame.batch.stored_job import AnsweredRow, StoredJob
 from reame.documents import values as in_text
 from reame.errors import Conflict, InvalidRequest, NotFound
 from reame.review.choice import Chooser
 from reame.review.marks import pieces
+from reame.schema.cell_text import cell_of, to_json
+from reame.schema.cells import CellReader
+from reame.schema.field import Field
+from reame.schema.spellings import CellConventions
+from reame.schema.validate import Values
+from reame.score.score import share
 
 POOL = 500  # The next row is chosen among so many of the most doubtful.
 DRAWN_POOL = 100
@@ -31,12 +35,14 @@ class Session:
 
     def _load(self, job: StoredJob) -> None:
         # A row that was checked under other labels, or another schema, is shown again.
-        self._unfit = {key for key, each in self.checked.by_key.items() if not job.form.fits(each.values)}
+        self._unfit = {key for key, each in self.checked.by_key.items() if not job.schema.allows_columns(each.values)}
         seen = self._skipped | self._checks().keys()
         self._doubtful, self._drawn = job.most_doubtful(POOL, seen), job.at_random(DRAWN_POOL, seen)
         self.job, self._covered = job, set[bytes]()
+        self._locale = job.description.spec.locale
+        self._reader = CellReader(self._locale, CellConventions(expects_points=not self._locale), takes_selections=True)
         rows = self._doubtful
-        self._chooser = Chooser([row.text for row in rows], [1.01 - (row.confidence or 0) for row in rows])
+        self._chooser = Chooser([row.text for row in rows], [1.01 - (row.answer.confidence or 0) for row in rows])
 
     def _checks(self) -> dict[bytes, Check]:
         return {key: each for key, each in self.checked.by_key.items() if key not in self._unfit}
@@ -72,16 +78,17 @@ class Session:
 
     def accept(self, key: bytes, shown: Values, cells: dict[str, str], drawn: str | None, replace: bool) -> None:
         """`shown` is the answer that the person saw, which the job may have changed since."""
-        form = self.job.form
-        if not shown.keys() >= form.fields.keys() >= cells.keys():
+        schema, row = self.job.schema, self._row(key)
+        if not shown.keys() >= schema.columns.keys() >= cells.keys():
             raise InvalidRequest("The job's fields have changed. Reload the page.")
-        values = form.corrected(shown, {name: cell for name, cell in cells.items() if cell != self._cell(name, shown)})
-        check = check_of(self._row(key), values, changed=values != shown, drawn=drawn)
+        typed = {name: cell for name, cell in cells.items() if cell != self._cell(name, shown)}
+        values = self._reader.corrected(schema, shown, typed, row.text)
+        check = Check(row.key, row.cells, row.text, values, changed=values != shown, drawn=drawn)
         replace = replace or key in self._unfit
         with self.checked.locked():
             if (earlier := self.checked.by_key.get(key)) and earlier.values != values and not replace:
                 raise Conflict(
-                    f"This row has been checked elsewhere, as {cell_of(form.answer(earlier.values))}. "
+                    f"This row has been checked elsewhere, as {cell_of(schema.from_columns(earlier.values))}. "
                     "Accept again to replace that, or skip.",
                     code="checked_elsewhere",
                 )
@@ -109,22 +116,22 @@ class Session:
 
     def read(self, key: bytes, cells: dict[str, str]) -> Json:
         """What the typed cells mean, and where that stands in the text."""
-        form, text, values, problems = self.job.form, self._shown(self._row(key)), {}, {}
-        for name in cells.keys() & form.fields.keys():
+        schema, text, values, problems = self.job.schema, self._shown(self._row(key)), {}, {}
+        for name in cells.keys() & schema.columns.keys():
             try:
-                values[name] = form.typed(name, cells[name])
+                values[name] = self._reader.read(schema.columns[name], cells[name], text)
             except InvalidRequest as error:
                 problems[name] = str(error)
                 # The rest of the text may tell whether its dates have the day first.
-                dates = in_text.dates(text, form.locale) if form.fields[name].kind == "date" else []
+                dates = in_text.dates(text, self._locale) if schema.columns[name].kind == "date" else []
                 if len(selected := {each.value for each in dates if text[each.start : each.end] in cells[name]}) == 1:
                     values[name] = selected.pop()
         meant = {name: self._cell(name, values) for name in values}
-        return {"cells": meant, "problems": problems, "pieces": pieces(text, values, form)}
+        return {"cells": meant, "problems": problems, "pieces": pieces(text, values, schema, self._locale)}
 
     def _shown(self, row: AnsweredRow) -> str:
         """A question about a folder is judged by the passages that its answer came from."""
-        passages = self.job.results.passages(row.result) if self.job.description.spec.docs else None
+        passages = row.answer.sources if self.job.description.spec.docs else None
         cited = (f"From {each['path']}, page {each['page']}:\n{each['text']}" for each in passages or ())
         return "\n\n".join([row.text, *cited])
 
@@ -152,23 +159,23 @@ class Session:
                 "key": row.key.hex(),
                 "title": row.title,
                 "drawn": job.round if is_drawn else None,
-                "confidence": row.confidence,
-                "error": row.error,
+                "confidence": 0 if row.answer.error and not row.answer.answered_by else row.answer.confidence,
+                "error": row.answer.error or row.answer.warning,
                 # As text, since a browser would round a long number.
                 "shown": to_json(row.values),
-                "pieces": pieces(self._shown(row), values, job.form),
-                "fields": [self._field_view(field, row, values) for field in job.form.fields.values()],
+                "pieces": pieces(self._shown(row), values, job.schema, self._locale),
+                "fields": [self._field_view(field, row, values) for field in job.schema.columns.values()],
             }
         }
 
     def _field_view(self, field: Field, row: AnsweredRow, values: Values) -> Json:
-        confidence = row.confidences.get(field.name)
+        confidence = (row.answer.field_confidence or {}).get(field.name)
         return {
             "name": field.name,
-            "kind": field.kind,
+            "kind": _control_for(field),
             "description": field.description,
-            "choices": field.choices,
-            "nullable": "null" in field.type.types,
+            "choices": [*dict.fromkeys(map(cell_of, field.choices))],
+            "nullable": field.nullable,
             "answer": self._cell(field.name, row.values),
             "cell": self._cell(field.name, values),
             "confidence": confidence,
@@ -177,7 +184,14 @@ class Session:
 
     def _cell(self, name: str, values: Values) -> str:
         """A list has an entry on each line."""
-        value, kind = values.get(name), self.job.form.fields[name].kind
+        value, kind = values.get(name), _control_for(self.job.schema.columns[name])
         if kind == "texts" and isinstance(value, list) and not any("\n" in each or each[:1] == "[" for each in value):
             return "".join(f"{each}\n" for each in value)
         return json.dumps(value, ensure_ascii=False, indent=1) if kind == "json" and value else cell_of(value)
+
+
+def _control_for(field: Field) -> str:
+    """Which of the page's controls edits the field."""
+    if field.has_time:
+        return "moment"
+    return "json" if field.needs_json and field.kind != "choices" else field.kind

@@ -1,12 +1,12 @@
 """Request bodies as OpenAI defines them, with our additions and limits. Unknown fields are ignored."""
 
-import re
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field
 
 from reame.errors import InvalidRequest
+from reame.schema.cell_text import from_json
 
 MAX_BODY_BYTES = 4 << 20
 MAX_MESSAGES = 4096
@@ -200,17 +200,12 @@ class NewSession(Struct):
 
 
 T = TypeVar("T", bound=Struct)
-_ESCAPE = re.compile(rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})")
 
 
 def decode(body: bytes) -> Any:
     try:
-        try:
-            return msgspec.json.decode(body)
-        except msgspec.DecodeError:
-            # JavaScript cuts text between the halves of an emoji, and writes the half that is left.
-            return msgspec.json.decode(_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], body))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        return from_json(body)
+    except ValueError as error:
         raise InvalidRequest(f"The body is not valid JSON: {error}") from error
 
 

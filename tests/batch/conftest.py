@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from reame.cli import batch, batch_stdin, main, one_task
+from reame.cli import batch, batch_stdin, main, one_shot
 from tests.batch.fake_command import echo, opener
 
 
@@ -23,7 +23,7 @@ class JobFolder:
         self.model.write_bytes(b"GGUF one")
         self.answer = echo
         self.before_row = lambda question: None
-        for command in batch, batch_stdin, one_task:
+        for command in batch, batch_stdin, one_shot:
             monkeypatch.setattr(command, "open_service", opener(lambda prompt: self.answer(prompt), self._watch))
 
     def _watch(self, service):

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from reame.batch.cells import segments_of
 from reame.jobs.prompt import Prompt
 
 STRING = {"type": "string"}
@@ -90,7 +89,7 @@ def test_formulas_stay_text_but_only_in_answers(job):
     ],
 )
 def test_braces(source, expected):
-    assert "".join(segments_of(Prompt(source), ["{b}", "3"], {"a": 0, "unit price (€): net": 1})) == expected
+    assert "".join(Prompt(source).of_cells(["{b}", "3"], {"a": 0, "unit price (€): net": 1})) == expected
 
 
 def test_a_prompt_must_name_a_column(job):

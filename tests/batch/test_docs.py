@@ -33,14 +33,13 @@ def test_each_row_has_its_answer_and_sources(job, docs):
     ]
 
 
-def test_answers_that_are_older_than_the_documents_are_named(job, docs):
+def test_questions_are_answered_again_when_their_documents_change(job, docs):
     job.answer = lambda prompt: "900"
     for _ in range(2):
         assert (job.run(*docs), "has changed" in job.said) == (0, False)
     (job.folder / "docs/lease.txt").rename(job.folder / "docs/new.txt")
-    for _ in range(2):
-        assert (job.run(*docs), "--docs has changed" in job.said, job.loaded) == (0, True, False)
-    assert (job.run(*docs, "--overwrite"), "has changed" in job.said, "new.txt" in job.text) == (0, False, True)
+    assert (job.run(*docs), "--docs has changed" in job.said, "new.txt" in job.text) == (0, True, True)
+    assert (job.run(*docs), "has changed" in job.said, job.loaded) == (0, False, False)
 
 
 def test_the_review_page_shows_the_passages(job, docs):

@@ -10,9 +10,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from reame.batch.examples import read_examples
-from reame.batch.label_cells import label_set
 from reame.errors import InvalidRequest
+from reame.jobs.files.examples import read_examples
+from reame.schema.label_cells import label_set
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 DATE, NUMBER = {"type": ["string", "null"], "format": "date"}, {"type": "number"}
@@ -99,7 +99,7 @@ def test_a_path_starts_from_the_table(answers, tmp_path):
         (NUMBER, ["47,90 €", "1.250"], "", None, [47.9, 1250]),
         (NUMBER, ["1.250"], "", "de_DE", [1250]),
         (NUMBER, ["1.250"], "", None, [1.25]),
-        (NUMBER, ["15%", "about 12"], "", None, ["15%", "about 12"]),
+        (NUMBER, ["15%", "about 12"], "VAT is 15%", None, [15, "about 12"]),
     ],
 )
 def test_dates_and_amounts_as_spreadsheets_show_them(answers, field, cells, text, locale, expected):
@@ -111,7 +111,7 @@ def test_dates_and_amounts_as_spreadsheets_show_them(answers, field, cells, text
 
 @pytest.mark.parametrize(("field", "cell"), [(DATE, "03/04/2025"), (NUMBER, "1,250")])
 def test_a_value_with_two_readings_is_refused(answers, field, cell):
-    with pytest.raises(InvalidRequest, match=r"line 2: .* two ways.*--locale"):
+    with pytest.raises(InvalidRequest, match=r"line 2: .* may mean .*--locale"):
         answers(["text", "value"], ["x", cell], schema={"properties": {"value": field}})
 
 

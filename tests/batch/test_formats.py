@@ -70,10 +70,9 @@ def test_every_input_gives_every_output_and_resumes(job, kind, output):
 )
 def test_a_killed_job_loses_no_row(job, kind, output):
     job.between(save(job.folder, kind, animals(300)), f"out.{output}", "--prompt", "{text}")
-    log = job.folder / f"out.{output}.reame-wal"
     with job.start() as process:
         try:
-            wait_until(lambda: log.exists() and log.stat().st_size > 150_000)
+            wait_until(lambda: job.journal.exists() and job.journal.stat().st_size > 90_000)
         finally:
             process.kill()
     assert process.returncode == -signal.SIGKILL

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from reame.batch.labels_file import read_labels
+from reame.jobs.files.labels_file import read_labels
 
 PETS = "text,label\ncat naps,cat\ndog barks,dog\n"
 

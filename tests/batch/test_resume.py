@@ -1,10 +1,8 @@
 import os
 import resource
-import shutil
 import signal
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -98,15 +96,17 @@ def test_the_model_and_schema_are_known_by_content(job):
     assert "the model changed" in job.refuses(*job.schema(enum=[0, 1]))
 
 
-def test_only_finished_rows_are_bound(job):
+def test_an_edited_row_is_a_new_row_and_the_old_one_leaves_the_output(job):
     job.table("id,text\n1,a\n2,b\n3,c\n")
     job.run("--limit", 2)
-    job.table("id,text\n1,a\n02,b\n3,c\n")
-    assert "which was on line 3, has changed" in job.refuses()
     job.table("text,id\n1,a\n2,b\n3,c\n")
     assert "the input's columns changed" in job.refuses()
-    job.table("id,text\n1,a\n2,b\n3,d\n")
-    assert (job.run(), job.asked) == (0, ["d"])
+    job.table("id,text\n1,a\n2,e\n3,d\n")
+    assert (job.run(), job.asked, [row["answer"] for row in job.rows]) == (0, [*"de"], [*"aed"])
+    assert "and have left the output: 1" in job.said
+    assert (job.run(), "have left" in job.said) == (0, False)
+    job.table("id,text\n1,a\n2,b\n")
+    assert (job.run(), job.loaded, [row["answer"] for row in job.rows]) == (0, False, [*"ab"])
 
 
 def test_a_deleted_output_is_restored_unless_the_job_has_changed(job):
@@ -152,27 +152,12 @@ def test_overwrite_starts_again_but_only_on_a_good_input(job):
     assert job.text == "text,answer,error\n0,0!,\n"
 
 
-def test_jobs_begun_by_the_first_release_go_on(job):
-    """Never make version_1.zip anew. That release wrote CSV under any name."""
-    shutil.unpack_archive(Path(__file__).with_name("version_1.zip"), job.folder)
-    for name in "out.csv", "out.parquet":
-        job.between(job.folder / "in.csv", name, "--prompt", "{text}")
-        for expected in [*"cd"], []:
-            assert (job.run(), job.asked) == (0, expected)
-            assert [row["answer"] for row in job.rows] == [*"abcd"]
-    job.between(job.folder / "in.csv", "records.csv", "--prompt", "{text}", "--schema", job.folder / "schema.json")
-    job.answer = lambda prompt: '{"n": 1}'
-    assert (job.run(), job.asked, len(job.rows)) == (0, [*"cd"], 4)
-    job.between(job.folder / "in.jsonl", "out.jsonl")
-    assert (job.run(), job.asked, [row["custom_id"] for row in job.results]) == (0, [*"cd"], [*"abcd"])
-
-
 def test_a_later_journal_is_refused(job):
     job.table(numbers(1))
     job.run()
     with closing(sqlite3.connect(job.journal)) as db:
-        db.execute("PRAGMA user_version = 4")
-    assert "has version 4" in job.refuses()
+        db.execute("PRAGMA user_version = 5")
+    assert "has version 5" in job.refuses()
 
 
 def test_signals_and_a_second_job(job):
@@ -201,12 +186,21 @@ def default_signals():
         signal.signal(number, signal.SIG_DFL)
 
 
-@pytest.mark.parametrize(("padding", "full"), [(0, "out.csv.reame"), (400_000, "out.csv")])
-def test_a_full_disk(job, padding, full):
+@pytest.mark.parametrize(("padding", "limit", "full"), [(0, 70_000, "out.csv.reame"), (400_000, 300_000, "out.csv")])
+def test_a_full_disk(job, padding, limit, full):
     title = "x" * padding + "\n"
-    job.table(title + numbers(100))
-    with job.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))) as process:
+    job.table(title + numbers(300))
+    with job.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))) as process:
         said = process.communicate(timeout=60)[1]
     assert process.returncode == 1
     assert f"{full}: " in said and "the same command resumes" in said
-    assert (job.run(), job.text) == (0, title + answered(100))
+    assert (job.run(), job.text) == (0, title + answered(300))
+
+
+def test_an_embedder_is_known_by_its_content(job):
+    job.table("text\ncat naps\ndog barks\n")
+    embedder, examples = job.file("embedder.gguf", "one"), job.file("examples.csv", "text,label\npurr,cat\nwoof,dog\n")
+    flags = "--examples", examples, "--set", f"embeddings.model={embedder}"
+    assert job.run(*flags, "--limit", 1) == 0
+    embedder.write_text("another")
+    assert "embeddings.model changed" in job.refuses(*flags)

@@ -2,8 +2,8 @@ import logging
 
 import pytest
 
-from reame.batch.formats import Finished
 from reame.batch.journal import State
+from reame.batch.results import Finished
 from reame.batch.summary import Summary
 from reame.jobs.answers import Tokens
 

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from reame.batch.whole_files import read_schema
 from reame.cli import arguments, main
 from reame.cli.printer import Printer
+from reame.jobs.files.whole_files import read_schema
 from reame.service import bodies
 from tests.fakes import FakeBackend, replying
 from tests.harness import chat_body, fake_service

@@ -6,8 +6,8 @@ import pytest
 
 from reame.engine.request import Choice, TokenProbability
 from reame.errors import ContextOverflow
-from reame.jobs.fitting import fit
-from reame.jobs.records.probabilities import field_probabilities
+from reame.jobs.answerers.record_model.probabilities import field_probabilities
+from reame.jobs.fit import fit
 from reame.jobs.spec import Example, JobSpec
 from reame.service import bodies
 from reame.service.events import Caller

@@ -1,16 +1,12 @@
 """What a label job learns from its examples, what it keeps, and how sure it is."""
 
 import random
-import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from reame.errors import BackendError, ReameError
-from reame.jobs.fitting import fit
-from reame.jobs.labels import examples as lessons
-from reame.jobs.labels.shortcut import ShortcutMemory
+from reame.jobs.fit import fit
 from reame.jobs.spec import Example, JobSpec
 from reame.learning import agreement
 from reame.service.events import Caller
@@ -95,7 +91,7 @@ def test_with_few_examples_a_sure_classifier_overrules_an_unsure_model(open_fake
 
 
 def test_a_job_that_needs_no_classifier_runs_without_the_embedder(open_fake):
-    def fail():
+    def fail(resources):
         raise ReameError("No network.")
 
     service = open_fake(replying(knows_pets))
@@ -105,17 +101,6 @@ def test_a_job_that_needs_no_classifier_runs_without_the_embedder(open_fake):
     assert answer(job, "purr").label == "cat" and "No network." in job.report["notes"][0]
     with pytest.raises(ReameError, match="No network"):
         job_of(service, pets(60))
-
-
-@pytest.mark.parametrize("edition", [1, 2])
-def test_what_the_first_release_learnt_is_reused(open_fake, tmp_path, monkeypatch, edition):
-    zipfile.ZipFile(Path(__file__).with_name("learnt_by_first_release.zip")).extractall(tmp_path / "cache")
-    monkeypatch.delattr(lessons, "train_on_best")
-    service = open_fake()
-    assert answer(job_of(service, pets(60), edition=edition), "purr claw").label == "cat"
-    shortcut = job_of(service, labels=dict.fromkeys(WORDS, ""), shortcut=0.8, edition=edition)
-    assert len(ShortcutMemory.of(shortcut.model, Caller()).training) == 40
-    assert not service.backend.batches
 
 
 class ParityLayer:
@@ -144,11 +129,9 @@ def test_the_shortcut_chooses_the_middle_layer_and_keeps_its_answers(open_fake, 
     assert notes_and_asked()[1] == 50
 
 
-def test_the_text_is_in_the_models_turn_but_in_the_first_edition_or_with_examples(open_fake):
-    jobs = (job_of(open_fake(), labels=dict.fromkeys(WORDS, ""), edition=edition) for edition in (1, 2))
-    first, second = (VOCAB.text(job.tokens_of(["hi"], Caller())) for job in jobs)
-    assert first.endswith(f'user\nText: "hi"<|im_end|>\n{ASSISTANT}Label:')
-    assert second.endswith(f'{ASSISTANT}Text: "hi"\nLabel:')
+def test_the_text_is_in_the_models_turn_unless_there_are_examples(open_fake):
+    job = job_of(open_fake(), labels=dict.fromkeys(WORDS, ""))
+    assert VOCAB.text(job.tokens_of(["hi"], Caller())).endswith(f'{ASSISTANT}Text: "hi"\nLabel:')
     assert VOCAB.text(job_of(open_fake(), pets(4)).tokens_of(["hi"], Caller())).endswith(f"{ASSISTANT}Label:")
 
 

@@ -11,8 +11,8 @@ import pytest
 
 import reame
 from reame import api
-from reame.batch.spec_files import load_spec
 from reame.errors import InvalidRequest
+from reame.jobs.files.spec_files import load_spec
 from reame.jobs.folder import JobFolder
 from tests.batch.conftest import job  # noqa: F401
 from tests.batch.fake_command import echo, opener

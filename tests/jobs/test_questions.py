@@ -1,13 +1,13 @@
 import pytest
 
 import reame
-from reame.batch.spec_files import load_spec
 from reame.documents import support
 from reame.errors import OptionError
-from reame.jobs.fitting import fit
+from reame.jobs.files.spec_files import load_spec
+from reame.jobs.fit import fit
 from reame.jobs.folder import JobFolder
 from reame.jobs.parsing import spec_of
-from reame.jobs.questions.job import NOT_TOLD
+from reame.jobs.questions import NOT_TOLD
 from reame.service.events import Caller
 from tests.cache.support import files_holding
 from tests.fakes import last_user_message, replying

@@ -9,14 +9,14 @@ import pytest
 
 import reame
 from reame.errors import ContextOverflow, InvalidRequest
-from reame.jobs.fitting import fit
+from reame.jobs.answerers.record_model.forms import cut_off
+from reame.jobs.fit import fit
 from reame.jobs.parsing import spec_of
 from reame.jobs.prompt import cells_before_question
-from reame.jobs.records.forms import cut_off
-from reame.jobs.records.quoting import with_nulls
 from reame.jobs.runner import in_order
 from reame.jobs.spec import with_flags
 from reame.learning.field_routing import ALL_CELLS, NO_CELLS, HeldOut, thresholds
+from reame.schema.quoted import with_nulls
 from reame.service.events import Caller
 from tests.fakes import ASSISTANT, VOCAB, VOCAB_SIZE, last_user_message, replying
 
@@ -133,16 +133,6 @@ def test_a_reference_to_a_quoted_field_keeps_its_type_and_patterns_are_json_sche
     schema = record(a=NUMBER, b={"$ref": "#/properties/a"}, c={"type": "string", "pattern": r"^\p{L}+$"})
     found = answer(open_fake(saying(a="5", b=7, c="ada")), "5 and 7 for Ada", schema=schema, quote="a,c")
     assert found.value == {"a": 5, "b": 7, "c": "Ada"}
-
-
-def test_a_job_of_the_first_edition_keeps_its_prompt_and_does_not_learn(open_fake):
-    service, examples = open_fake(saying(name="Ada")), [(f"I am N{each}", {"name": f"N{each}"}) for each in range(12)]
-    spec = spec_of({"schema": record(name=TEXT), "examples": examples, "instructions": "Names."}).but(edition=1)
-    job = fit(service, spec, Caller())
-    prompt = VOCAB.text(job.tokens_of(["", "I am N1", ""], Caller()))
-    assert prompt.startswith("<|im_start|>system\nNames.\n\nAnswer with JSON that follows this schema:\n{")
-    assert 'user\nI am N3<|im_end|>\n<|im_start|>assistant\n{"name": "N3"}' in prompt
-    assert job.one(["", "I am N1", ""], Caller()).value == {"name": "Ada"}
 
 
 def test_a_value_from_the_prompt_and_not_from_the_text_gets_a_low_confidence(open_fake):

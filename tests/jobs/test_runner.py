@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 
 from reame.errors import InvalidRequest
 from reame.jobs import runner
-from reame.jobs.fitting import fit
+from reame.jobs.fit import fit
 from reame.jobs.runner import Runner, in_order, ready
 from reame.jobs.spec import JobSpec
 from reame.service.events import Caller

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 from reame.errors import Cancelled
-from reame.learning.extraction import Field, dump, load, page, same, train
+from reame.learning.codec import dump, load
+from reame.learning.extraction import Trained, page, train
+from reame.schema.field import Field
+from reame.schema.same import same
 from tests.fake_embedder import FakeEmbedder
 
 FIELDS = [
@@ -13,7 +16,7 @@ FIELDS = [
     Field("goods", "texts"),
     Field("due", "date"),
     Field("total", "number"),
-    Field("paid", "label", (True, False), nullable=False),
+    Field("paid", "choice", (True, False), nullable=False),
     Field("order", "text"),
 ]
 EMBEDDER = FakeEmbedder()
@@ -85,7 +88,7 @@ def test_a_text_unlike_the_examples_gets_no_confidence(trained, text):
 
 
 def test_threads_and_a_stored_copy_give_the_same_answers(trained):
-    texts, copy = [invoice(seed)[0] for seed in range(100, 108)], load(dump(trained))
+    texts, copy = [invoice(seed)[0] for seed in range(100, 108)], load(dump(trained), Trained)
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(lambda text: copy.extractor.predict([text], EMBEDDER)[0], texts))
     assert answers == trained.extractor.predict(texts, EMBEDDER)
@@ -94,9 +97,9 @@ def test_threads_and_a_stored_copy_give_the_same_answers(trained):
 
 def test_damaged_bytes_are_refused(trained):
     data = dump(trained)
-    for damaged in b"", data[:-1], data[:30], data[:-9] + bytes(9), data.replace(b"extractor ", b"extractor 9", 1):
-        with pytest.raises(ValueError, match="stored extractor"):
-            load(damaged)
+    for damaged in b"", data[:-1], data[:30], data[:-9] + bytes(9), dump(["another", "thing"]):
+        with pytest.raises(ValueError, match="cannot be read"):
+            load(damaged, Trained)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])
@@ -122,7 +125,7 @@ def test_near_copies_do_not_make_chance_look_learnable():
     rng = random.Random(0)
     labelled = [(invoice(seed)[0], {"coin": rng.choice("ab")}) for seed in range(40)]
     examples = [(text + ending, record) for text, record in labelled for ending in ("", " x", "!")]
-    cells = trained_on(examples, [Field("coin", "label", ("a", "b"))]).held_out["coin"]
+    cells = trained_on(examples, [Field("coin", "choice", ("a", "b"))]).held_out["coin"]
     assert np.mean([cell.value == record["coin"] for cell, (_, record) in zip(cells, examples, strict=True)]) < 0.7
     assert np.mean([cell.confidence for cell in cells]) < 0.7
 
@@ -145,8 +148,8 @@ def test_a_value_is_written_as_the_examples_write_it():
         ("number", 0, None, False),
         ("texts", ["a", "B"], ["b", "A", "a"], True),
         ("texts", [], None, True),
-        ("label", False, None, False),
-        ("label", True, 1, False),
+        ("choice", False, None, False),
+        ("choice", True, 1, False),
     ],
 )
 def test_same(kind, a, b, equal):
@@ -171,7 +174,7 @@ def test_a_date_an_amount_or_a_rating_may_be_called_a_string():
 def test_choices_that_differ_only_in_a_mark_are_told_apart():
     groups = ("A+", "A-", "B+", "B-")
     rows = [(f"{invoice(seed)[0]}\nGroup {groups[seed % 4]}", {"group": groups[seed % 4]}) for seed in range(32)]
-    extractor = trained_on(rows[:20], [Field("group", "label", groups)]).extractor
+    extractor = trained_on(rows[:20], [Field("group", "choice", groups)]).extractor
     texts, records = zip(*rows[20:], strict=True)
     assert tuple(map(values, extractor.predict(texts, EMBEDDER))) == records
 
@@ -185,7 +188,7 @@ def test_a_list_may_be_far_longer_than_any_example(trained):
 
 def test_a_field_that_no_example_lacks_is_not_surely_missing(trained):
     text = "\n".join(line for line in invoice(100)[0].splitlines() if "/20" not in line)
-    value, confidence, _ = trained.extractor.predict([text + "\nDue next Friday"], EMBEDDER)[0]["due"]
+    value, confidence, *_ = trained.extractor.predict([text + "\nDue next Friday"], EMBEDDER)[0]["due"]
     assert value is None
     assert confidence <= 0.5
 

@@ -1,9 +1,6 @@
 import random
 
-import msgspec
-import pytest
-
-from reame.learning import locator
+from reame.learning import codec, locator
 from tests.fake_embedder import FakeEmbedder
 
 DESCRIPTIONS = {"tenant": "Who rents the flat", "deposit": "The deposit"}
@@ -38,11 +35,7 @@ def test_examples_teach_where_a_field_stands_and_other_fields_go_by_description(
 
 
 def test_training_is_deterministic_and_survives_storage():
-    data = locator.dump(trained())
-    assert data == locator.dump(trained())
-    assert locator.load(data) == trained()
-    with pytest.raises(ValueError, match="version 2"):
-        locator.load(locator.dump(msgspec.structs.replace(trained(), version=2)))
+    assert codec.load(codec.dump(trained()), locator.Locator) == trained()
 
 
 def test_short_and_empty_texts_teach_nothing_and_break_nothing():

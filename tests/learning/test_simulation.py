@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from reame.learning import agreement, stored
+from reame.learning import agreement, codec
 from reame.learning.classifier import Predictions, train
 from reame.learning.features import train_on_best
 from reame.learning.routing import ALL_ROWS, NO_ROWS, Comparison, compare
@@ -183,7 +183,7 @@ def test_a_streams_state_is_stored_as_plain_arrays():
     for count in 100, 400, 500:
         stream.feed(count)
         state = stream.shortcut.state
-        again = stored.load_stream(stored.dump_stream(state))
+        again = codec.load(codec.dump(state), type(state))
         assert (again.train_at, again.sample, again.rule is None) == (state.train_at, state.sample, state.rule is None)
     assert again.rule.threshold == state.rule.threshold
     assert (again.classifier.weights == state.classifier.weights).all()

@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from reame.batch import table_format
 from reame.batch.stored_job import StoredJob
+from reame.jobs import fit
 from reame.jobs.answers import Answer
 from reame.review.session import Session
 from tests.batch.conftest import job  # noqa: F401
@@ -71,6 +71,9 @@ def bills(job, monkeypatch):  # noqa: F811
     """Runs a record job to the output of that name. Its answers are set, since the model is not what is tested."""
 
     class Answering:
+        def __init__(self, task, router):
+            self.report = {"notes": []}
+
         def run(self, rows, caller, wanted, say):
             for row in wanted:
                 [values] = (each for text, each in BILLS.items() if text.split() == "".join(rows[row]).split())
@@ -79,7 +82,7 @@ def bills(job, monkeypatch):  # noqa: F811
                 written = json.dumps(record).replace("12.5,", "12.50,")
                 yield [(row, Answer(record, 0.1 * row, field_confidence=sure, written=written))]
 
-    monkeypatch.setattr(table_format, "fit_and_report", lambda service, spec: Answering())
+    monkeypatch.setattr(fit, "FittedJob", Answering)
 
     def run(output):
         source = job.file("in.csv", table([{"id": f"{at:03}", "text": text} for at, text in enumerate(BILLS)]))

@@ -2,17 +2,13 @@
 
 import json
 import os
-import shutil
-import sqlite3
-from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from reame.batch.checked import Check, CheckedRows
-from reame.batch.examples import read_examples
 from reame.batch.stored_job import StoredJob
 from reame.errors import Conflict, StorageError, Unavailable
+from reame.jobs.files.examples import read_examples
 from reame.review.session import Session
 from tests.review.conftest import FIELDS, PETS, checks, correct
 
@@ -128,7 +124,8 @@ def test_a_check_of_a_file_that_cannot_be_read_is_shown_and_is_no_example(job):
     assert (job.run("--relearn"), answers(job)) == (0, [("cat", "person"), ("dog", "person")])
     assert [each.text for each in read_examples(job.folder / "out.csv.checked.jsonl")] == ["cat naps"]
     job.file("mail/a.txt", "cat sings")
-    assert "the file a.txt, which was answered, has changed" in job.refuses()
+    assert (job.run(), answers(job)[0][1], len(checks(job))) == (0, "model", 2)
+    assert "checked rows whose text has changed or is gone: 1" in job.said
 
 
 @pytest.mark.parametrize("option", ["--docs", "--passages"])
@@ -152,13 +149,13 @@ def test_what_lies_beside_an_output_is_no_document(job):
     assert (folder / "out.csv.edited.csv").exists()
 
 
-def test_the_file_survives_a_torn_line_a_full_disk_and_names_that_clash(tmp_path, monkeypatch):
+def test_the_file_survives_a_lost_newline_a_full_disk_and_names_that_clash(tmp_path, monkeypatch):
     first = Check(b"1", {"body": "b"}, "Say: b", {"text": 1, "reame_text": 2, "body": None, "reame_x": 3}, True, "r")
     rows = CheckedRows(tmp_path / "out.csv")
     with rows.locked():
         rows.save([first])
     whole = rows.path.read_bytes()
-    rows.path.write_bytes(whole + whole[:20])
+    rows.path.write_bytes(whole.rstrip())
     with rows.locked():
         rows.save([first._replace(key=b"2")])
     assert list(CheckedRows(tmp_path / "out.csv").by_key.values()) == [first, first._replace(key=b"2")]
@@ -172,31 +169,14 @@ def test_the_file_survives_a_torn_line_a_full_disk_and_names_that_clash(tmp_path
         with pytest.raises(StorageError, match="No space"), rows.locked():
             rows.save([first._replace(key=key, changed=False)])
     assert (rows.path.read_bytes(), len(list(tmp_path.iterdir()))) == (whole, 1)
-    for damaged, message in (whole.replace(b'"version":1', b'"version":2'), "version 2"), (b"{}\n", "line 1 is not"):
+    for damaged, message in (
+        (whole.replace(b'"version":1', b'"version":2'), "version 2"),
+        (b"{}\n", "line 1 is not"),
+        (whole.rstrip()[:-1], "line 2 is not"),
+    ):
         rows.path.write_bytes(damaged)
         with pytest.raises(Conflict, match=message):
             CheckedRows(tmp_path / "out.csv")
-
-
-def test_an_old_journal_is_untouched_until_its_job_goes_on(job):
-    shutil.unpack_archive(Path(__file__).parents[1] / "batch/version_1.zip", job.folder)
-    job.between(job.folder / "in.csv", "records.csv", "--prompt", "{text}", "--schema", job.folder / "schema.json")
-    job.answer = lambda prompt: '{"n": 1}'
-    journal, output = job.journal.read_bytes(), job.text
-    assert "--prompt changed" in job.refuses("--prompt", "{text}?")
-    assert job.command("review", job.output) == 2 and "Run its `reame batch` command once more" in job.said
-    job.output.write_text(output.replace("a,", "z,"))
-    assert "not as this job wrote it" in job.refuses()
-    assert job.journal.read_bytes() == journal
-
-    job.output.write_text(output)
-    assert (job.run(), list(job.rows[0])[-2:]) == (0, ["n", "error"])
-    with closing(sqlite3.connect(job.journal)) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (3,)
-    correct(job, "a", n="7")
-    assert (job.run(), job.rows[0]["n"], [row["answered_by"] for row in job.rows[:2]]) == (0, "7", ["person", "model"])
-    assert (job.run("--relearn"), job.rows[0]["n"]) == (0, "7")
-    assert list(job.rows[0])[-4:] == ["n", "confidence", "answered_by", "error"]
 
 
 def test_a_journal_that_is_cut_short_gets_a_message(pets):

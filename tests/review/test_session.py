@@ -88,4 +88,4 @@ def test_a_selection_is_converted_and_a_date_with_two_meanings_is_not_guessed(bi
     read = client.post("/read", json={"key": row["key"], "cells": {"day": ", 5 June 2018,", "total": "$ 12.50"}}).json
     assert read["cells"] == {"day": "2018-06-05", "total": "12.5"}
     assert [piece for piece in read["pieces"] if piece[1]] == [["5 June 2018", "day"], ["12.50", "total"]]
-    assert "may mean 2018-05-06 or 2018-06-05" in accept(client, row, day="5/6/2018").json["error"]
+    assert "may mean 2018-06-07 or 2018-07-06" in accept(client, row, day="7/6/2018").json["error"]

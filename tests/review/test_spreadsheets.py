@@ -6,8 +6,8 @@ from datetime import datetime
 import openpyxl
 import pytest
 
-from reame.batch.spellings import Habits
 from reame.review.respelling import is_respelling
+from reame.schema.spellings import CellConventions
 from tests.review.conftest import checks, correct, program, table
 
 
@@ -92,7 +92,7 @@ def test_a_round_trip_through_libreoffice_gives_no_corrections(bills):
     ids=lambda value: str(value)[:20],
 )
 def test_a_respelling_is_no_correction(original, cell, same):
-    assert is_respelling(cell, original, Habits()) == same
+    assert is_respelling(cell, original, CellConventions(expects_points=True)) == same
 
 
 def test_a_sorted_filtered_german_copy_is_read_as_it_spells_things(bills):

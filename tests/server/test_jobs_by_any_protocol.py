@@ -2,7 +2,7 @@
 
 import pytest
 
-from reame.batch.spec_files import load_spec
+from reame.jobs.files.spec_files import load_spec
 from reame.jobs.folder import JobFolder
 from tests.fakes import replying
 from tests.harness import serving
@@ -33,3 +33,12 @@ def test_the_page_and_the_metrics_count_its_requests_and_rows(client):
     page, metrics = client.get("/").text, client.get("/metrics").text
     assert 'id="answered">1' in page and "reame_request_seconds_count 1.0" in metrics
     assert "By the model<td>3<" in page and 'reame_rows_answered_total{answered_by="model"} 3.0' in metrics
+
+
+@pytest.mark.parametrize("field", [{"reasoning": "a lot"}, {"max_tokens": -2}, {"lables": ["a"]}, {"quote": ["a"]}])
+def test_a_job_names_a_field_that_it_cannot_honour_and_a_chat_ignores_one_that_it_does_not_know(open_fake, field):
+    service = open_fake()
+    with serving(service, service.config) as client:
+        refused = client.post("/v1/classify", input="a", labels=["a", "b"], model="any", **field)
+        assert (refused.status, refused.json["error"]["param"]) == (400, *field)
+        assert client.chat("a", lables=["a"]).status == 200

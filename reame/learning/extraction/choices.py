@@ -9,9 +9,11 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from reame.documents.values_phrases import skeleton
-from reame.learning.extraction.fields import Field, Option, Span, key_of
+from reame.learning.extraction.options import Option
 from reame.learning.extraction.page import Page, mix, slots
-from reame.learning.extraction.ranker import Keys, Lesson, Problem, Scores, Weights
+from reame.learning.extraction.ranker import Keys, Problem, RankingExample, Scores, Weights
+from reame.schema.field import Field, Span
+from reame.schema.same import key_of
 
 PENALTY = 0.3
 # Each word has a weight for each choice. So only a text's first words count, and with many choices none do.
@@ -57,25 +59,25 @@ def _features(page: Page, choices: list[Any], spans: list[Span | None]) -> tuple
     return keys, np.float32(NAMED_PRIOR) * named
 
 
-class ChoiceTeacher:
+class ChoiceTrainer:
     def __init__(self, field: Field, pages: Sequence[Page], values: Sequence[Any]) -> None:
         given = [*(field.choices or values), *([None] if field.nullable else [])]
         by_key = {key_of(field, choice): choice for choice in given}
         if None in by_key:
             by_key[None] = None
         self._choices = list(by_key.values())
-        each, lessons = np.arange(len(by_key)), []
+        each, examples = np.arange(len(by_key)), []
         for row, (page, value) in enumerate(zip(pages, values, strict=True)):
             keys, priors = _features(page, self._choices, _named(page, self._choices))
-            lesson = Lesson(row, len(each), page.text_vectors)
-            lesson.priors = priors
-            lesson.add(keys, each, each)
-            lesson.add_vectors(each, 0 * each, each)
+            example = RankingExample(row, len(each), page.text_vectors)
+            example.priors = priors
+            example.add(keys, each, each)
+            example.add_vectors(each, 0 * each, each)
             wanted = key_of(field, value)
             right = np.array([key == wanted for key in by_key])
-            lesson.ask(each[right], each[~right])
-            lessons.append(lesson)
-        self._problem = Problem(lessons, PENALTY, roles=len(each))
+            example.ask(each[right], each[~right])
+            examples.append(example)
+        self._problem = Problem(examples, PENALTY, roles=len(each))
 
     def fit(self, examples: NDArray[np.bool_]) -> ChoiceReader:
         return ChoiceReader(self._problem.fit(examples), self._choices)

@@ -8,8 +8,9 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from reame.learning.extraction.fields import Cell, Field, key_of, same
 from reame.learning.extraction.lexicon import Usualness
+from reame.schema.field import Field, Guess
+from reame.schema.same import key_of, same
 
 # The weights of `_evidence`. Until examples say otherwise, a belief is taken at somewhat less than its word.
 PRIOR = np.array([0.0, 0.7, 0.0, 0.0, 0.0])
@@ -27,7 +28,7 @@ class Calibration(Struct, frozen=True):
     weights: list[float]
     most: tuple[float, float]  # For a value, and for none: what their held-out cells can vouch for.
 
-    def confidence(self, cell: Cell, own_value: Any = None) -> float:
+    def confidence(self, cell: Guess, own_value: Any = None) -> float:
         """`own_value` is the right one, for a text that is an example: it must not vouch for itself."""
         evidence = _evidence(self.field, self.values, cell, own_value)
         return (
@@ -35,7 +36,7 @@ class Calibration(Struct, frozen=True):
         )
 
 
-def calibrate(field: Field, cells: Sequence[Cell], truths: Sequence[Any]) -> Calibration:
+def calibrate(field: Field, cells: Sequence[Guess], truths: Sequence[Any]) -> Calibration:
     """Logistic regression with a prior, so that a few cells which all came out right do not prove certainty."""
     from scipy.optimize import minimize  # type: ignore[import-untyped]
 
@@ -54,7 +55,7 @@ def calibrate(field: Field, cells: Sequence[Cell], truths: Sequence[Any]) -> Cal
     return Calibration(field, values, weights, ((filled + 1) / (filled + 2), (empty + 1) / (empty + 2)))
 
 
-def _evidence(field: Field, values: dict[str, int], cell: Cell, own_value: Any) -> NDArray[np.float64]:
+def _evidence(field: Field, values: dict[str, int], cell: Guess, own_value: Any) -> NDArray[np.float64]:
     """The belief, and whether the value is empty, is a known one, or is nearly one, as a misread name would be."""
     from rapidfuzz.distance import Levenshtein
     from rapidfuzz.process import extract

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from reame.learning.extraction.fields import Cell, Field, Option, Span, key_of
+from reame.learning.extraction.options import Option
+from reame.schema.field import Field, Guess, Span
+from reame.schema.same import key_of
 
 # A ranker scores its own examples' values higher than new ones, so it says "no value" too readily.
 USUAL_BOOST = 1.5
@@ -21,7 +23,7 @@ class Decoder(Struct, frozen=True):
     rivals: list[list[int]]  # For each field, those that seldom shared a word with it in the examples.
     boosts: list[float]  # What each field's values gain against "no value".
 
-    def cells(self, options: Options) -> list[Cell]:
+    def cells(self, options: Options) -> list[Guess]:
         pairs = zip(self.fields, self._merged(options), strict=True)
         return [_list_cell(own) if field.kind == "texts" else _single_cell(field, own) for field, own in pairs]
 
@@ -94,12 +96,12 @@ def _by_value(field: Field, options: list[Option]) -> list[Option]:
     return sorted(merged.values(), key=lambda option: -option.score)
 
 
-def _single_cell(field: Field, options: list[Option]) -> Cell:
+def _single_cell(field: Field, options: list[Option]) -> Guess:
     best = next((option for option in options if field.nullable or option.value is not None), None)
     if best is None:
-        return Cell(None, 0.0)
+        return Guess(None, 0.0)
     belief = math.exp(best.score - _total(options))
-    return Cell(best.value, belief, (best.span,) if best.span else ())
+    return Guess(best.value, belief, (best.span,) if best.span else ())
 
 
 def _side_by_side(options: list[Option]) -> tuple[list[Option], list[tuple[Option, Option]]]:
@@ -116,7 +118,7 @@ def _side_by_side(options: list[Option]) -> tuple[list[Option], list[tuple[Optio
     return list(kept.values()), beaten
 
 
-def _list_cell(options: list[Option]) -> Cell:
+def _list_cell(options: list[Option]) -> Guess:
     """Each value that beats "no value". The list is right if every such choice is."""
     nothing = next(option.score for option in options if option.value is None)
     kept, beaten = _side_by_side(options)
@@ -124,4 +126,4 @@ def _list_cell(options: list[Option]) -> Cell:
     margins += [max(better.score, nothing) - option.score for option, better in beaten]
     taken = sorted((option.span, option.value) for option in kept if option.span and option.score > nothing)
     belief = math.exp(-sum(math.log1p(math.exp(-abs(margin))) for margin in margins))
-    return Cell([value for _, value in taken], belief, tuple(span for span, _ in taken))
+    return Guess([value for _, value in taken], belief, tuple(span for span, _ in taken))

@@ -7,12 +7,13 @@ from msgspec import Struct
 from reame.learning.extraction.choices import ChoiceReader
 from reame.learning.extraction.confidence import Calibration, Familiarity
 from reame.learning.extraction.decoding import Decoder
-from reame.learning.extraction.fields import Cell, Embedder, Option
 from reame.learning.extraction.lexicon import Lexicon
-from reame.learning.extraction.meanings import Meanings
+from reame.learning.extraction.options import Embedder, Option
 from reame.learning.extraction.page import Page, pages_of
 from reame.learning.extraction.readings import ReadingReader
 from reame.learning.extraction.spans import SpanReader
+from reame.learning.extraction.word_vectors import WordVectors
+from reame.schema.field import Guess
 
 Reader = SpanReader | ReadingReader | ChoiceReader
 
@@ -27,14 +28,14 @@ class Extractor(Struct, frozen=True):
     decoder: Decoder
     lexicon: Lexicon
     familiarity: Familiarity
-    meanings: Meanings
+    word_vectors: WordVectors
 
-    def predict(self, texts: Sequence[str], embedder: Embedder) -> list[dict[str, Cell]]:
+    def predict(self, texts: Sequence[str], embedder: Embedder) -> list[dict[str, Guess]]:
         records = []
         for start in range(0, len(texts), TEXTS_AT_ONCE):
             pages = [pages_of(text) for text in texts[start : start + TEXTS_AT_ONCE]]
             firsts = [next(own) for own in pages]
-            self.meanings.add(firsts, embedder)
+            self.word_vectors.add(firsts, embedder)
             for first, rest in zip(firsts, pages, strict=True):
                 trust = self.familiarity.trust(self.lexicon.mark(first))
                 options = [reader.options(first) for reader in self.readers]

@@ -11,8 +11,9 @@ import regex
 from numpy.typing import ArrayLike
 
 from reame.documents.values_phrases import UNSPACED, Phrases
-from reame.learning.extraction.fields import Span, Vectors
+from reame.learning.extraction.options import Vectors
 from reame.learning.extraction.ranker import SLOTS, Indices, Keys
+from reame.schema.field import Span
 
 # A longer text is read as several pages, so that memory stays bounded.
 PAGE_CHARACTERS = 200_000

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from reame.learning.extraction.fields import Vectors
+from reame.learning.extraction.options import Vectors
 
 Keys = NDArray[np.uint32]  # Hashed features, each below SLOTS.
 Indices = NDArray[np.intp]
@@ -42,11 +42,11 @@ class Weights(Struct, frozen=True, dict=True):
         return scores
 
 
-class Lesson:
+class RankingExample:
     """One example's candidates. Each adds up some parts, so that features which they share are stored once."""
 
-    def __init__(self, example: int, candidates: int, vectors: Sequence[Vectors]) -> None:
-        self.example, self.vectors = example, vectors
+    def __init__(self, row: int, candidates: int, vectors: Sequence[Vectors]) -> None:
+        self.row, self.vectors = row, vectors
         self.priors = np.zeros(candidates, np.float32)
         self.keys: list[Keys] = []
         self.widths: list[Indices] = []
@@ -79,53 +79,54 @@ class Questions(NamedTuple):
 
 
 class Problem:
-    """The lessons of one field as matrices, built once and fitted for each fold."""
+    """The examples of one field as matrices, built once and fitted for each fold."""
 
-    def __init__(self, lessons: Sequence[Lesson], penalty: float, roles: int = 0) -> None:
+    def __init__(self, examples: Sequence[RankingExample], penalty: float, roles: int = 0) -> None:
         from scipy.sparse import csr_array  # type: ignore[import-untyped]
 
         self._penalty, self._roles = penalty, roles
-        self._lessons = lessons = [lesson for lesson in lessons if lesson.questions]
-        if not lessons:
+        self._examples = examples = [example for example in examples if example.questions]
+        if not examples:
             return
-        keys = np.concatenate([keys for lesson in lessons for keys in lesson.keys])
+        keys = np.concatenate([keys for example in examples for keys in example.keys])
         used = np.zeros(SLOTS, bool)
         used[keys] = True
         self._slots = np.flatnonzero(used)
-        ends = np.concatenate([[0], *(widths for lesson in lessons for widths in lesson.widths)]).cumsum()
+        ends = np.concatenate([[0], *(widths for example in examples for widths in example.widths)]).cumsum()
         columns = (used.cumsum(dtype=np.int32) - 1)[keys]
         self._features = csr_array((np.ones(len(keys), np.float32), columns, ends.astype(np.int32)))
         # Pages share each word's vector, so it is multiplied once.
-        vectors = {id(vector): vector for lesson in lessons for vector in lesson.vectors}
+        vectors = {id(vector): vector for example in examples for vector in example.vectors}
         self._vectors = np.array(list(vectors.values())) if vectors else np.zeros((0, 0), np.float32)
         first_role = {identity: len(ends) - 1 + row * roles for row, identity in enumerate(vectors)}
 
         users, parts, self._firsts = [], [], []
         candidate, part = 0, 0
-        for lesson in lessons:
+        for example in examples:
             self._firsts.append(candidate)
-            own = np.array([first_role[id(vector)] for vector in lesson.vectors])
-            users += [use[0] + candidate for use in (*lesson.uses, *lesson.vector_uses)]
-            parts += [rows + part for _, rows in lesson.uses] + [
-                own[rows] + role for _, rows, role in lesson.vector_uses
+            own = np.array([first_role[id(vector)] for vector in example.vectors])
+            users += [use[0] + candidate for use in (*example.uses, *example.vector_uses)]
+            parts += [rows + part for _, rows in example.uses] + [
+                own[rows] + role for _, rows, role in example.vector_uses
             ]
-            candidate, part = candidate + len(lesson.priors), part + lesson.parts
+            candidate, part = candidate + len(example.priors), part + example.parts
         pairs = np.concatenate(users, dtype=np.int32), np.concatenate(parts, dtype=np.int32)
         shape = (candidate + 1, part + len(vectors) * roles)  # The last row stays empty, for NOTHING.
         self._uses = csr_array((np.ones(len(pairs[0]), np.float32), pairs), shape=shape)
         self._features_back, self._uses_back = self._features.T, self._uses.T
-        self._priors = np.concatenate([*(lesson.priors for lesson in lessons), np.zeros(1, np.float32)])
+        self._priors = np.concatenate([*(example.priors for example in examples), np.zeros(1, np.float32)])
 
-    def fit(self, examples: NDArray[np.bool_]) -> Weights:
+    def fit(self, rows: NDArray[np.bool_]) -> Weights:
+        """Learn from the examples whose rows are marked."""
         from scipy.optimize import minimize  # type: ignore[import-untyped]
 
-        if not any(examples[lesson.example] for lesson in self._lessons):
+        if not any(rows[example.row] for example in self._examples):
             return Weights(b"", b"", b"")
         asked = [
             np.where(side == NOTHING, len(self._priors) - 1, side + first)
-            for lesson, first in zip(self._lessons, self._firsts, strict=True)
-            if examples[lesson.example]
-            for question in lesson.questions
+            for example, first in zip(self._examples, self._firsts, strict=True)
+            if rows[example.row]
+            for question in example.questions
             for side in question
         ]
         questions = Questions(np.concatenate(asked), np.array([len(side) for side in asked]))

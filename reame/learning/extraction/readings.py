@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from reame.documents.values_dates import interpret_dates
 from reame.documents.values_locale import Interpretation
 from reame.documents.values_numbers import interpret_numbers
-from reame.learning.extraction.fields import Field, Option, key_of
+from reame.learning.extraction.options import Option
 from reame.learning.extraction.page import Page, Template, coarse, hashed, slots
 from reame.learning.extraction.ranker import (
     HOPELESS,
@@ -20,11 +20,13 @@ from reame.learning.extraction.ranker import (
     SLOTS,
     Indices,
     Keys,
-    Lesson,
     Problem,
+    RankingExample,
     Scores,
     Weights,
 )
+from reame.schema.field import Field
+from reame.schema.same import key_of
 
 BEFORE = Template(
     "before",
@@ -135,27 +137,27 @@ def stands_in(page: Page, field: Field, value: Any, locale: str | None) -> NDArr
     return np.array([reading.value == wanted for reading in (found.readings if found else ())], bool)
 
 
-class ReadingTeacher:
+class ReadingTrainer:
     def __init__(self, field: Field, pages: Sequence[Page], values: Sequence[Any], locale: str | None) -> None:
         self._field, self._locale = field, locale
         self._located = np.zeros(len(pages), bool)
-        lessons = []
+        examples = []
         for row, (page, value) in enumerate(zip(pages, values, strict=True)):
             if not (found := _candidates(page, field.kind, locale)):
                 continue
-            lesson, each = Lesson(row, len(found.readings), page.word_vectors), np.arange(len(found.readings))
-            lesson.priors = found.priors
-            lesson.add(found.keys, each, each)
-            lesson.add(np.split(found.value_keys, np.bincount(found.key_rows).cumsum()[:-1]), each, found.value_rows)
-            lesson.add_vectors(each, found.firsts, 0)
+            example, each = RankingExample(row, len(found.readings), page.word_vectors), np.arange(len(found.readings))
+            example.priors = found.priors
+            example.add(found.keys, each, each)
+            example.add(np.split(found.value_keys, np.bincount(found.key_rows).cumsum()[:-1]), each, found.value_rows)
+            example.add_vectors(each, found.firsts, 0)
             right = stands_in(page, field, value, locale)
             self._located[row] = right.any()
             if key_of(field, value) is None:
-                lesson.ask([NOTHING], each)
+                example.ask([NOTHING], each)
             else:
-                lesson.ask(each[right], [*each[~right], NOTHING])
-            lessons.append(lesson)
-        self._problem = Problem(lessons, PENALTY, roles=1)
+                example.ask(each[right], [*each[~right], NOTHING])
+            examples.append(example)
+        self._problem = Problem(examples, PENALTY, roles=1)
 
     def fit(self, examples: NDArray[np.bool_]) -> ReadingReader:
         weights = self._problem.fit(examples) if (examples & self._located).any() else Weights(b"", b"", b"")

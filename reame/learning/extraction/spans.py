@@ -9,10 +9,22 @@ from msgspec import Struct
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from reame.learning.extraction.fields import Field, Option, Span, key_of
+from reame.learning.extraction.options import Option
 from reame.learning.extraction.page import Page, Template, coarse, slots
-from reame.learning.extraction.ranker import HOPELESS, NOTHING, OPTIONS, Indices, Keys, Lesson, Problem, Scores, Weights
+from reame.learning.extraction.ranker import (
+    HOPELESS,
+    NOTHING,
+    OPTIONS,
+    Indices,
+    Keys,
+    Problem,
+    RankingExample,
+    Scores,
+    Weights,
+)
 from reame.learning.extraction.spelling import Spelling, learn_spelling
+from reame.schema.field import Field, Span
+from reame.schema.same import key_of
 
 # A feature that is named twice weighs more. Those are the general ones, which carry over to unseen words.
 START = Template(
@@ -99,7 +111,7 @@ def locate(page: Page, value: str) -> list[Span]:
     ]
 
 
-class SpanTeacher:
+class SpanTrainer:
     def __init__(
         self, field: Field, pages: Sequence[Page], places: Sequence[dict[str, list[Span]]], groups: list[int]
     ) -> None:
@@ -111,8 +123,8 @@ class SpanTeacher:
         taught = [row for row, own in enumerate(places) if len(pages[row]) and (not own or any(own.values()))]
         candidates = {row: self._first_candidates(row) for row in taught}
         large = [row for row in taught if not self._is_small(pages[row])]
-        lessons = {row: self._lesson(row, sorted(spans)) for row, spans in candidates.items()}
-        self._problem = Problem(list(lessons.values()), PENALTY, roles=3)
+        examples = {row: self._example(row, sorted(spans)) for row, spans in candidates.items()}
+        self._problem = Problem(list(examples.values()), PENALTY, roles=3)
         # Where most texts are small, theirs are enough of a start.
         for _ in range(ROUNDS - 1 if 2 * len(large) > len(taught) else bool(large)):
             weights = self._problem.fit(np.ones(len(pages), bool))
@@ -120,8 +132,8 @@ class SpanTeacher:
                 count = OPTIONS + min(sum(map(len, places[row].values())), LIST_OPTIONS)
                 firsts, lasts, _ = _best_spans(pages[row], weights, self._longest, count)
                 candidates[row].update(zip(firsts.tolist(), lasts.tolist(), strict=True))
-                lessons[row] = self._lesson(row, sorted(candidates[row]))
-            self._problem = Problem(list(lessons.values()), PENALTY, roles=3)
+                examples[row] = self._example(row, sorted(candidates[row]))
+            self._problem = Problem(list(examples.values()), PENALTY, roles=3)
 
     def fit(self, examples: NDArray[np.bool_]) -> SpanReader:
         pairs = [
@@ -150,30 +162,34 @@ class SpanTeacher:
                 spans += [span for step in (-2, -1, 1, 2) for span in ((first + step, last), (first, last + step))]
         return {(first, last) for first, last in right + spans if 0 <= first <= last < len(page)}
 
-    def _lesson(self, row: int, spans: list[Span]) -> Lesson:
+    def _example(self, row: int, spans: list[Span]) -> RankingExample:
         page, places = self._pages[row], self._places[row]
         firsts, lasts = np.array(spans, np.intp).reshape(-1, 2).T
-        lesson, each, sizes = Lesson(row, len(spans), page.word_vectors), np.arange(len(spans)), lasts - firsts + 1
+        example, each, sizes = (
+            RankingExample(row, len(spans), page.word_vectors),
+            np.arange(len(spans)),
+            lasts - firsts + 1,
+        )
         if not spans:
-            return lesson
+            return example
         holders = each.repeat(sizes)
         held = np.arange(len(holders)) - (sizes.cumsum() - sizes - firsts).repeat(sizes)
         for role, (template, users, words) in enumerate(
             ((START, each, firsts), (END, each, lasts), (INSIDE, holders, held))
         ):
             distinct, parts = np.unique(words, return_inverse=True)
-            lesson.add(template.keys(page, distinct), users, parts)
-            lesson.add_vectors(users, words, role)
-        lesson.add(_length_keys(self._longest), each, sizes - 1)
-        lesson.add(BREAK_KEYS, each, np.minimum(page.lines[lasts] - page.lines[firsts], MOST_BREAKS))
+            example.add(template.keys(page, distinct), users, parts)
+            example.add_vectors(users, words, role)
+        example.add(_length_keys(self._longest), each, sizes - 1)
+        example.add(BREAK_KEYS, each, np.minimum(page.lines[lasts] - page.lines[firsts], MOST_BREAKS))
 
         number = {span: index for index, span in enumerate(spans)}
         rights = [[number[span] for span in found] for found in places.values()]
         taken = {index for right in rights for index in right}
         wrong = [index for index in range(len(spans)) if index not in taken]
         for right in rights:
-            lesson.ask(right, [*wrong, NOTHING])
+            example.ask(right, [*wrong, NOTHING])
         # A list ends where "no value" beats all that is left.
         if not rights or (self._field.kind == "texts" and all(rights)):
-            lesson.ask([NOTHING], wrong)
-        return lesson
+            example.ask([NOTHING], wrong)
+        return example

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from reame.documents.values_phrases import NUMBER_WORDS, skeleton
-from reame.learning.extraction.fields import Field, key_of
+from reame.schema.field import Field
+from reame.schema.same import key_of
 
 MAX_PAIRS = 300
 _NUMBER_WORD = re.compile(rf"\b(?:{'|'.join(NUMBER_WORDS)})\b(?![- ](?:{'|'.join(NUMBER_WORDS)})\b)", re.I)

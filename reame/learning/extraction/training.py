@@ -10,17 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reame.errors import Cancelled
-from reame.learning.extraction.choices import ChoiceTeacher
+from reame.learning.extraction.choices import ChoiceTrainer
 from reame.learning.extraction.confidence import Familiarity, calibrate
 from reame.learning.extraction.decoding import USUAL_BOOST, Decoder
 from reame.learning.extraction.extractor import Extractor, Reader
-from reame.learning.extraction.fields import Cell, Embedder, Field, Option, Span, key_of
 from reame.learning.extraction.lexicon import Known, Lexicon, Usualness
-from reame.learning.extraction.meanings import Meanings
+from reame.learning.extraction.options import Embedder, Option
 from reame.learning.extraction.page import Page, pages_of
-from reame.learning.extraction.readings import ReadingTeacher, stands_in
-from reame.learning.extraction.spans import SpanTeacher, items_of, locate
+from reame.learning.extraction.readings import ReadingTrainer, stands_in
+from reame.learning.extraction.spans import SpanTrainer, items_of, locate
+from reame.learning.extraction.word_vectors import WordVectors
 from reame.learning.folds import folds_of_groups, near_copies
+from reame.schema.field import Field, Guess, Span
+from reame.schema.same import key_of
 
 FOLDS, FOLDS_WHEN_LARGE, LARGE = 5, 3, 500
 SHORT_WORDS = 128
@@ -40,7 +42,7 @@ class _Column(NamedTuple):
 
 class Trained(NamedTuple):
     extractor: Extractor
-    held_out: dict[str, list[Cell]]  # For each example, from a fit that had seen neither it nor its near copies.
+    held_out: dict[str, list[Guess]]  # For each example, from a fit that had seen neither it nor its near copies.
     found: dict[str, float]  # The share of a field's values that were located in their texts.
 
 
@@ -59,20 +61,22 @@ def train(
     columns = [_column(field, pages, [record.get(field.name) for record in records], locale) for field in fields]
     lexicon, usualness = _mark(pages, groups.tolist(), columns)
     short = bool(np.quantile([len(page) for page in pages], 0.9) <= SHORT_WORDS)
-    meanings = Meanings(short and any(column.places for column in columns), any(column.chosen for column in columns))
-    meanings.add(pages, embedder)
+    word_vectors = WordVectors(
+        short and any(column.places for column in columns), any(column.chosen for column in columns)
+    )
+    word_vectors.add(pages, embedder)
 
     folds = folds_of_groups(groups, FOLDS if len(texts) < LARGE else FOLDS_WHEN_LARGE)
     readers: list[Reader] = []
     options: list[list[list[Option]]] = [[] for _ in texts]
     with _one_thread():
         for column in columns:
-            teacher = _teacher(column, pages, groups.tolist(), locale)
-            readers.append(teacher.fit(folds >= 0))
+            trainer = _trainer(column, pages, groups.tolist(), locale)
+            readers.append(trainer.fit(folds >= 0))
             for fold in np.unique(folds):
                 if abandoned():
                     raise Cancelled
-                reader = teacher.fit(folds != fold)
+                reader = trainer.fit(folds != fold)
                 for row in np.flatnonzero(folds == fold):
                     options[row].append(reader.options(pages[row]))
 
@@ -85,7 +89,7 @@ def train(
         calibrations.append(calibration)
         pairs = zip(cells, values, strict=True)
         held_out[field.name] = [cell._replace(confidence=calibration.confidence(cell, value)) for cell, value in pairs]
-    extractor = Extractor(readers, calibrations, decoder, lexicon, Familiarity.of(usualness), meanings)
+    extractor = Extractor(readers, calibrations, decoder, lexicon, Familiarity.of(usualness), word_vectors)
     return Trained(extractor, held_out, {column.field.name: column.found for column in columns})
 
 
@@ -99,11 +103,11 @@ def _one_thread() -> AbstractContextManager[Any]:
 
 
 def _column(field: Field, pages: list[Page], values: list[Any], locale: str | None) -> _Column:
-    if field.kind == "label":
+    if field.kind == "choice":
         return _Column(field, values, [], found=1.0, chosen=True)
     places, given = [], [row for row, value in enumerate(values) if key_of(field, value) is not None]
     if field.kind == "text" and given and all(_ISO_DATE.fullmatch(str(values[row])) for row in given):
-        field = field._replace(kind="date")  # A schema often calls a date just a string.
+        field = field.but(kind="date")  # A schema often calls a date just a string.
     if field.kind in ("date", "number"):
         located = [bool(stands_in(pages[row], field, values[row], locale).any()) for row in given]
     else:
@@ -117,14 +121,14 @@ def _column(field: Field, pages: list[Page], values: list[Any], locale: str | No
     return _Column(field, values, [] if chosen else places, found, chosen)
 
 
-def _teacher(
+def _trainer(
     column: _Column, pages: list[Page], groups: list[int], locale: str | None
-) -> ChoiceTeacher | SpanTeacher | ReadingTeacher:
+) -> ChoiceTrainer | SpanTrainer | ReadingTrainer:
     if column.chosen:
-        return ChoiceTeacher(column.field, pages, column.values)
+        return ChoiceTrainer(column.field, pages, column.values)
     if column.places:
-        return SpanTeacher(column.field, pages, column.places, groups)
-    return ReadingTeacher(column.field, pages, column.values, locale)
+        return SpanTrainer(column.field, pages, column.places, groups)
+    return ReadingTrainer(column.field, pages, column.values, locale)
 
 
 def _mark(pages: list[Page], groups: list[int], columns: list[_Column]) -> tuple[Lexicon, list[Usualness]]:

@@ -1,0 +1,164 @@
+"""A folder in, and a table with a row for each of its files out. A row follows its file's bytes."""
+
+import json
+import logging
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from reame.batch import results
+from reame.batch.journal import Journal, KnownFile, State, has_content, path_for
+from reame.batch.results import Finished
+from reame.batch.table_source import TableSource
+from reame.batch.worklist import DIGEST_BYTES, Row, Worklist, key_of
+from reame.cache import keys
+from reame.documents.read import read
+from reame.errors import InvalidRequest, ReameError
+from reame.jobs.answers import Answer
+from reame.private_files import file_digest
+from reame.schema.cell_text import to_json
+from reame.tables.readers.folder import FolderTable
+
+log = logging.getLogger(__name__)
+
+FORMER_PATHS = "former paths"  # Among a row's other cells, so that an old copy of the output can still be matched.
+SETTLE_SECONDS = 1.0  # While it watches, a job leaves a file alone until it has been unchanged for so long.
+_CHANGES = {
+    "new": "new",
+    "changed": "changed, and answered again",
+    "moved": "renamed or moved, with their answers",
+    "gone": "gone, with their rows kept",
+}
+
+
+class FolderSource(TableSource):
+    table: FolderTable
+
+    def check(self, worklist: Worklist) -> None:
+        self._present: dict[bytes, Path] = {}
+        self._stamps: dict[bytes, str] = {}
+        self._omissions: dict[int, list[str]] = {}
+        self.unsettled: set[bytes] = set()  # The files that may still be being written.
+        for path in self.table.files():
+            with suppress(FileNotFoundError):
+                status, name = path.stat(), self.table.name_of(path)
+                self._present[name] = path
+                self._stamps[name] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+                if self.options.watch and abs(time.time() - status.st_ctime) < SETTLE_SECONDS:
+                    self.unsettled.add(name)
+        if not (self._present or self.options.watch or has_content(path_for(self.options.output))):
+            raise InvalidRequest(f"{self.options.input} has no rows to answer.")
+
+    def match(self, worklist: Worklist, journal: Journal, starts_over: bool) -> None:
+        self._known = known = {each.path: each for each in journal.files()}
+        self._changes = Counter[str]()
+        self._moved: dict[bytes, bytes] = {}  # The former path of each key.
+        self._files = self._present_files()
+        claimed = {each.key for each in self._files.values()}
+        for name, each in known.items():
+            if each.key in claimed or starts_over or journal.state(each.key) in (None, State.FAILED, State.BLANK):
+                continue
+            if name in self._files:
+                self._changes["changed"] += 1
+                self._changes["new"] -= self._files[name].key not in self._moved
+            elif journal.row(each.key):
+                self._changes["gone"] += 1
+                self._files[name] = each
+        self._names = sorted(self._files)
+        worklist.fill(self._file_rows(journal), self.options.input, may_be_empty=True)
+        super().match(worklist, journal, starts_over)
+
+    def _present_files(self) -> dict[bytes, KnownFile]:
+        """A file keeps its key. A new name takes over the key of the same bytes under a name that lost them."""
+        files: dict[bytes, KnownFile] = {}
+        unknown: dict[bytes, bytes] = {}
+        for name, stamp in self._stamps.items():
+            known = self._known.get(name)
+            if name in self.unsettled or (known and known.stamp == stamp):
+                if known:
+                    files[name] = known
+                continue
+            digest = self._digest(name, known)
+            if known and known.key.startswith(digest):
+                files[name] = known._replace(stamp=self._stamps[name])
+            else:
+                unknown[name] = digest
+        free = defaultdict(list)
+        for name, known in self._known.items():
+            if name not in files:
+                free[known.key[:DIGEST_BYTES]].append(known)
+        taken = {each.key for each in self._known.values()}
+        for name, digest in unknown.items():
+            if free[digest]:
+                former = free[digest].pop(0)
+                key, self._moved[former.key] = former.key, former.path
+            else:
+                key = next(key for copy in count() if (key := key_of(digest, copy)) not in taken)
+                taken.add(key)
+            self._changes["moved" if key in self._moved else "new"] += 1
+            files[name] = KnownFile(name, self._stamps[name], key)
+        return files
+
+    def _digest(self, name: bytes, known: KnownFile | None) -> bytes:
+        try:
+            return file_digest(self._present[name])[:DIGEST_BYTES]
+        except OSError:
+            # An answered file keeps its row while it cannot be read. Any other fails, and says why.
+            self._stamps[name] = ""
+            return known.key[:DIGEST_BYTES] if known else keys.digest("unreadable", name.hex())[:DIGEST_BYTES]
+
+    def _file_rows(self, journal: Journal) -> Iterator[Row]:
+        """A file is read only when its row is answered. The journal has the text of one that is gone."""
+        for number, name in enumerate(self._names, 1):
+            key, record = self._files[name].key, self.table.record_of(number, name)
+            kept = None if name in self._present else journal.row(key)
+            question, others = kept.question if kept else "", to_json({"path": record.cells[0]})
+            yield Row(number, None, question, self.writer.copy(record), others=others, key=key)
+
+    def begin(self, worklist: Worklist, journal: Journal, settings: dict[str, Any], starts_over: bool) -> list[str]:
+        self._had_rows = not starts_over and journal.has_answers()
+        others = {}
+        for key, former in self._moved.items():
+            if row := journal.row(key):
+                formers = [*json.loads(row.others).get(FORMER_PATHS, []), former.decode(errors="replace")]
+                others[key] = to_json(json.loads(worklist.input(key).others) | {FORMER_PATHS: formers})
+        changed = (each for name, each in self._files.items() if each != self._known.get(name))
+        journal.note_files(changed, self._known.keys() - self._files.keys(), others)
+        return super().begin(worklist, journal, settings, starts_over)
+
+    def _notes(self, left: int) -> list[str]:
+        counts = [f"{self._changes[kind]} {words}" for kind, words in _CHANGES.items() if self._changes[kind] > 0]
+        return [f"files since the last run: {'; '.join(counts)}"] if counts and self._had_rows else []
+
+    def read(self, worklist: Worklist, wanted: Iterable[int]) -> Iterator[tuple[int, Finished | None]]:
+        for position in wanted:
+            yield position, None if worklist.questions[position] else self._read(worklist, position)
+
+    def _read(self, worklist: Worklist, position: int) -> Finished | None:
+        name, layout = self._names[position - 1], self.options.layout
+        try:
+            document = read(self._present[name], layout.encoding, layout.cache)
+        except InvalidRequest as error:
+            worklist.set_question(position, "[]")
+            return results.finished(error)
+        segments = self.prompt.of_cells([name.decode(errors="replace"), document.text], self.table.places)
+        worklist.set_question(position, json.dumps(segments or [], ensure_ascii=False))
+        if not segments:
+            log.warning("%s has no text, so its row is left without an answer", self._present[name])
+            return results.BLANK
+        self.corrections.follow(worklist, [position])
+        if checked := worklist.checked.get(worklist.key_and_line(position)[0]):
+            return Finished(State.ANSWERED, checked, confidence=1.0)
+        if document.omissions:
+            self._omissions[position] = document.omissions
+        return None
+
+    def _finished(self, position: int, outcome: Answer | ReameError) -> Finished:
+        omissions = self._omissions.pop(position, [])
+        return super()._finished(
+            position, outcome.with_omissions(omissions) if isinstance(outcome, Answer) else outcome
+        )

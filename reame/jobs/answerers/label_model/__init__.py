@@ -1,0 +1,1 @@
+"""The language model, asked for one of some labels."""

@@ -1,0 +1,1 @@
+"""The language model, asked to fill in a schema."""

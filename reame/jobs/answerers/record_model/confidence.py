@@ -1,0 +1,57 @@
+"""From the model's probability of a value to the chance that the value is right."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from reame.jobs.answerers.record_model.line_prompt import LONG_TEXT
+from reame.jobs.sources import leaves_of, places_of
+from reame.schema.field import Field, is_empty
+
+# A slope and a shift for the log odds, since a small model is too sure of itself. They were fitted on its answers with
+# no examples, which benchmarks/extraction.py collects. In a long text it overlooks much, so "no value" is less sure.
+FILLED, EMPTY, EMPTY_IN_LONG_TEXT = (0.75, -0.5), (0.3, 1.2), (0.3, -0.5)
+SUREST = 0.99
+# The most for a value that is not in the text, and for one that stands in the prompt instead.
+NOT_IN_TEXT, FROM_PROMPT = 0.3, 0.05
+PRIOR_WEIGHT = 1.0  # Of no further shift, against the measured answers.
+
+
+def of_value(
+    field: Field, value: Any, probability: float, text: str, prompt: str, locale: str | None, shift: float = 0.0
+) -> float:
+    """`prompt` holds the descriptions and the examples that the model was shown. `shift` is in log odds."""
+    slope, usual = FILLED
+    if is_empty(value):
+        slope, usual = EMPTY_IN_LONG_TEXT if len(text) > LONG_TEXT else EMPTY
+    confidence = _chance(_log_odds(probability) * slope + usual + shift)
+    # A choice need not stand in the text, and nor need the parts of a value that is JSON.
+    if field.kind == "choice":
+        return confidence
+    for leaf in leaves_of(value):
+        if not places_of(leaf, text, locale):
+            copied = len(str(leaf)) > 2 and places_of(leaf, prompt, locale)
+            if not field.needs_json:
+                confidence = min(confidence, FROM_PROMPT if copied else _chance(_log_odds(NOT_IN_TEXT) + shift))
+            elif copied and str(leaf) not in repr(field.schema):
+                confidence = min(confidence, NOT_IN_TEXT)
+    return confidence
+
+
+def measured_shift(results: Sequence[tuple[float, bool]]) -> float:
+    """The shift under which these confidences best foretell which answers were right."""
+
+    def loss(shift: float) -> float:
+        chances = (_chance((_log_odds(confidence) + shift) * (1 if right else -1)) for confidence, right in results)
+        return PRIOR_WEIGHT * shift**2 / 2 - sum(map(math.log, chances))
+
+    return min((step / 10 for step in range(-40, 41)), key=loss)
+
+
+def _log_odds(probability: float) -> float:
+    probability = min(max(probability, 1 - SUREST), SUREST)
+    return math.log(probability / (1 - probability))
+
+
+def _chance(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-log_odds))

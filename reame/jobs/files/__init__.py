@@ -1,0 +1,1 @@
+"""Read the files that describe a job: its job file, schema, labels and examples."""

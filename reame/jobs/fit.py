@@ -1,0 +1,49 @@
+"""From a spec to its fitted job."""
+
+import logging
+from collections.abc import Callable
+
+from reame.jobs.answerer import ModelAnswerer
+from reame.jobs.answerers import ANSWERERS
+from reame.jobs.answerers.label_model.model import LabelModel
+from reame.jobs.answerers.record_model.model import RecordModel
+from reame.jobs.answerers.text_model import TextModel
+from reame.jobs.checks import checked
+from reame.jobs.host import JobHost
+from reame.jobs.job import FittedJob
+from reame.jobs.questions import PassagesJob, QuestionJob
+from reame.jobs.report import lines_of
+from reame.jobs.router import Router
+from reame.jobs.spec import JobSpec, Kind, with_flags
+from reame.jobs.task import Conversation, Task
+from reame.service.events import Caller
+
+log = logging.getLogger(__name__)
+
+_MODELS: dict[Kind, Callable[[Task], ModelAnswerer]] = {"text": TextModel, "labels": LabelModel, "records": RecordModel}
+
+
+def fit(service: JobHost, spec: JobSpec, caller: Caller, conversation: Conversation | None = None) -> FittedJob:
+    """Learn and measure, or find both in the cache of the caller's scope."""
+    spec = checked(spec)
+    conversation = conversation or Conversation.of(spec)
+    task = Task(service, spec, conversation, caller)
+    # A record job's model finds passages for each field by itself.
+    if not (spec.docs or (spec.passages and spec.kind != "records")):
+        return FittedJob(task, _fit_router(task))
+    router = _fit_router(Task(service, spec.but(docs=None, passages=None), conversation, caller))
+    return QuestionJob(task, router) if spec.docs else PassagesJob(task, router)
+
+
+def fit_and_report(service: JobHost, spec: JobSpec) -> FittedJob:
+    """For a command, which logs what was measured."""
+    job = fit(service, spec, Caller())
+    for line in lines_of(job.report):
+        log.info("%s", with_flags(line))
+    return job
+
+
+def _fit_router(task: Task) -> Router:
+    model = _MODELS[task.spec.kind](task)
+    others = [answerer for fit_answerer in ANSWERERS if (answerer := fit_answerer(task, model))]
+    return Router(task, others, model)

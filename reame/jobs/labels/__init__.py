@@ -1,1 +1,0 @@
-"""Label jobs: one of some labels for each text, by the model or by a classifier."""

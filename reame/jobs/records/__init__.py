@@ -1,1 +1,0 @@
-"""Record jobs: a schema filled in from each text."""

@@ -1,0 +1,1 @@
+"""`reame score`: compare the answers in an output with the right ones."""

@@ -1,0 +1,45 @@
+"""Cells and column names, as every table format treats them."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from reame.schema.cell_text import plain_name
+
+# An added column whose name is taken gets this in front, as often as it needs.
+PREFIX = "reame_"
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_NEGATIVE_NUMBER = re.compile(r"-[$€£¥]?[0-9]+(,[0-9]{3})*(\.[0-9]+)?([eE][-+]?[0-9]+)? ?[%$€£¥]?")
+_LINE_BREAK = re.compile(r"\r\n?")
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """A spreadsheet's header may have gaps and repeats, which a JSON object may not."""
+    taken: dict[str, None] = {}
+    for number, wish in enumerate(names, 1):
+        name = wish.strip() or f"column_{number}"
+        while name in taken:
+            name = f"{name}_{number}"
+        taken[name] = None
+    return list(taken)
+
+
+def added_column(columns: Sequence[str], name: str, other_than: Iterable[int] = ()) -> int | None:
+    """Where a job put the column that it wanted to call `name`: of those so named, the one with most prefixes."""
+    pattern, skipped = re.compile(f"({PREFIX})*{re.escape(plain_name(name))}"), set(other_than)
+    names = [plain_name(unguarded(column)) for column in columns]
+    places = [at for at, column in enumerate(names) if at not in skipped and pattern.fullmatch(column)]
+    return max(places, key=lambda at: len(names[at]), default=None)
+
+
+def with_newlines(cell: str) -> str:
+    return _LINE_BREAK.sub("\n", cell) if "\r" in cell else cell
+
+
+def guarded(cell: str) -> str:
+    """With an apostrophe in front, if a spreadsheet would run it as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell) else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell

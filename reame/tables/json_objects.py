@@ -1,0 +1,24 @@
+"""Read JSONL a line at a time, so that a fault can be named with its line."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from reame.documents.lines import read_lines
+from reame.errors import InvalidRequest
+from reame.schema.cell_text import from_json
+
+
+def read_objects(path: Path, encoding: str, example: str) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    """The number, text and value of each line of a JSONL file. `example` shows the user a good line."""
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if not (text := line.strip()):
+            continue
+        try:
+            value = from_json(text.encode())
+            problem = "it is not a JSON object"
+        except ValueError as error:
+            value, problem = None, str(error)
+        if not isinstance(value, dict):
+            raise InvalidRequest(f"{path}, line {number}: {problem}. Each line should be one object, like {example}")
+        yield number, text, value

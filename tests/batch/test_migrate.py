@@ -1,0 +1,126 @@
+"""Jobs that earlier releases began. Those releases wrote the archives here, so never make them anew.
+
+In each job the first two of four rows are answered. In version 3, "dog barks" is corrected to `cat`.
+"""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+from reame.batch.stored_job import StoredJob
+from tests.review.conftest import checks, correct
+
+LABELS = "--labels", "cat,dog"
+
+
+@pytest.fixture
+def unpack(job, monkeypatch):
+    def unpacked(version):
+        shutil.unpack_archive(Path(__file__).with_name(f"version_{version}.zip"), job.folder)
+        monkeypatch.chdir(job.folder)
+
+    return unpacked
+
+
+def asked(job):
+    """The rows that went to the model, without the sentences that measure its bias."""
+    return {text for text in job.labelled if text.startswith(("cat", "dog"))}
+
+
+def answers(job):
+    return [(row["label"], row.get("answered_by", "model")) for row in job.rows]
+
+
+def test_version_1_wrote_csv_under_any_name(job, unpack):
+    unpack(1)
+    for name in "out.csv", "out.parquet":
+        job.between(job.folder / "in.csv", name, "--prompt", "{text}")
+        for expected in [*"cd"], []:
+            assert (job.run(), job.asked) == (0, expected)
+            assert [row["answer"] for row in job.rows] == [*"abcd"]
+    job.between(job.folder / "in.jsonl", "out.jsonl")
+    assert (job.run(), job.asked, [row["custom_id"] for row in job.results]) == (0, [*"cd"], [*"abcd"])
+
+
+def test_a_refused_job_keeps_its_old_journal_and_then_goes_on_with_todays_columns(job, unpack):
+    unpack(1)
+    job.between(job.folder / "in.csv", "records.csv", "--prompt", "{text}", "--schema", job.folder / "schema.json")
+    job.answer = lambda prompt: "n: 1\n"
+    journal = job.journal.read_bytes()
+    assert "--prompt changed" in job.refuses("--prompt", "{text}?")
+    assert job.command("review", job.output) == 2 and "Run its `reame batch` command once more" in job.said
+    assert job.journal.read_bytes() == journal
+
+    assert (job.run(), job.asked, [row["n"] for row in job.rows]) == (0, [*"cd"], [*"0011"])
+    assert list(job.rows[0])[-4:] == ["n", "confidence", "answered_by", "error"]
+    with closing(sqlite3.connect(job.journal)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (4,)
+    assert StoredJob(job.output).most_doubtful(9, set())[0].values == {"n": 0}
+    correct(job, "a", n="7")
+    assert (job.run("--relearn"), job.rows[0]["n"]) == (0, "7")
+
+
+def test_edits_to_an_old_output_can_be_imported_as_its_refusal_advises(job, unpack):
+    unpack(2)
+    job.between(job.folder / "in.csv", "labels.csv", *LABELS)
+    job.output.write_text(job.text.replace("naps,cat", "naps,dog"))
+    assert "--from" in job.refuses()
+    assert job.command("review", job.output, "--from", job.output) == 0
+    assert (job.run(), asked(job), answers(job)[0]) == (0, {"cat fetches", "dog digs"}, ("dog", "person"))
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    ("source", "output"), [("in.csv", "labels.csv"), ("book.xlsx", "book.csv"), ("mail", "mail.csv")]
+)
+def test_tables_workbooks_and_folders_keep_their_finished_and_checked_rows(job, unpack, version, source, output):
+    unpack(version)
+    job.between(job.folder / source, output, *LABELS)
+    second = ("cat", "person") if checks(job) else (job.rows[1]["label"], "model")
+    assert (job.run(), asked(job)) == (0, {"cat fetches", "dog digs"})
+    assert answers(job) == [("cat", "model"), second, ("cat", "model"), ("dog", "model")]
+    assert (job.run(), job.loaded, StoredJob(job.output).row_count) == (0, False, 4)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_record_job_with_examples_keeps_its_values_and_confidences(job, unpack, version):
+    unpack(version)
+    flags = "--schema", "schema.json", "--examples", "examples.csv", "--confidence"
+    job.between(job.folder / "in.csv", "records.jsonl", *flags)
+    before = job.results
+    assert (job.run(), len(job.asked), "do not read as they did" in job.said) == (0, 2, False)
+    assert all(old.items() <= new.items() for old, new in zip(before, job.results, strict=False))
+
+
+def test_a_workbook_that_was_read_otherwise_keeps_its_checked_row_though_its_rows_have_moved(job, unpack):
+    unpack(3)
+    book = openpyxl.load_workbook("book.xlsx")
+    book.active.move_range("A4:D5", rows=1)
+    book.active["D4"] = "dog sings"
+    book.save("book.xlsx")
+    job.between(job.folder / "book.xlsx", "begun-by-2.csv", *LABELS)
+    assert (job.run(), asked(job)) == (0, {"dog sings", "dog digs"})
+    assert (job.rows[1]["code"], answers(job)[1], len(checks(job))) == ("0007", ("cat", "person"), 1)
+
+
+def test_version_3_is_reviewed_without_running_its_job(job, unpack):
+    unpack(3)
+    job.between(job.folder / "book.xlsx", "sheet.xlsx", *LABELS)
+    shutil.copy("sheet.xlsx", "copy.xlsx")
+    assert job.command("review", "sheet.xlsx", "--from", "copy.xlsx") == 0
+    assert [cell.value for cell in openpyxl.load_workbook("sheet.xlsx").active["E"]] == ["label", "cat", "cat"]
+    assert (job.run(), asked(job)) == (0, {"cat fetches", "dog digs"})
+
+
+def test_an_old_folder_job_follows_its_files_from_then_on(job, unpack):
+    unpack(3)
+    job.between(job.folder / "mail", "mail.csv", *LABELS)
+    job.file("mail/a.txt", "dog naps")
+    assert (job.run(), "dog naps" in asked(job)) == (0, True)
+    Path("mail/b.html").rename("mail/z.html")
+    assert (job.run(), job.loaded, job.rows[-1]["path"], answers(job)[-1]) == (0, False, "z.html", ("cat", "person"))
+    assert {each.stat().st_mode & 0o777 for each in job.folder.glob("mail.csv.*")} == {0o600}
