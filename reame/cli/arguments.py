@@ -28,6 +28,8 @@ def _add_run(parser: Parser) -> None:
     parser.add_argument("model", nargs="?", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument("text", nargs="?", metavar="PROMPT", help="answer this and exit; piped input goes before it")
     parser.add_argument("--prompt", dest="question", metavar="TEXT", help="the same as PROMPT")
+    parser.add_argument("--file", type=Path, help="a document, such as a PDF or a scan, in place of piped text")
+    parser.add_argument("--encoding", type=encoding, metavar="NAME", help="of a text --file (default: utf-8)")
     parser.add_argument("--json", action="store_true", help="print the answer, its usage and any tally as JSON")
     parser.add_argument("--min-consensus", type=positive, metavar="K", help="exit with 3 if fewer candidates agree")
     add_job_flags(parser, without=("prompt",))
@@ -90,12 +92,13 @@ def _add_review(parser: Parser) -> None:
 
 def _add_batch(parser: Parser) -> None:
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
-    inputs = "CSV, JSONL, .xlsx, Parquet, a folder of text files, OpenAI's batch format, or - for lines on stdin"
+    inputs = "CSV, JSONL, .xlsx, Parquet, a folder of documents, OpenAI's batch format, or - for lines on stdin"
     parser.add_argument("input", type=Path, metavar="INPUT", help=inputs)
     parser.add_argument("-o", "--output", type=Path, help="the .csv, .xlsx, .jsonl or .parquet to write, or to resume")
     parser.add_argument("--limit", type=positive, metavar="N", help="answer only the first N rows")
     parser.add_argument("--overwrite", action="store_true", help="replace the output, and start the job again")
     parser.add_argument("--relearn", action="store_true", help="learn from the checked rows, and answer the rest again")
+    parser.add_argument("--watch", action="store_true", help="keep running, and answer a folder's files as they come")
     parser.add_argument("--json", action="store_true", help="from stdin: print each line's columns as JSON")
     _add_layout(parser)
     add_job_flags(parser)

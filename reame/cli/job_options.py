@@ -28,7 +28,7 @@ def spec_of(args: argparse.Namespace, config: Config, for_requests: bool = False
     values = with_job_file(given(args), args.job)
     if for_requests and (others := values.keys() - {*PLAIN, *REQUEST_OPTIONS}):
         raise OptionError(f"`{min(others)}` is for a table or a text, and not for a file of requests.", min(others))
-    spec = load_spec(values, None, cache_folder(config), getattr(args, "encoding", "utf-8"))
+    spec = load_spec(values, None, cache_folder(config), getattr(args, "encoding", None) or "utf-8")
     check_sampling(spec)
     return spec
 

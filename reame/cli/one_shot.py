@@ -4,15 +4,20 @@ import argparse
 import json
 import logging
 import os
+import re
 import select
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 
 from reame.cli import exit_codes, job_options, options
 from reame.cli.printer import Printer, report, write
 from reame.config import Config
+from reame.documents.document import Document
+from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest
 from reame.jobs.answers import Answer
 from reame.jobs.checks import checked
@@ -28,6 +33,7 @@ from reame.service.events import Caller, Json, Usage
 log = logging.getLogger(__name__)
 
 PIPE_NOTICE_SECONDS = 3
+_FILE_NAME = re.compile(r".{1,4000}\.\w{1,8}")
 
 
 class _Shown(NamedTuple):
@@ -46,11 +52,14 @@ def run(args: argparse.Namespace) -> int:
         raise InvalidRequest("--min-consensus K needs --best-of of K or more.")
     # The document goes first, so that the next question on it finds it in the cache.
     question = decode(os.fsencode(args.text or args.question or ""), "The prompt")
-    document = _piped_input().rstrip()
-    if not (document.strip() or question.strip()):
+    document = _document(args, config)
+    if not (document.text.strip() or question.strip()):
         raise InvalidRequest("There is no prompt. Give one, pipe one in, or run in a terminal to chat.")
-    answer = _answer_job if job_options.is_job(args) else _answer_chat
-    shown = answer(args, config, spec, document, question)
+    if not document.text.strip():
+        _refuse_file_name(question)
+    # A document gets the same record as it would in a folder.
+    is_job = job_options.is_job(args) or bool(args.file and args.schema)
+    shown = (_answer_job if is_job else _answer_chat)(args, config, spec, document, question)
     consensus = report(shown.finish_reason, shown.extras, spec.best_of)
     if args.json:
         tally = {"consensus": consensus, "best_of": spec.best_of} if spec.best_of else {}
@@ -61,8 +70,34 @@ def run(args: argparse.Namespace) -> int:
     return exit_codes.NO_CONSENSUS if consensus < (spec.min_consensus or 0) else exit_codes.OK
 
 
-def _answer_chat(args: argparse.Namespace, config: Config, spec: JobSpec, document: str, question: str) -> _Shown:
-    prompt = "\n\n".join(filter(str.strip, [document, question]))
+def _document(args: argparse.Namespace, config: Config) -> Document:
+    if args.file is None:
+        if args.encoding:
+            raise InvalidRequest("--encoding needs --file. Piped input is UTF-8.")
+        return Document([_piped_input().rstrip()])
+    from reame.documents.read import read
+
+    document = read(args.file, args.encoding or "utf-8", cache_folder(config))
+    if not document.text.strip():
+        raise InvalidRequest(f"{args.file} has no text.")
+    return document
+
+
+def _refuse_file_name(prompt: str) -> None:
+    """The model would make up the contents of a file that it is given the name of."""
+    if not _FILE_NAME.fullmatch(prompt):
+        return
+    from reame.documents.read import is_document
+
+    if os.path.isfile(prompt) or (is_document(Path(prompt)) and not re.search(r"\s|://", prompt)):  # noqa: PTH113
+        raise InvalidRequest(
+            f"{prompt!r} names a file. To answer from the file, give --file {shlex.quote(prompt)}. "
+            "To ask about the name itself, pipe it in."
+        )
+
+
+def _answer_chat(args: argparse.Namespace, config: Config, spec: JobSpec, document: Document, question: str) -> _Shown:
+    prompt = "\n\n".join(filter(str.strip, [document.text, question]))
     messages = [*spec.system_messages, {"role": "user", "content": prompt}]
     body = bodies.parse(spec.chat_fields() | {"messages": messages, "stream": not args.json}, bodies.Chat)
     with open_service(config, users=1) as service, closing(service.chat(body)) as reply:
@@ -74,11 +109,11 @@ def _answer_chat(args: argparse.Namespace, config: Config, spec: JobSpec, docume
     return _Shown(choice.text, choice.finish_reason, reply.extras, reply.usage)
 
 
-def _answer_job(args: argparse.Namespace, config: Config, spec: JobSpec, document: str, question: str) -> _Shown:
+def _answer_job(args: argparse.Namespace, config: Config, spec: JobSpec, document: Document, question: str) -> _Shown:
     spec = checked(spec)
-    row = _row(Prompt(spec.prompt), document, question)
+    row = _row(Prompt(spec.prompt), document.text, question, args.file)
     with open_service(config, users=1) as service:
-        answer = fit_and_report(service, spec).one(row, Caller())
+        answer = fit_and_report(service, spec).one(row, Caller()).with_omissions(document.omissions)
     extras = answer.details(spec, confidence_by_field=spec.confidence)
     if spec.kind == "labels":
         extras = {"label": answer.label} | extras
@@ -89,8 +124,10 @@ def _answer_job(args: argparse.Namespace, config: Config, spec: JobSpec, documen
     return _Shown(answer.text, "length" if answer.cut_off else "stop", extras, Usage(*answer.tokens))
 
 
-def _row(prompt: Prompt, document: str, question: str) -> Segments:
+def _row(prompt: Prompt, document: str, question: str, file: Path | None) -> Segments:
     names = list(dict.fromkeys(prompt.columns))
+    if file and not question and sorted(map(str.casefold, names)) == ["path", "text"]:
+        return prompt.filled({"path": file.name, "text": document}, "The file", "prompt")
     if len(names) == 2 and document and question:
         return prompt.filled(dict(zip(names, (document, question), strict=True)), "The input", "prompt")
     if len(names) > 1:

@@ -8,7 +8,16 @@ from reame.cli.job_options import PLAIN
 from reame.errors import InvalidRequest
 from reame.jobs.spec import OPTIONS, flag_of
 
-_ONE_ANSWER = ("text", "question", "json", "job", "min_consensus", *(key for key in FLAGGED if key not in PLAIN))
+_ONE_ANSWER = (
+    "text",
+    "question",
+    "file",
+    "encoding",
+    "json",
+    "job",
+    "min_consensus",
+    *(key for key in FLAGGED if key not in PLAIN),
+)
 _SPELLINGS = {"text": "A prompt", "question": "--prompt"} | {key: flag_of(key) for key in OPTIONS}
 
 
@@ -22,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
 
         return serve.run(args)
     _refuse(args, ("host", "port"), "needs --serve")
-    if args.text is None and args.question is None and sys.stdin and sys.stdin.isatty():
+    if args.text is None and args.question is None and args.file is None and sys.stdin and sys.stdin.isatty():
         _refuse(args, _ONE_ANSWER, "needs a prompt")
         from reame.cli import chat
 

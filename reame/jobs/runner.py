@@ -5,6 +5,7 @@ A row is a generator that yields each request to the engine that it waits for. T
 
 import logging
 import math
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
@@ -27,6 +28,7 @@ Finished = list[tuple[K, R | ReameError]]
 # Rows are sorted in windows, which start small so that a job shows its first rows soon.
 FIRST_WINDOW, LARGEST_WINDOW = 32, 4096
 WINDOW_CHARACTERS = 4 << 20
+WINDOW_SECONDS = 1.0  # Rows that come slowly, as scans do, are answered while the next are read.
 LARGEST_GROUP = 512
 # A signal may reach any thread, and the main one acts on it only when it wakes.
 WAKE_SECONDS = 0.2
@@ -141,10 +143,11 @@ def sorted_windows(
     size, indices = FIRST_WINDOW, iter(wanted)
     while True:
         window: list[Any] = []
-        characters = 0
+        characters, deadline = 0, time.monotonic() + WINDOW_SECONDS
         for index in islice(indices, size):
             window.append((rows[index], index))
-            if (characters := characters + size_of(window[-1][0])) > WINDOW_CHARACTERS:
+            characters += size_of(window[-1][0])
+            if characters > WINDOW_CHARACTERS or time.monotonic() > deadline:
                 break
         if not window:
             return

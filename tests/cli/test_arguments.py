@@ -10,6 +10,7 @@ from reame.cli import arguments, main
 from reame.cli.printer import Printer
 from reame.jobs.files.whole_files import read_schema
 from reame.service import bodies
+from tests.batch.conftest import job  # noqa: F401
 from tests.fakes import FakeBackend, replying
 from tests.harness import chat_body, fake_service
 
@@ -73,3 +74,15 @@ def test_escape_codes_in_an_answer_do_not_reach_a_terminal(monkeypatch):
     ):
         Printer().show(reply)
     assert terminal.getvalue() == "a[2J\tb\n"
+
+
+def test_a_document_is_given_as_a_file_and_its_name_is_no_prompt(job, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(sys, "stdin", None)
+    page = job.file("my note.html", "<p>dog <b>barks</b></p>")
+    run = "run", job.model, "--cache-dir", job.folder / "cache"
+    assert (job.command(*run, "Who?", "--file", page), job.printed) == (0, "dog barks\n\nWho?\n")
+    assert (job.command(*run, "--file", page, "--labels", "cat,dog"), job.printed) == (0, "dog\n")
+    for name in page, "misspelt.pdf":
+        assert (job.command(*run, name, *job.schema(type="object")), "give --file" in job.said) == (2, True)
+    assert (job.command(*run, "--file", job.file("empty.txt", " ")), "has no text" in job.said) == (2, True)
+    assert job.command(*run, "What is a .pdf") == 0
