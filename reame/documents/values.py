@@ -1,6 +1,7 @@
 """The dates, numbers and phrases that stand in a text, and where."""
 
 import math
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -8,6 +9,9 @@ from reame.documents.values_dates import interpret_dates, orders_shown
 from reame.documents.values_locale import Interpretation, conventions
 from reame.documents.values_numbers import interpret_numbers
 from reame.documents.values_phrases import Phrases
+
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+SETTLED = 0.9  # A greater certainty is more than a guess.
 
 
 class Candidate(NamedTuple):
@@ -29,10 +33,19 @@ def agreed_date_order(texts: Iterable[str]) -> str | None:
     """Return "dmy" or "mdy" if some dates in the texts can be read only in that order, and none only in the other."""
     shown: set[str] = set()
     for text in texts:
-        shown |= orders_shown(text) - {"ymd"}
+        shown |= orders_shown(text)
         if len(shown) > 1:
             return None
     return shown.pop() if shown else None
+
+
+def as_settled(text: str, date: str, locale: str | None, order: str | None) -> str:
+    """If the date is a wrong way to read one of the text's, whose order is settled, return the right way."""
+    found = interpret_dates(text, locale, order)
+    if any(each.value == date and not each.rival for each in found):
+        return date
+    starts = {each.start for each in found if each.value == date}
+    return next((str(each.value) for each in found if each.start in starts and each.certainty > SETTLED), date)
 
 
 def numbers(text: str, locale: str | None = None) -> list[Candidate]:

@@ -60,12 +60,14 @@ def interpret_dates(text: str, locale: str | None = None, order: str | None = No
     return sorted(found, key=lambda date: (date.start, date.rival))
 
 
-def orders_shown(text: str) -> set[str]:
-    """The orders that the text's dates give away, leaving out what may be no date."""
-    if not _NUMERIC.search(_plain(text)):
-        return set()
-    named, numeric = _all_dates(text, None)
-    return _orders_shown(named, [date for date in numeric if date.plausibility == 1])
+def orders_shown(text: str, value: str | None = None) -> set[str]:
+    """The orders, day first or month first, that dates in digits give away: by a day past 12, or by having `value`."""
+    shown = set()
+    for date in _with_marks(_plain(text), text, is_thai=False):
+        possible = [order for order, own in date.ways.items() if order != "ymd" and value in (None, own)]
+        if len(possible) == 1 and date.plausibility == 1:
+            shown.add(possible[0])
+    return shown
 
 
 def _plain(text: str) -> str:
@@ -141,7 +143,7 @@ def _usual_order(text: str, mark: str, locale: str | None, shown: set[str], told
         return next(iter(shown)), 1.0
     guess, certainty = _guessed_order(text, mark, locale)
     if told:
-        return told, 0.6 if told != guess and certainty >= 0.9 else 0.95
+        return told, 0.6 if told != guess and certainty >= 0.7 else 0.95
     return guess, certainty
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.learning.folds import folds_of_groups
+from reame.learning.optimizer import load_optimizer
 
 Vectors = NDArray[np.float32]  # For each text, the embedder's unit vector. A middle layer's may follow it.
 Labels = NDArray[np.intp]  # Indices into the job's list of labels.
@@ -94,6 +95,7 @@ def fit(vectors: Vectors, labels: Labels, names: Vectors, prior: Classifier | No
 
     `names` has a vector for each label's name. It serves as one more example, so no label is ever without one.
     """
+    load_optimizer()
     from scipy.optimize import minimize  # type: ignore[import-untyped]
 
     counts = np.bincount(labels, minlength=len(names))

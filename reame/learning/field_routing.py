@@ -21,11 +21,11 @@ class HeldOut(NamedTuple):
     """How the extractor did on one field of one example that it had not seen."""
 
     confidence: float
-    right: bool
+    right: float  # 1 or 0, or for a list the F1 of its items.
 
 
-# For some examples, whether the model gets each field right. One that it fails on is left out.
-Ask = Callable[[list[int]], Mapping[int, Mapping[str, bool]]]
+# For some examples, how right the model gets each field. One that it fails on is left out.
+Ask = Callable[[list[int]], Mapping[int, Mapping[str, float]]]
 
 
 def is_plainly_ahead(cells: Sequence[HeldOut], texts: Sequence[str]) -> bool:
@@ -66,23 +66,23 @@ class _Contest:
     def __init__(self, cells: Sequence[HeldOut], candidates: Sequence[int]) -> None:
         self._cells = cells
         self._ranked = sorted(candidates, key=lambda row: cells[row].confidence)
-        self._model_right: dict[int, bool] = {}
+        self._model_right: dict[int, float] = {}
         # Only `MOST_ASKED` are compared, so the lead that is needed cannot grow with the examples for ever.
         self._needed = max(LEAST_LEAD, LEAST_LEAD_SHARE * min(len(candidates), 3 * MOST_ASKED))
         self.waiting = list(self._ranked)
 
-    def add(self, rows: list[int], model_right: Mapping[int, bool]) -> None:
+    def add(self, rows: list[int], model_right: Mapping[int, float]) -> None:
         self._model_right |= model_right
         self.waiting = [row for row in self.waiting if row not in rows]
 
-    def _gains(self, rows: Sequence[int]) -> list[int]:
-        """For each compared row: 1 if only the model is right, -1 if only the extractor is, and otherwise 0."""
+    def _gains(self, rows: Sequence[int]) -> list[float]:
+        """For each compared row, how much more right the model is than the extractor: from -1 to 1."""
         return [self._model_right[row] - self._cells[row].right for row in rows if row in self._model_right]
 
     @property
     def is_open(self) -> bool:
         """Whether more answers from the model could still change the threshold."""
-        left_to_win = sum(not self._cells[row].right for row in self.waiting)
+        left_to_win = sum(1 - self._cells[row].right for row in self.waiting)
         if not left_to_win:
             return False
         leads = [0, *accumulate(self._gains(self._ranked[: self._ranked.index(self.waiting[0])]))]
@@ -95,7 +95,7 @@ class _Contest:
         leads = [0, *accumulate(gains)]
         lead = max(leads)
         taken = leads.index(lead)
-        if lead < max(self._needed, LEAST_DEVIATIONS * math.sqrt(sum(map(abs, gains[:taken])))):
+        if lead < max(self._needed, LEAST_DEVIATIONS * math.sqrt(sum(gain**2 for gain in gains[:taken]))):
             return ALL_CELLS
         last = self._cells[compared[taken - 1]].confidence
         surer = [self._cells[row] for row in self._ranked if self._cells[row].confidence > last]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.documents.values_phrases import skeleton
+from reame.learning.optimizer import load_optimizer
 
 BANDS, BUCKET_SIZE = 24, 8
 COMPARED_CHARACTERS = 20_000
@@ -41,6 +42,7 @@ def folds_of_groups(
 
 def near_copies(texts: Sequence[str], labels: Sequence[Hashable] = ()) -> NDArray[np.intp]:
     """A number for each text, shared by those that differ only in case, spacing, punctuation or a few characters."""
+    load_optimizer()
     from scipy.sparse import coo_array  # type: ignore[import-untyped]
     from scipy.sparse.csgraph import connected_components  # type: ignore[import-untyped]
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from reame.documents import passages, word_search
 from reame.documents.passages import Embed, Span
+from reame.learning.optimizer import load_optimizer
 
 VERSION = 1
 INVERSE_REGULARIZATION = 10
@@ -83,6 +84,7 @@ def _learn(examples: list[_Example]) -> Features:
 
 
 def _fit(holding: list[tuple[Features, float]], others: list[Features]) -> Features:
+    load_optimizer()
     from sklearn.feature_extraction import DictVectorizer  # type: ignore[import-untyped]
     from sklearn.linear_model import LogisticRegression  # type: ignore[import-untyped]
 

@@ -13,6 +13,14 @@ def same(field: Field, a: Any, b: Any) -> bool:
     return key_of(field, a) == key_of(field, b)
 
 
+def agreement(field: Field, a: Any, b: Any) -> float:
+    """1 for values that are the same, and 0 for others. Two lists get the F1 of their items."""
+    first, second = key_of(field, a), key_of(field, b)
+    if field.is_list and isinstance(first, frozenset) and isinstance(second, frozenset):
+        return 2 * len(first & second) / (len(first) + len(second))
+    return float(first == second)
+
+
 def key_of(field: Field, value: Any) -> Hashable:
     """A key that is equal for values that are the same, and None for no value."""
     if value is None:

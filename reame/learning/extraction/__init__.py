@@ -3,6 +3,6 @@
 from reame.learning.extraction.training import Trained, train
 
 # Raise this when features or words change: stored weights would then mean something else.
-VERSION = 2
+VERSION = 3
 
 __all__ = ["VERSION", "Trained", "train"]

@@ -20,6 +20,9 @@ SUREST = 1 - 1e-3
 NEARLY = 0.85
 MAX_VALUES = 1000
 STRANGE = 0.2
+DOUBTED = 0.3  # The most that a value gets if the text speaks against it.
+RARE_CASE = 0.05
+FEWEST_CASED_WORDS, MAX_CASED_CHARACTERS = 3, 10_000
 
 
 class Calibration(Struct, frozen=True):
@@ -76,11 +79,26 @@ class Familiarity(Struct, frozen=True):
     """The examples say nothing about a text whose words are much less usual among them than their own are."""
 
     least: list[float]  # By each measure, what nearly all of the examples reach.
+    cases: list[str]  # The ways to use capitals that are not rare among the examples.
 
     @classmethod
-    def of(cls, examples: Sequence[Usualness]) -> "Familiarity":
-        return cls(np.quantile(examples, 0.02, axis=0).tolist())
+    def of(cls, examples: Sequence[Usualness], texts: Sequence[str]) -> "Familiarity":
+        cases = [case for case, count in Counter(map(_case_of, texts)).items() if count > RARE_CASE * len(texts)]
+        return cls(np.quantile(examples, 0.02, axis=0).tolist(), sorted(cases))
+
+    def has_usual_case(self, text: str) -> bool:
+        """A ranker that found names by their capitals finds none in a text that is all in one case."""
+        return _case_of(text) in ("mixed", *self.cases)
 
     def trust(self, text: Usualness) -> float:
         reached = min(own / least if least else 1 for own, least in zip(text, self.least, strict=True))
         return float(np.interp(reached, [0.55, 0.9], [STRANGE, 1]))
+
+
+def _case_of(text: str) -> str:
+    cased = [word for word in text[:MAX_CASED_CHARACTERS].split() if word.lower() != word.upper()]
+    if len(cased) < FEWEST_CASED_WORDS:
+        return "mixed"
+    if all(map(str.islower, cased)):
+        return "lower"
+    return "upper" if all(map(str.isupper, cased)) else "mixed"

@@ -1,15 +1,18 @@
 """What was learnt, and how it reads new texts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from msgspec import Struct
 
+from reame.learning.extraction.captions import Captions
 from reame.learning.extraction.choices import ChoiceReader
-from reame.learning.extraction.confidence import Calibration, Familiarity
+from reame.learning.extraction.confidence import DOUBTED, STRANGE, Calibration, Familiarity
 from reame.learning.extraction.decoding import Decoder
 from reame.learning.extraction.lexicon import Lexicon
 from reame.learning.extraction.options import Embedder, Option
-from reame.learning.extraction.page import Page, pages_of
+from reame.learning.extraction.page import PAGE_CHARACTERS, Page, pages_of
+from reame.learning.extraction.presence import Presence, score_of
 from reame.learning.extraction.readings import ReadingReader
 from reame.learning.extraction.spans import SpanReader
 from reame.learning.extraction.word_vectors import WordVectors
@@ -21,31 +24,58 @@ TEXTS_AT_ONCE = 16
 
 
 class Extractor(Struct, frozen=True):
-    """Safe to use from several threads."""
+    """Each list has an entry for each field. Safe to use from several threads."""
 
     readers: list[Reader]
     calibrations: list[Calibration]
+    captions: list[Captions]
+    presences: list[Presence | None]
     decoder: Decoder
     lexicon: Lexicon
     familiarity: Familiarity
     word_vectors: WordVectors
+    locale: str | None
 
-    def predict(self, texts: Sequence[str], embedder: Embedder) -> list[dict[str, Guess]]:
+    def predict(
+        self, texts: Sequence[str], embedder: Embedder, date_order: str | None = None
+    ) -> list[dict[str, Guess]]:
+        """Even a field that may not be null gets None, if the text has no value for it."""
         records = []
         for start in range(0, len(texts), TEXTS_AT_ONCE):
-            pages = [pages_of(text) for text in texts[start : start + TEXTS_AT_ONCE]]
+            pages = [pages_of(text, date_order) for text in texts[start : start + TEXTS_AT_ONCE]]
             firsts = [next(own) for own in pages]
             self.word_vectors.add(firsts, embedder)
-            for first, rest in zip(firsts, pages, strict=True):
-                trust = self.familiarity.trust(self.lexicon.mark(first))
-                options = [reader.options(first) for reader in self.readers]
-                for page in rest:
-                    self._add_page(options, page)
-                cells = zip(self.calibrations, self.decoder.cells(options), strict=True)
-                records.append(
-                    {c.field.name: cell._replace(confidence=c.confidence(cell) * trust) for c, cell in cells}
-                )
+            records += [self._record(first, rest) for first, rest in zip(firsts, pages, strict=True)]
         return records
+
+    def doubts(self, text: str, name: str, value: Any) -> bool:
+        """Whether the text's captions speak against a value that another answerer gave for a field."""
+        page = Page(text[:PAGE_CHARACTERS])
+        for captions in self.captions:
+            if captions.field.name == name and not (vouched := captions.vouch_for(page, value, self.locale)):
+                return vouched is False or captions.rule_out(page, value, self.locale)
+        return False
+
+    def _record(self, page: Page, later_pages: Iterable[Page]) -> dict[str, Guess]:
+        trust = self.familiarity.trust(self.lexicon.mark(page))
+        options = [reader.options(page) for reader in self.readers]
+        for later in later_pages:
+            self._add_page(options, later)
+        cells = self.decoder.cells(options)
+        vouched = [self._vouched(page, captions, cell) for captions, cell in zip(self.captions, cells, strict=True)]
+        absent = self._absent(page, cells, options, vouched, is_strange=trust <= STRANGE)
+
+        record = {}
+        has_usual_case = self.familiarity.has_usual_case(page.text)
+        for number, (calibration, cell) in enumerate(zip(self.calibrations, cells, strict=True)):
+            confidence = calibration.confidence(cell) * trust
+            goes_by_case = isinstance(self.readers[number], SpanReader)
+            if vouched[number] is False or (goes_by_case and not has_usual_case and not vouched[number]):
+                confidence = min(confidence, DOUBTED)
+            if number in absent:
+                cell, confidence = Guess(None, 0.0), min(confidence, DOUBTED)
+            record[calibration.field.name] = cell._replace(confidence=confidence)
+        return record
 
     def _add_page(self, options: list[list[Option]], page: Page) -> None:
         self.lexicon.mark(page)
@@ -54,3 +84,30 @@ class Extractor(Struct, frozen=True):
                 for value, score, span in reader.options(page):
                     if span:
                         own.append(Option(value, score, (span[0] + page.offset, span[1] + page.offset)))
+
+    def _vouched(self, page: Page, captions: Captions, cell: Guess) -> bool | None:
+        """Captions are looked for on the first page, so they say nothing of a value from a later one."""
+        if any(start >= len(page.text) for start, _ in cell.spans):
+            return None
+        is_words = captions.field.kind == "text" and cell.spans
+        return captions.vouch_for(page, page.text[slice(*cell.spans[0])] if is_words else cell.value, self.locale)
+
+    def _absent(
+        self, page: Page, cells: list[Guess], options: list[list[Option]], vouched: list[bool | None], is_strange: bool
+    ) -> set[int]:
+        """The fields whose best candidate is no value."""
+        absent, unconvincing, has_value = set(), set(), []
+        for number, (cell, presence) in enumerate(zip(cells, self.presences, strict=True)):
+            if not presence:
+                continue
+            if cell.spans and not vouched[number]:
+                score = score_of(cell, options[number])
+                is_another = score < presence.typical and self.captions[number].rule_out(page, cell.value, self.locale)
+                if is_another or presence.is_no_value(self.decoder.fields[number], cell.value, score, is_strange):
+                    absent.add(number)
+                elif not presence.is_convincing(cell.value, score):
+                    unconvincing.add(number)
+            if presence.is_usual:
+                has_value.append(bool(cell.spans) and number not in absent)
+        is_about_something_else = is_strange and has_value and 2 * sum(has_value) <= len(has_value)
+        return absent | unconvincing if is_about_something_else else absent

@@ -84,8 +84,8 @@ class Template:
 
 
 class Page:
-    def __init__(self, text: str, offset: int = 0) -> None:
-        self.text, self.offset = text, offset
+    def __init__(self, text: str, offset: int = 0, date_order: str | None = None) -> None:
+        self.text, self.offset, self.date_order = text, offset, date_order
         spans = [match.span() for match in _WORD.finditer(text, concurrent=False)]
         self.words = [text[start:end] for start, end in spans]
         self.starts, self.ends = np.array(spans, np.intp).reshape(-1, 2).T
@@ -170,12 +170,12 @@ def _before(values: Keys) -> Keys:
     return np.concatenate([np.zeros(1, np.uint32), values[:-1]])
 
 
-def pages_of(text: str) -> Iterator[Page]:
+def pages_of(text: str, date_order: str | None = None) -> Iterator[Page]:
     """At least one. They part at a line's end or a space, where there is one."""
     start = 0
     while len(text) - start > PAGE_CHARACTERS:
         low, high = start + PAGE_CHARACTERS // 2, start + PAGE_CHARACTERS
         end = next((at for mark in ("\n\n", "\n", " ") if (at := text.rfind(mark, low, high)) > 0), high)
-        yield Page(text[start:end], start)
+        yield Page(text[start:end], start, date_order)
         start = end
-    yield Page(text[start:], start)
+    yield Page(text[start:], start, date_order)

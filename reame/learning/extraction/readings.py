@@ -71,9 +71,21 @@ class ReadingReader(Struct, frozen=True, tag=True):
         return options
 
 
+def interpretations(page: Page, kind: str, locale: str | None) -> list[Interpretation]:
+    """Every way to read each date of the page, or each number."""
+    key = "interpretations", kind, locale
+    if key not in page.memo:
+        is_date = kind == "date"
+        page.memo[key] = (
+            interpret_dates(page.text, locale, page.date_order) if is_date else interpret_numbers(page.text, locale)
+        )
+    found: list[Interpretation] = page.memo[key]
+    return found
+
+
 def _candidates(page: Page, kind: str, locale: str | None) -> Candidates | None:
     if (kind, locale) not in page.memo:
-        readings = (interpret_dates if kind == "date" else interpret_numbers)(page.text, locale)
+        readings = interpretations(page, kind, locale)
         page.memo[kind, locale] = _described(page, readings) if readings else None
     found: Candidates | None = page.memo[kind, locale]
     return found

@@ -1,6 +1,5 @@
 """Fits a reader for each field, and measures it on examples that it has not seen."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -9,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reame.documents.values import ISO_DATE
 from reame.errors import Cancelled
+from reame.learning.extraction.captions import Captions
 from reame.learning.extraction.choices import ChoiceTrainer
 from reame.learning.extraction.confidence import Familiarity, calibrate
 from reame.learning.extraction.decoding import USUAL_BOOST, Decoder
@@ -17,17 +18,19 @@ from reame.learning.extraction.extractor import Extractor, Reader
 from reame.learning.extraction.lexicon import Known, Lexicon, Usualness
 from reame.learning.extraction.options import Embedder, Option
 from reame.learning.extraction.page import Page, pages_of
+from reame.learning.extraction.presence import Presence
 from reame.learning.extraction.readings import ReadingTrainer, stands_in
 from reame.learning.extraction.spans import SpanTrainer, items_of, locate
 from reame.learning.extraction.word_vectors import WordVectors
 from reame.learning.folds import folds_of_groups, near_copies
+from reame.learning.optimizer import load_optimizer
 from reame.schema.field import Field, Guess, Span
 from reame.schema.same import key_of
 
 FOLDS, FOLDS_WHEN_LARGE, LARGE = 5, 3, 500
 SHORT_WORDS = 128
 MAX_UNDECLARED_CHOICES = 30
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+OFTEN_FOUND = 0.8
 
 Places = dict[str, list[Span]]  # The first and last word of each mention of each of an example's values.
 
@@ -53,11 +56,13 @@ def train(
     embedder: Embedder,
     locale: str | None = None,
     abandoned: Callable[[], bool] = bool,
+    date_order: str | None = None,
 ) -> Trained:
     """Of an example that is longer than a page, only the first page teaches."""
     if not texts or len(texts) != len(records):
         raise ValueError("An extractor needs at least one example, and a record for each text.")
-    pages, groups = [next(pages_of(text)) for text in texts], near_copies(texts)
+    load_optimizer()
+    pages, groups = [next(pages_of(text, date_order)) for text in texts], near_copies(texts)
     columns = [_column(field, pages, [record.get(field.name) for record in records], locale) for field in fields]
     lexicon, usualness = _mark(pages, groups.tolist(), columns)
     short = bool(np.quantile([len(page) for page in pages], 0.9) <= SHORT_WORDS)
@@ -83,19 +88,32 @@ def train(
     distinct = np.unique(groups, return_index=True)[1].tolist()  # Near copies are no further evidence.
     decoder = Decoder(list(fields), _rivals(columns), [0.0 if column.chosen else USUAL_BOOST for column in columns])
     decoder = decoder.tuned([options[row] for row in distinct], [[c.values[row] for c in columns] for row in distinct])
-    calibrations, held_out = [], {}
-    for (field, values, *_), cells in zip(columns, zip(*map(decoder.cells, options), strict=True), strict=True):
-        calibration = calibrate(field, [cells[row] for row in distinct], [values[row] for row in distinct])
+    decoded = [decoder.cells(own) for own in options]
+    calibrations, captions, held_out = [], [], {}
+    presences: list[Presence | None] = []
+    for number, (field, values, _, found, chosen) in enumerate(columns):
+        cells, truths = [decoded[row][number] for row in distinct], [values[row] for row in distinct]
+        calibration = calibrate(field, cells, truths)
         calibrations.append(calibration)
-        pairs = zip(cells, values, strict=True)
-        held_out[field.name] = [cell._replace(confidence=calibration.confidence(cell, value)) for cell, value in pairs]
-    extractor = Extractor(readers, calibrations, decoder, lexicon, Familiarity.of(usualness), word_vectors)
+        held_out[field.name] = [
+            own[number]._replace(confidence=calibration.confidence(own[number], value))
+            for own, value in zip(decoded, values, strict=True)
+        ]
+        if chosen or found < OFTEN_FOUND:  # It is not copied from the text.
+            captions.append(Captions(field, [], []))
+            presences.append(None)
+        else:
+            captions.append(Captions.learn(field, [pages[row] for row in distinct], truths, locale))
+            presences.append(Presence.learn(field, cells, [options[row][number] for row in distinct], truths))
+    familiarity = Familiarity.of(usualness, texts)
+    extractor = Extractor(
+        readers, calibrations, captions, presences, decoder, lexicon, familiarity, word_vectors, locale
+    )
     return Trained(extractor, held_out, {column.field.name: column.found for column in columns})
 
 
 def _one_thread() -> AbstractContextManager[Any]:
     """These products are too small for threads, which would only spin against the model's."""
-    import scipy.optimize  # type: ignore[import-untyped]  # noqa: F401 (Its BLAS must be loaded to be limited.)
     from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
     limits: AbstractContextManager[Any] = threadpool_limits(limits=1, user_api="blas")
@@ -106,7 +124,7 @@ def _column(field: Field, pages: list[Page], values: list[Any], locale: str | No
     if field.kind == "choice":
         return _Column(field, values, [], found=1.0, chosen=True)
     places, given = [], [row for row, value in enumerate(values) if key_of(field, value) is not None]
-    if field.kind == "text" and given and all(_ISO_DATE.fullmatch(str(values[row])) for row in given):
+    if field.kind == "text" and given and all(ISO_DATE.fullmatch(str(values[row])) for row in given):
         field = field.but(kind="date")  # A schema often calls a date just a string.
     if field.kind in ("date", "number"):
         located = [bool(stands_in(pages[row], field, values[row], locale).any()) for row in given]
