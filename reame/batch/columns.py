@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from reame.batch import results
-from reame.jobs.answers import Answer
+from reame.jobs.answers import ADDS_UP, Answer
 from reame.jobs.label_checks import learns
 from reame.jobs.spec import LABEL, JobSpec
 from reame.schema.cell_text import cell_of, plain_name, to_json
@@ -35,6 +35,8 @@ def wanted_columns(spec: JobSpec, schema: Schema, has_checked_rows: bool = False
         columns = []
         for name in schema.columns:
             columns.append(Column(name, "value", name if schema.is_record else None))
+            lists = [field.name for field in schema.lists if field.path[:1] in ((name,), ())]
+            columns += [Column(each + ADDS_UP, "adds_up", each) for each in lists]
             if spec.confidence:
                 columns.append(Column(f"{name}_confidence", "field_confidence", name))
             if spec.sources:

@@ -99,8 +99,8 @@ def upgrade(journal: Journal, source: Source, worklist: Worklist, starts_over: b
         elif before := description(journal):
             upgrade_alone(journal, before)
         else:
-            # Before version 3, a record job had neither of these columns.
-            later = ("confidence", "answered_by") if source.spec.kind == "records" else ()
+            # Before version 3, a record job had none of these columns.
+            later = ("confidence", "answered_by", "adds_up") if source.spec.kind == "records" else ()
             columns = [each for each in wanted_columns(source.spec, source.schema) if each.holds not in later]
             today = source.describe(journal.settings(), None, worklist)
             if starts_over:  # They are of another job, with columns that nothing names.

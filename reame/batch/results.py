@@ -35,6 +35,7 @@ class _Stored(msgspec.Struct, omit_defaults=True):
     cut_off: bool = False
     error: str | None = None
     warning: str | None = None
+    adds_up: dict[str, bool | None] | None = None
 
 
 _DECODER = msgspec.json.Decoder(_Stored)

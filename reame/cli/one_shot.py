@@ -19,7 +19,7 @@ from reame.config import Config
 from reame.documents.document import Document
 from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest
-from reame.jobs.answers import Answer
+from reame.jobs.answers import ADDS_UP, Answer
 from reame.jobs.checks import checked
 from reame.jobs.files.whole_files import decode
 from reame.jobs.fit import fit_and_report
@@ -147,6 +147,9 @@ def _remarks(spec: JobSpec, answer: Answer, extras: Json) -> Iterator[str]:
         yield from (f"from {each['path']}, page {each['page']}: {plain_text(each['text'])}" for each in answer.sources)
     elif spec.sources:
         yield f"sources: {json.dumps(answer.sources, ensure_ascii=False)}"
+    for name, agrees in (answer.adds_up or {}).items():
+        if agrees is not None:
+            yield f"{name}{ADDS_UP}: {json.dumps(agrees)}"
     if spec.confidence:
         yield f"confidence: {json.dumps(extras['confidence'], ensure_ascii=False)}"
     yield from (f"{name}: {extras[name]}" for name in ("warning", "error") if name in extras)

@@ -37,6 +37,7 @@ class Proposal:
     tokens: Tokens = field(default_factory=Tokens)
     consensus: int | None = None
     cut_off: bool = False
+    error: str | None = None  # Why a field is missing.
     written: str | None = None  # The record, if it was written as JSON.
     key_confidence: dict[str, float] = field(default_factory=dict)  # For a record that is one field.
     passages: Sequence[Span] = ()  # What was read of the row's longest cell, if not all of it.

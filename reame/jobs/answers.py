@@ -10,6 +10,7 @@ from reame.jobs.runner import Finished
 from reame.jobs.spec import JobSpec
 from reame.service.events import Usage
 
+ADDS_UP = "_adds_up"  # After the name of a list of objects.
 OMISSION_CEILING = 0.5  # The most confidence for a document of which a part could not be read.
 
 
@@ -39,6 +40,8 @@ class Answer:
     written: str | None = field(default=None, repr=False, compare=False)  # A record as JSON, in the model's own digits.
     tokens: Tokens = field(default=Tokens(), repr=False, compare=False)
     warning: str | None = field(default=None, repr=False)  # What could not be read of its document.
+    # For each list of objects, whether its amounts add up to one in the text. None if there is nothing to add.
+    adds_up: dict[str, bool | None] | None = field(default=None, repr=False)
 
     @classmethod
     def failed(cls, error: Exception) -> "Answer":
@@ -64,6 +67,7 @@ class Answer:
         details: dict[str, Any] = {"confidence": self.confidence, "answered_by": self.answered_by}
         if confidence_by_field and spec.kind == "records":
             details |= {"confidence": self.field_confidence, "row_confidence": self.confidence}
+        details |= {name + ADDS_UP: agrees for name, agrees in (self.adds_up or {}).items()}
         optional = {
             "field_confidence": self.field_confidence if spec.confidence else None,
             "consensus": self.consensus,

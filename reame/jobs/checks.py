@@ -42,7 +42,8 @@ def checked(spec: JobSpec) -> JobSpec:
         raise OptionError(
             f"`split` reads everything, so it does not go with `{'docs' if spec.docs else 'passages'}`.", "split"
         )
-    if spec.answer_with not in (None, "model") and not spec.examples:
+    has_only_lists = spec.kind == "records" and all(each.kind == "objects" for each in schema_of(spec).fields)
+    if spec.answer_with not in (None, "model") and not spec.examples and not has_only_lists:
         raise OptionError(f"`answer_with` {spec.answer_with} needs `examples` to learn from.", "answer_with")
     for example in spec.examples:
         if not example.text.strip():

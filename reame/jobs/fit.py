@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Callable
 
-from reame.jobs.answerer import ModelAnswerer
+from reame.jobs.answerer import Answerer, ModelAnswerer
 from reame.jobs.answerers import ANSWERERS
+from reame.jobs.answerers.items import TableFinder
 from reame.jobs.answerers.label_model.model import LabelModel
+from reame.jobs.answerers.list_model import ModelWithLists, task_for
 from reame.jobs.answerers.record_model.model import RecordModel
 from reame.jobs.answerers.text_model import TextModel
 from reame.jobs.checks import checked
@@ -44,6 +46,22 @@ def fit_and_report(service: JobHost, spec: JobSpec) -> FittedJob:
 
 
 def _fit_router(task: Task) -> Router:
-    model = _MODELS[task.spec.kind](task)
-    others = [answerer for fit_answerer in ANSWERERS if (answerer := fit_answerer(task, model))]
-    return Router(task, others, model)
+    plain = [field for field in task.schema.fields if field.kind != "objects"]
+    if len(plain) == len(task.schema.fields):
+        model = _MODELS[task.spec.kind](task)
+        return Router(task, _fit_others(task, model), model)
+    # Lists of objects are answered apart, so the other fields are learnt and asked just as they would be alone.
+    others: list[Answerer] = []
+    plain_model = None
+    if plain:
+        plain_task = task_for(task, plain)
+        plain_model = RecordModel(plain_task)
+        others = _fit_others(plain_task, plain_model)
+    with_lists = ModelWithLists(task, plain_model)
+    if task.spec.answer_with != "model":
+        others += map(TableFinder, with_lists.lists)
+    return Router(task, others, with_lists)
+
+
+def _fit_others(task: Task, model: ModelAnswerer) -> list[Answerer]:
+    return [answerer for fit_answerer in ANSWERERS if (answerer := fit_answerer(task, model))]

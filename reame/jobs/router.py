@@ -69,8 +69,12 @@ class Router:
             written = json.dumps(value, ensure_ascii=False)
         sources = None
         if self._spec.sources:
-            sources = Sources(row, self._columns, self._spec.locale, last.passages).of_record(value, guesses)
+            sources = Sources(row, self._columns, self._spec.locale, last.passages).of_record(
+                value, guesses, self._schema.lists
+            )
         by_column = self._column_confidence(value, guesses, last)
+        common["error"] = last.error
+        common["adds_up"] = {field.name: guesses[field.name].adds_up for field in self._schema.lists} or None
         return Answer(value, confidence, sources=sources, field_confidence=by_column, written=written, **common)
 
     def _column_confidence(self, record: Any, guesses: Guesses, last: Proposal) -> dict[str, float]:

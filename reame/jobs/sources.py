@@ -7,7 +7,9 @@ from typing import Any
 from reame.documents import values
 from reame.documents.passages import Span, page_of
 from reame.jobs.prompt import Segments, cell_holding, longest_cell
-from reame.schema.field import WHOLE, Guess
+from reame.learning.items.places import ItemSpans, cell_spans
+from reame.learning.items.scoring import flat_items, nested_item
+from reame.schema.field import WHOLE, Field, Guess
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -39,10 +41,33 @@ class Sources:
         self._read = read
         self._main = longest_cell(row)
 
-    def of_record(self, record: Any, guesses: Mapping[str, Guess]) -> dict[str, Any]:
-        """The sources of each of its keys. Some `guesses` know where their values stand."""
+    def of_record(self, record: Any, guesses: Mapping[str, Guess], lists: Sequence[Field] = ()) -> dict[str, Any]:
+        """The sources of each of its keys. Some `guesses` know their places. `lists` are its lists of objects."""
         named = record if isinstance(record, dict) else {WHOLE: record}
-        return {name: self.of(value, guesses[name].spans if name in guesses else ()) for name, value in named.items()}
+        by_path = {field.path or (WHOLE,): field for field in lists}
+
+        def of_part(path: tuple[str, ...], value: Any) -> Any:
+            guess = guesses.get(".".join(path))
+            if path in by_path and isinstance(value, list):
+                return self._of_items(value, by_path[path], guess.item_spans if guess else ())
+            if isinstance(value, dict):
+                return {name: of_part((*path, name), each) for name, each in value.items()}
+            return self.of(value, guess.spans if guess else ())
+
+        return {name: of_part((name,), value) for name, value in named.items()}
+
+    def _of_items(self, value: list[Any], field: Field, known: Sequence[ItemSpans]) -> list[dict[str, Any]]:
+        """A cell that is wrapped around other cells has the place of its first line."""
+        items, offset = flat_items(value, field), sum(map(len, self._row[: self._main]))
+        if not known:
+            known, offset = cell_spans(items, field.children, self._row[self._main], self._locale), 0
+        sources = []
+        for places in known:
+            cells: dict[str, Any] = dict.fromkeys(child.name for child in field.children)
+            for name, ((start, end), *_) in places.items():
+                cells[name] = self._source(self._main, (start - offset, end - offset))
+            sources.append(nested_item(cells, field))
+        return sources
 
     def of(self, value: Any, known: Sequence[Span] = ()) -> Any:
         """Shaped like the value. `known` are its places, or its items', within the whole row."""

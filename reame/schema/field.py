@@ -89,6 +89,9 @@ class Guess(NamedTuple):
     confidence: float
     spans: tuple[Span, ...] = ()  # Where the value, or each entry of a list, stands in the row's text.
     answered_by: str = ""  # The router fills it in.
+    # For a list of objects: whether its amounts add up to one in the text, and where each item's values stand.
+    adds_up: bool | None = None
+    item_spans: tuple[dict[str, tuple[Span, ...]], ...] = ()
 
 
 def is_empty(value: Any) -> bool:

@@ -61,7 +61,7 @@ def kind_of(schema: JsonSchema, path: str) -> str:
     raise OptionError(f"Cannot quote {path!r}: only free text, dates, numbers and lists of them can be.", "quote")
 
 
-def _sharing_no_fields(schema: JsonSchema) -> JsonSchema:
+def sharing_no_fields(schema: JsonSchema) -> JsonSchema:
     """A reference to a field, as zod writes them, now leads to a copy among the definitions."""
     copies: dict[str, Any] = {}
 
@@ -94,7 +94,7 @@ def with_nulls(schema: JsonSchema, quoted: Sequence[str], keeps_to_schema: bool 
         types = Allowed(field, schema).types
         return field if keeps_to_schema or "null" in types or not types - {"array"} else nullable(field)
 
-    schema = _sharing_no_fields(schema) if quoted else schema
+    schema = sharing_no_fields(schema) if quoted else schema
     for path in quoted:
         kind_of(schema, path)
         schema = with_field(schema, path, widened)

@@ -31,6 +31,11 @@ class Schema:
         return [each if each.path else each.but(name=self._whole_name) for each in fields_of(self.json)]
 
     @cached_property
+    def lists(self) -> list[Field]:
+        """The fields that are lists of objects."""
+        return [field for field in self.fields if field.kind == "objects"]
+
+    @cached_property
     def columns(self) -> dict[str, Field]:
         """What a person sees and corrects: the fields at the top level."""
         if not self.is_record:
