@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from reame.errors import OptionError
+from reame.errors import InvalidRequest
 from reame.jobs.report import lines_of
 from tests.fakes import last_user_message, replying
 from tests.jobs.test_records import answer, answers, record
@@ -59,7 +59,7 @@ def test_a_list_that_fails_keeps_the_other_fields(service):
     assert found.value == {"shop": "Corner Cafe", "items": []}
     assert found.error.startswith("The list 'items' is missing. The answer was cut off")
     assert found.confidence == 0 < found.field_confidence["shop"]
-    with pytest.raises(OptionError, match="cut off"):
+    with pytest.raises(InvalidRequest, match="cut off"):
         answer(service, PROSE, schema=record(items=ITEMS), max_tokens=60)
 
 
