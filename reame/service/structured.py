@@ -151,11 +151,11 @@ def _refusing(limit: Limit) -> Iterator[None]:
 def schema_of(body: bodies.Generation) -> Schema | None:
     asked = body.response_format
     if not asked or asked.type == "text":
-        return None if body.guided_json is None else _within_limits(_guided_schema(body.guided_json), "guided_json")
+        return None if body.guided_json is None else within_limits(_guided_schema(body.guided_json), "guided_json")
     schema = asked.json_schema.schema if asked.json_schema else asked.schema
     if schema is None and asked.type == "json_schema":
         raise InvalidRequest("response_format of type json_schema needs json_schema.schema.", "response_format")
-    return ANY_OBJECT if schema is None else _within_limits(schema, "response_format")
+    return ANY_OBJECT if schema is None else within_limits(schema, "response_format")
 
 
 def _guided_schema(given: Schema | str) -> Schema:
@@ -178,7 +178,7 @@ def tools_of(body: bodies.Chat) -> dict[str, Schema]:
     return tools
 
 
-def _within_limits(schema: Schema, param: str) -> Schema:
+def within_limits(schema: Schema, param: str) -> Schema:
     _within_levels(schema, f"The schema in {param}", param)
     return _within_size(schema, param)
 

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from reame.errors import InvalidRequest
-from reame.jobs.files.whole_files import read_text
+from reame.jobs.files.whole_files import checked_size, read_text, too_deep
 from reame.jobs.parsing import KEYS, spec_of, unknown_key
 from reame.jobs.spec import TYPES
 
@@ -31,7 +31,9 @@ def read_job_file(path: Path) -> dict[str, Any]:
             if str(name.value) in values:
                 raise InvalidRequest(f"{where}: {name.value!r} is set twice.")
             values[str(name.value)] = _option(str(name.value), node, path.parent, where)
-    except (yaml.YAMLError, RecursionError) as error:
+    except RecursionError as error:
+        raise too_deep(path) from error
+    except yaml.YAMLError as error:
         hint = "Indent with spaces and not tabs, and put quotes around a text that has a colon or a brace."
         raise InvalidRequest(
             f"{path} is not valid YAML: {error}\n{hint}".replace('in "<unicode string>", ', "")
@@ -58,6 +60,8 @@ def _option(key: str, node: yaml.Node, folder: Path, where: str) -> Any:
     if key in ("schema", "docs", "labels") and isinstance(value, str):
         is_list = key == "labels" and ("," in value or not Path(value).suffix) and not os.path.isfile(path(value))  # noqa: PTH113
         return value if is_list else path(value)
+    if key == "schema" and isinstance(value, dict):
+        checked_size(value, where)
     if TYPES.get(key) is bool and isinstance(value, str):
         value = {"yes": "true", "on": "true", "no": "false", "off": "false"}.get(value.lower(), value.lower())
     try:
