@@ -279,6 +279,9 @@ class Journal:
         query = f"SELECT key FROM results WHERE {_REVIEWABLE} ORDER BY {order} LIMIT ?"
         return [key for [key] in self.db.execute(query, [limit])]
 
+    def keys_in_order(self) -> list[bytes]:
+        return [key for [key] in self.db.execute(f"SELECT key FROM results WHERE {_REVIEWABLE} ORDER BY line")]
+
     def note_written(self, lines: Iterable[bytes]) -> None:
         with self.db:
             self.db.executemany("INSERT OR IGNORE INTO written VALUES (?)", ([_digest(line)] for line in lines))

@@ -59,11 +59,11 @@ def _serve(job: StoredJob, args: argparse.Namespace) -> CheckedRows:
 
     refuse_layout(options.layout(args), "the page, but only to --from")
     session, lock = Session(job), threading.Lock()
-    server = listen(session, lock, args.port)
+    server, address = listen(session, lock, args.port)
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        print(f"http://127.0.0.1:{server.effective_port}/", flush=True)
+        print(address, flush=True)
         log.info("open that address to check the rows of %s. Ctrl-C stops, and loses nothing.", job.output)
         server.run()
     lock.acquire()  # For good, so that a decision which is being saved is the last.

@@ -1,19 +1,21 @@
 """One sitting at the page: which row comes next, and what becomes of each decision."""
 
-import json
-from typing import Any
+import secrets
+from collections import defaultdict
+from typing import Any, NamedTuple
 
 from reame.batch.checked import Check, CheckedRows
 from reame.batch.columns import DOUBTFUL
 from reame.batch.stored_job import AnsweredRow, StoredJob
-from reame.documents import values as in_text
+from reame.cache import keys
 from reame.errors import Conflict, InvalidRequest, NotFound
+from reame.review import listing
 from reame.review.choice import Chooser
+from reame.review.form import Form
 from reame.review.marks import pieces
+from reame.review.original import has_picture
 from reame.schema.cell_text import cell_of, to_json
-from reame.schema.cells import CellReader
 from reame.schema.field import Field
-from reame.schema.spellings import CellConventions
 from reame.schema.validate import Values
 from reame.score.score import share
 
@@ -24,42 +26,50 @@ DRAW_EVERY = 4  # One row in so many is drawn at random.
 Json = dict[str, Any]
 
 
+class _Change(NamedTuple):
+    """Of one row's check. None is no check."""
+
+    before: Check | None
+    after: Check | None
+
+
 class Session:
     """Not safe for two threads."""
 
     def __init__(self, job: StoredJob) -> None:
         self.checked = CheckedRows(job.output)
+        self._name = secrets.token_hex(8)
         self._skipped: set[bytes] = set()
-        self._replaced: dict[bytes, Check] = {}  # What undo puts back.
+        self._changes: dict[bytes, list[_Change]] = defaultdict(list)  # For undo, by row.
         self._load(job)
 
     def _load(self, job: StoredJob) -> None:
         # A row that was checked under other labels, or another schema, is shown again.
-        self._unfit = {key for key, each in self.checked.by_key.items() if not job.schema.allows_columns(each.values)}
+        checks = self.checked.by_key.items()
+        self._unfit = {key: each for key, each in checks if not job.schema.allows_columns(each.values)}
         seen = self._skipped | self._checks().keys()
         self._doubtful, self._drawn = job.most_doubtful(POOL, seen), job.at_random(DRAWN_POOL, seen)
         self.job, self._covered = job, set[bytes]()
-        self._locale = job.description.spec.locale
-        self._reader = CellReader(self._locale, CellConventions(expects_points=not self._locale), takes_selections=True)
+        self.form = Form(job.schema, job.description.spec.locale)
         rows = self._doubtful
         self._chooser = Chooser([row.text for row in rows], [1.01 - (row.answer.confidence or 0) for row in rows])
 
     def _checks(self) -> dict[bytes, Check]:
-        return {key: each for key, each in self.checked.by_key.items() if key not in self._unfit}
+        return {key: each for key, each in self.checked.by_key.items() if self._unfit.get(key) != each}
 
     def _unseen(self, rows: list[AnsweredRow]) -> list[AnsweredRow]:
         checks = self._checks()
         return [row for row in rows if row.key not in self._skipped and row.key not in checks]
 
     def next_row(self, draws: bool = True) -> tuple[AnsweredRow | None, bool]:
-        """And whether it was drawn at random."""
+        """The row, and whether it was drawn at random."""
         self.checked.reload()
         has_rows = self._unseen(self._doubtful) and self._unseen(self._drawn)
         if not has_rows or self.job.has_changed() or len(self._unseen(self._doubtful)) == POOL // 2:
             try:
                 self._load(StoredJob(self.job.output))
             except Conflict:
-                # While a job runs, its journal is locked, and the rows in hand will do.
+                # While another program has locked the journal, the rows in hand will do.
                 if not has_rows:
                     raise
         is_turn = (len(self.checked.by_key) + len(self._skipped)) % DRAW_EVERY == DRAW_EVERY - 1
@@ -70,128 +80,169 @@ class Session:
             self._covered.add(key)
         return next(iter(self._unseen([self._doubtful[at] for at in self._chooser.ranking()])), None), False
 
-    def _row(self, key: bytes) -> AnsweredRow:
+    def row(self, key: bytes) -> AnsweredRow:
         found = next((row for row in (*self._doubtful, *self._drawn) if row.key == key), None) or self.job.row(key)
         if not found:
             raise NotFound("This row is no longer in the job. Reload the page.", code="gone")
         return found
 
-    def accept(self, key: bytes, shown: Values, cells: dict[str, str], drawn: str | None, replace: bool) -> None:
-        """`shown` is the answer that the person saw, which the job may have changed since."""
-        schema, row = self.job.schema, self._row(key)
+    def view(self) -> Json:
+        return self._view(*self.next_row())
+
+    def open(self, key: bytes) -> Json:
+        self.checked.reload()
+        return self._view(self.row(key))
+
+    def find(self, query: str, state: str, start: int) -> Json:
+        self.checked.reload()
+        return listing.find(self.job, self._checks(), self._skipped, query, state, start)
+
+    def accept(
+        self,
+        key: bytes,
+        shown: Values,
+        cells: dict[str, str],
+        drawn: str | None,
+        replace: bool,
+        seen: str | None = None,
+    ) -> str:
+        """Save the row, and return its values as JSON.
+
+        `shown` is the job's answer as the person saw it, and `seen` the row's checked values, if it had any then.
+        """
+        schema, row = self.job.schema, self.row(key)
         if not shown.keys() >= schema.columns.keys() >= cells.keys():
             raise InvalidRequest("The job's fields have changed. Reload the page.")
-        typed = {name: cell for name, cell in cells.items() if cell != self._cell(name, shown)}
-        values = self._reader.corrected(schema, shown, typed, row.text)
-        check = Check(row.key, row.cells, row.text, values, changed=values != shown, drawn=drawn)
-        replace = replace or key in self._unfit
         with self.checked.locked():
-            if (earlier := self.checked.by_key.get(key)) and earlier.values != values and not replace:
-                raise Conflict(
-                    f"This row has been checked elsewhere, as {cell_of(schema.from_columns(earlier.values))}. "
-                    "Accept again to replace that, or skip.",
-                    code="checked_elsewhere",
-                )
-            self.checked.save([check])
-        self._unfit.discard(key)
-        if earlier:
-            self._replaced[key] = earlier
+            earlier = self._checks().get(key)
+            known = [shown, earlier.values] if earlier else [shown]
+            typed = {name: "" for name in schema.columns if shown[name] is None} | cells
+            values = shown | {name: self.form.value(name, cell, known, row.text) for name, cell in typed.items()}
+            schema.validate(schema.from_columns(values))
+            if earlier and earlier.values != values and not replace:
+                self._refuse_if_unseen(earlier, seen, "Accept again to replace that, or skip.")
+            check = Check(row.key, row.cells, row.text, values, changed=values != shown, drawn=drawn)
+            if earlier:
+                # The job may have learnt the correction since, but it was wrong when the row was drawn.
+                changed = earlier.changed if earlier.values == values else check.changed
+                check = check._replace(changed=changed, drawn=drawn or earlier.drawn)
+            self._change(key, check)
+        self._skipped.discard(key)
+        return to_json(values)
+
+    def withdraw(self, key: bytes, seen: str | None) -> Json:
+        """Take back the row's check, and show the row with its values still typed in."""
+        row = self.row(key)
+        with self.checked.locked():
+            if earlier := self.checked.by_key.get(key):
+                self._refuse_if_unseen(earlier, seen, "Open it again from the list of rows.")
+            self._change(key, None)
+        return self._view(row, typed=earlier.values if earlier else None)
+
+    def _refuse_if_unseen(self, check: Check, seen: str | None, advice: str) -> None:
+        if to_json(check.values) != seen:
+            answer = cell_of(self.job.schema.from_columns(check.values))
+            raise Conflict(f"This row has been checked elsewhere, as {answer}. {advice}", code="checked_elsewhere")
+
+    def _change(self, key: bytes, check: Check | None) -> None:
+        before = self.checked.by_key.get(key)
+        self.checked.save([check] if check else [], without=[key])
+        self._changes[key].append(_Change(before, check))
+
+    def undo(self, key: bytes) -> Json:
+        """Take back the last change to the row's check, and show the row with the person's values still typed in."""
+        row, changes = self.row(key), self._changes[key]
+        with self.checked.locked():
+            now = self.checked.by_key.get(key)
+            if not changes or _values_of(now) != _values_of(changes[-1].after):
+                raise Conflict(f"{row.title} has been changed elsewhere since, and stays so.", code="changed_since")
+            before, after = changes[-1]
+            self.checked.save([before] if before else [], without=[key])
+        changes.pop()
+        what = "unchecking" if after is None else "the change to" if before else "the check of"
+        is_drawn = bool(after and after.drawn == self.job.round)
+        return self._view(row, is_drawn, _values_of(after)) | {"undone": f"{what} {row.title}"}
 
     def skip(self, key: bytes) -> None:
         self._skipped.add(key)
 
     def unskip(self, key: bytes) -> Json:
-        """With no key, all of them."""
-        self._skipped -= {key} if key else self._skipped
-        return self._view(self._row(key), False, None) if key else self.view()
+        """With no key, all the skipped rows come up again."""
+        if not key:
+            self._skipped.clear()
+            return self.view()
+        self._skipped.discard(key)
+        return self.open(key) | {"undone": f"skipping {self.row(key).title}"}
 
-    def undo(self, key: bytes) -> Json:
-        """The row again, with the person's values still typed in."""
-        row = self._row(key)
-        with self.checked.locked():
-            undone, earlier = self.checked.by_key.get(key), self._replaced.get(key)
-            self.checked.save([earlier] if earlier else [], without=[key])
-        self._replaced.pop(key, None)
-        return self._view(row, bool(undone and undone.drawn == self.job.round), undone and undone.values)
-
-    def read(self, key: bytes, cells: dict[str, str]) -> Json:
-        """What the typed cells mean, and where that stands in the text."""
-        schema, text, values, problems = self.job.schema, self._shown(self._row(key)), {}, {}
-        for name in cells.keys() & schema.columns.keys():
+    def values_typed(self, key: bytes, cells: dict[str, str]) -> tuple[Values, dict[str, str]]:
+        """What the cells mean, and the problem with each that cannot be read."""
+        row, check, values, problems = self.row(key), self._checks().get(key), {}, {}
+        known = [row.values, check.values] if check else [row.values]
+        for name in cells.keys() & self.job.schema.columns.keys():
             try:
-                values[name] = self._reader.read(schema.columns[name], cells[name], text)
+                values[name] = self.form.value(name, cells[name], known, row.text)
             except InvalidRequest as error:
                 problems[name] = str(error)
-                # The rest of the text may tell whether its dates have the day first.
-                dates = in_text.dates(text, self._locale) if schema.columns[name].kind == "date" else []
-                if len(selected := {each.value for each in dates if text[each.start : each.end] in cells[name]}) == 1:
-                    values[name] = selected.pop()
-        meant = {name: self._cell(name, values) for name in values}
-        return {"cells": meant, "problems": problems, "pieces": pieces(text, values, schema, self._locale)}
+        return values, problems
 
-    def _shown(self, row: AnsweredRow) -> str:
-        """A question about a folder is judged by the passages that its answer came from."""
+    def read(self, key: bytes, cells: dict[str, str]) -> Json:
+        """What the typed cells will be saved as, and where that stands in the text."""
+        values, problems = self.values_typed(key, cells)
+        meant = {name: self.form.cell(name, values) for name in values}
+        return {"cells": meant, "problems": problems, "pieces": self._pieces(self.row(key), values)}
+
+    def _pieces(self, row: AnsweredRow, values: Values) -> list[tuple[str, str | None]]:
+        """A question about a folder is judged by the passages that its answer came from, so they follow it."""
         passages = row.answer.sources if self.job.description.spec.docs else None
         cited = (f"From {each['path']}, page {each['page']}:\n{each['text']}" for each in passages or ())
-        return "\n\n".join([row.text, *cited])
+        return pieces("\n\n".join([row.text, *cited]), values, self.job.schema, self.form.locale)
 
-    def view(self) -> Json:
-        return self._view(*self.next_row(), None)
-
-    def _view(self, row: AnsweredRow | None, is_drawn: bool, typed: Values | None) -> Json:
-        job, checks = self.job, self._checks().values()
-        drawn = [not check.changed for check in checks if check.drawn == job.round]
-        progress = {
+    def _view(self, row: AnsweredRow | None, is_drawn: bool = False, typed: Values | None = None) -> Json:
+        job, checks = self.job, self._checks()
+        drawn = [not check.changed for check in checks.values() if check.drawn == job.round]
+        return {
+            "job": keys.digest(str(job.output.resolve())).hex()[:16],
+            "session": self._name,
             "name": job.output.name,
             "rows": job.row_count,
+            "unanswered": job.unanswered,
             "checked": len(checks),
-            "corrected": sum(check.changed for check in checks),
+            "corrected": sum(check.changed for check in checks.values()),
             "skipped": len(self._skipped),
             "estimate": share(sum(drawn), len(drawn)),
             "command": job.next_command,
             "learns": job.learns,
-        }
-        if row is None:
-            return progress | {"row": None}
-        values = typed or row.values
-        return progress | {
-            "row": {
-                "key": row.key.hex(),
-                "title": row.title,
-                "drawn": job.round if is_drawn else None,
-                "confidence": 0 if row.answer.error and not row.answer.answered_by else row.answer.confidence,
-                "error": row.answer.error or row.answer.warning,
-                # As text, since a browser would round a long number.
-                "shown": to_json(row.values),
-                "pieces": pieces(self._shown(row), values, job.schema, self._locale),
-                "fields": [self._field_view(field, row, values) for field in job.schema.columns.values()],
-            }
+            "row": row and self._row_view(row, checks.get(row.key), is_drawn, typed),
         }
 
-    def _field_view(self, field: Field, row: AnsweredRow, values: Values) -> Json:
-        confidence = (row.answer.field_confidence or {}).get(field.name)
+    def _row_view(self, row: AnsweredRow, check: Check | None, is_drawn: bool, typed: Values | None) -> Json:
+        stored = check.values if check else row.values
+        if typed is None or not self.job.schema.allows_columns(typed):
+            typed = stored
         return {
-            "name": field.name,
-            "kind": _control_for(field),
-            "description": field.description,
-            "choices": [*dict.fromkeys(map(cell_of, field.choices))],
-            "nullable": field.nullable,
-            "answer": self._cell(field.name, row.values),
-            "cell": self._cell(field.name, values),
+            "key": row.key.hex(),
+            "title": row.title,
+            "drawn": self.job.round if is_drawn else None,
+            "confidence": 0 if row.answer.error and not row.answer.answered_by else row.answer.confidence,
+            "error": row.answer.error or row.answer.warning,
+            # These two are text, since a browser would round a long number.
+            "shown": to_json(row.values),
+            "checked": to_json(check.values) if check else None,
+            "has_picture": has_picture(self.job, row),
+            "pieces": self._pieces(row, typed),
+            "fields": [self._field_view(field, row, stored, typed) for field in self.job.schema.columns.values()],
+        }
+
+    def _field_view(self, field: Field, row: AnsweredRow, stored: Values, typed: Values) -> Json:
+        confidence = (row.answer.field_confidence or {}).get(field.name)
+        return self.form.describe(field) | {
+            "answer": self.form.cell(field.name, row.values),
+            "stored": self.form.cell(field.name, stored),
+            "cell": self.form.cell(field.name, typed),
             "confidence": confidence,
             "doubtful": confidence is not None and confidence < DOUBTFUL,
         }
 
-    def _cell(self, name: str, values: Values) -> str:
-        """A list has an entry on each line."""
-        value, kind = values.get(name), _control_for(self.job.schema.columns[name])
-        if kind == "texts" and isinstance(value, list) and not any("\n" in each or each[:1] == "[" for each in value):
-            return "".join(f"{each}\n" for each in value)
-        return json.dumps(value, ensure_ascii=False, indent=1) if kind == "json" and value else cell_of(value)
 
-
-def _control_for(field: Field) -> str:
-    """Which of the page's controls edits the field."""
-    if field.has_time:
-        return "moment"
-    return "json" if field.needs_json and field.kind != "choices" else field.kind
+def _values_of(check: Check | None) -> Values | None:
+    return check.values if check else None

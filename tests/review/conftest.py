@@ -5,6 +5,7 @@ import os
 import shutil
 
 import pytest
+from reportlab.pdfgen.canvas import Canvas
 
 from reame.batch.stored_job import StoredJob
 from reame.jobs import fit
@@ -91,3 +92,53 @@ def bills(job, monkeypatch):  # noqa: F811
         return job
 
     return run
+
+
+ITEM = {"name": {"type": "string"}, "count": {"type": ["integer", "null"]}, "amount": {"type": "number"}}
+INVOICE_FIELDS = {name: FIELDS[name] for name in ("shop", "day", "total")} | {
+    "items": {"type": "array", "items": {"type": "object", "properties": ITEM, "required": list(ITEM)}}
+}
+ITEMS = [{"name": "Bolts", "count": 2, "amount": 9}, {"name": "Thanks", "count": None, "amount": 1}]
+
+
+@pytest.fixture
+def with_items(job, monkeypatch):  # noqa: F811
+    """Runs a job that gives every row the same record, with a list of objects."""
+
+    class Answering:
+        def __init__(self, task, router):
+            self.report = {"notes": []}
+
+        def run(self, rows, caller, wanted, say):
+            record = {"shop": "Acme", "day": None, "total": 12.5, "items": ITEMS}
+            return ([(row, Answer(record, 0.5, answered_by="model"))] for row in wanted)
+
+    monkeypatch.setattr(fit, "FittedJob", Answering)
+
+    def run(source, output, *flags):
+        schema = job.schema(type="object", properties=INVOICE_FIELDS, required=list(INVOICE_FIELDS))
+        job.between(source, output, *schema, *flags)
+        assert job.run() == 0, job.said
+        return job
+
+    return run
+
+
+def save_invoice(path):
+    """Its pages are 400 by 200 points."""
+    pdf = Canvas(str(path), (400, 200))
+    pdf.drawString(20, 170, "Acme Tools Ltd")
+    pdf.drawString(20, 150, "Dated 18 June 2018")
+    for height, cells in (110, ("Bolts", "2", "9.00")), (90, ("Washers", "10", "3.50")):
+        for left, cell in zip((20, 200, 300), cells, strict=True):
+            pdf.drawString(left, height, cell)
+    pdf.showPage()
+    pdf.drawString(20, 170, "Total 12.50")
+    pdf.save()
+
+
+@pytest.fixture
+def invoice(with_items, tmp_path):
+    (tmp_path / "in").mkdir()
+    save_invoice(tmp_path / "in/a.pdf")
+    return with_items(tmp_path / "in", "out.csv")

@@ -1,9 +1,8 @@
-"""The page, served by the real command and driven in headless Chromium."""
+"""The page, driven in headless Chromium."""
 
 import os
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,24 +10,32 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 
-from tests import harness
-from tests.review.conftest import checks, program
+from tests.review.browsing import PHONE, STOP_CLOCK, Tab, served, wait_until
+from tests.review.conftest import checks, correct, program
 from tests.server.test_status_page import QUIET_BROWSER
 
 
 @pytest.fixture(scope="module")
-def browser(tmp_path_factory):
+def driver(tmp_path_factory):
     options = webdriver.ChromeOptions()
     options.binary_location = program("chromium", "chromium-browser")
-    as_root = ["--no-sandbox"] * (os.geteuid() == 0)
-    for flag in *QUIET_BROWSER, *as_root, f"--user-data-dir={tmp_path_factory.mktemp('profile')}":
+    for flag in *QUIET_BROWSER, f"--user-data-dir={tmp_path_factory.mktemp('profile')}":
         options.add_argument(flag)
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
     with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
         yield driver
 
 
+@pytest.fixture
+def tab(driver):
+    tab = Tab(driver)
+    yield tab
+    assert not tab.faults()
+
+
 @contextmanager
-def serving(job, port=0):
+def command_serving(job, port=0):
     command = [sys.executable, "-m", "reame", "review", job.output, "--port", str(port)]
     with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -37,85 +44,223 @@ def serving(job, port=0):
             process.kill()
 
 
-def wait_until(condition):
-    """Each look costs the browser as much as the page's own work does."""
-    harness.wait_until(lambda: condition() or time.sleep(0.05))
-
-
-def text_of(browser, name):
-    return browser.execute_script("return document.getElementById(arguments[0]).textContent", name)
-
-
-def press(browser, *keys, until, within="count"):
-    ActionChains(browser).send_keys(*keys).perform()
-    wait_until(lambda: until in text_of(browser, within))
-
-
-def test_labels_by_keyboard_through_a_reload_a_kill_and_a_restart(pets, browser):
-    with serving(pets) as (_, address):
-        browser.get(address)
-        wait_until(lambda: text_of(browser, "text"))
-        first = text_of(browser, "text")
-        press(browser, "zz", Keys.ENTER, until="Nothing in label matches", within="problem")
-        press(browser, Keys.ESCAPE, "IR", Keys.ENTER, until="1 of 4 checked · 1 corrected")
+def test_labels_by_keyboard_through_a_reload_a_kill_and_a_restart(pets, tab):
+    with command_serving(pets) as (_, address):
+        tab.open(address)
+        first = tab.text("#text")
+        tab.press("zz", Keys.ENTER)
+        tab.wait_for("#problem", "Nothing in label matches")
+        tab.press(Keys.ESCAPE, "IR", Keys.ENTER)
+        tab.wait_for("#count", "1 of 4 checked · 1 corrected")
         assert [(each["text"], each["label"]) for each in checks(pets)] == [(first, "bird")]
-        press(browser, Keys.ENTER, until="2 of 4 checked · 1 corrected")
-        browser.refresh()
-        wait_until(lambda: text_of(browser, "text"))
-        ActionChains(browser).key_down(Keys.CONTROL).send_keys("z").key_up(Keys.CONTROL).perform()
-        wait_until(lambda: "1 of 4" in text_of(browser, "count"))
-        skipped = text_of(browser, "text")
-        ActionChains(browser).send_keys(Keys.ESCAPE).perform()
-        wait_until(lambda: text_of(browser, "text") != skipped)
-        assert text_of(browser, "command").endswith("--labels cat,dog,bird --relearn")
-    press(browser, "cat", Keys.ENTER, until="Not saved.", within="problem")
-    with serving(pets, address.rstrip("/").rpartition(":")[2]) as (process, _):
-        press(browser, Keys.ENTER, until="2 of 4 checked")
+        tab.press(Keys.ENTER)
+        tab.wait_for("#count", "2 of 4 checked · 1 corrected")
+        tab.reload()
+        tab.control("z")
+        tab.wait_for("#count", "1 of 4")
+        tab.press(Keys.ESCAPE)
+        tab.wait_for("#notice", "Skipped")
+        assert tab.text("#command").endswith("--labels cat,dog,bird --relearn")
+    typed_in = tab.text("#text")
+    tab.press("bird", Keys.ENTER)
+    tab.wait_for("#problem", "Not saved. Reame does not answer.")
+    with command_serving(pets, address.split("/")[2].partition(":")[2]) as (process, new_address):
+        tab.press(Keys.ENTER)
+        tab.wait_for("#problem", "prints a new one each time it starts")
+        tab.open(new_address)
+        assert (tab.text("#text"), tab.text(".choices [aria-pressed=true]")) == (typed_in, "bird")
+        tab.press(Keys.ENTER)
+        tab.wait_for("#count", "2 of 4 checked")
         process.terminate()
         assert process.wait(60) == 0
-    assert sorted(row["label"] for row in pets.rows if row["answered_by"] == "person") == ["bird", "cat"]
+    assert [row["label"] for row in pets.rows if row["answered_by"] == "person"] == ["bird", "bird"]
 
 
-def test_a_record_on_a_phone_is_plain_text_and_takes_a_selection(bills, browser):
+def test_a_record_on_a_phone_is_plain_text_and_takes_a_selection(bills, tab):
     job = bills("out.csv")
-    screen = {"width": 320, "height": 640, "deviceScaleFactor": 1, "mobile": False}
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-    with serving(job) as (_, address):
-        browser.get(address)
-        wait_until(lambda: text_of(browser, "text").startswith("Acme"))
-        marks = {mark.get_attribute("title"): mark for mark in browser.find_elements("tag name", "mark")}
-        assert [marks[name].text for name in ("shop", "day", "total")] == ["Acme", "5 June 2018", "12.50"]
-        assert browser.execute_script("return document.documentElement.scrollWidth") <= 320
-        # The doubtful field, the total, has the focus.
-        press(browser, "x", Keys.HOME, "1 or ", Keys.ENTER, until="Not saved. total:", within="problem")
-        browser.find_element("id", "field-1").click()
-        # By position, since typing has the marks drawn anew a moment later.
-        box = browser.execute_script(
-            "scrollTo(0, 0); return document.querySelector('mark[title=shop]').getBoundingClientRect().toJSON()"
-        )
-        drag, middle = ActionChains(browser), int(box["y"] + box["height"] / 2)
-        mouse = drag.w3c_actions.pointer_action
-        mouse.move_to_location(int(box["left"]) + 1, middle).pointer_down()
-        mouse.move_to_location(int(box["right"]), middle).pointer_up()
-        drag.perform()
-        wait_until(lambda: browser.find_element("id", "field-1").get_attribute("value") == "Acme")
-        browser.find_element("id", "field-3").clear()
-        browser.find_element("id", "field-3").send_keys("$1,300.5")
-        press(browser, Keys.ENTER, until="1 of 7 checked")
-        assert [(each["code"], each["total"], each["items"]) for each in checks(job)] == [
-            ("Acme", 1300.5, ["a, b", "c"])
+    with served(job) as (address, _):
+        tab.open(address, PHONE)
+        assert [tab.text(f"mark[title={name}]") for name in ("shop", "day", "total")] == [
+            "Acme",
+            "5 June 2018",
+            "12.50",
         ]
-        press(browser, Keys.ENTER, until="2 of 7 checked · 1 corrected")
-        assert text_of(browser, "text") == "Café <b>Core</b> 😀" and not browser.find_elements("tag name", "b")
-    assert not [entry for entry in browser.get_log("browser") if entry["source"] in ("javascript", "security")]
+        assert tab.fits_the_screen()
+        # The doubtful field, the total, has the focus.
+        tab.control("a")
+        tab.press("a lot", Keys.ENTER)
+        tab.wait_for("#problem", "Not saved. total:")
+        tab.click("#field-1")
+        tab.press("-B")
+        tab.select("Acme")
+        wait_until(lambda: tab.values()[1] == "Acme")
+        tab.control("z")
+        assert tab.values()[1] == "00042-B"
+        tab.find("#field-3").clear()
+        tab.find("#field-3").send_keys("$1,300.5", Keys.ENTER)
+        tab.wait_for("#count", "1 of 7 checked")
+        [saved] = checks(job)
+        assert (saved["code"], saved["total"], saved["items"]) == ("00042-B", 1300.5, ["a, b", "c"])
+        tab.press(Keys.ENTER)
+        tab.wait_for("#count", "2 of 7 checked · 1 corrected")
+        assert (tab.text("#text"), tab.place("b")) == ("Café <b>Core</b> 😀", None)
 
 
-def test_a_set_of_labels_is_typed_one_by_one(job, browser):
+def test_a_set_of_labels_is_typed_one_by_one(job, tab):
     job.table("text\nboth\n")
     job.answer = lambda prompt: '["dog"]'
     job.run("--labels", "cat,dog,bird", "--multi")
-    with serving(job) as (_, address):
-        browser.get(address)
-        wait_until(lambda: text_of(browser, "text"))
-        press(browser, "do", Keys.ENTER, "c", Keys.ENTER, "ird", Keys.ENTER * 2, until="Every row", within="done")
+    with served(job) as (address, _):
+        tab.open(address)
+        tab.press("do", Keys.ENTER, "c", Keys.ENTER, "ird")
+        tab.click("#accept")
+        tab.wait_for("#problem", "Choose what “ird” stands for")
+        tab.find("#field-0").send_keys(Keys.ENTER * 2)
+        tab.wait_for("#done", "Every row is checked.")
     assert [each["label"] for each in checks(job)] == [["cat", "bird"]]
+
+
+def test_only_a_row_that_was_seen_and_meant_is_saved(bills, tab):
+    job = bills("out.csv")
+    with served(job) as (address, _):
+        tab.open(address)
+        tab.run(STOP_CLOCK)
+        tab.click("#field-5")
+        tab.control(Keys.END)
+        tab.press("d", Keys.ENTER, "e", Keys.ENTER)
+        tab.click("#show-rows")
+        tab.press("acme", Keys.ENTER)
+        tab.click("#close-rows")
+        assert not checks(job)
+        tab.control(Keys.ENTER)
+        tab.wait_for("#notice", "Saved Line 2.")
+        assert [each["items"] for each in checks(job)] == [["a, b", "c", "d", "e"]]
+        ActionChains(tab.driver).send_keys(Keys.ENTER).perform()
+        tab.wait_for("#problem", "only just appeared")
+        tab.click("#accept")
+        tab.wait_for("#count", "2 of 7")
+        tab.press(Keys.SHIFT)  # The second click of a slow double click comes after a look at the next row.
+        button = tab.place("#accept")
+        tab.drag(*[(button["x"] + 9, button["y"] + 9)] * 2, clicks=2)
+        tab.press(Keys.ESCAPE)
+        tab.wait_for("#notice", "Skipped")
+        assert len(checks(job)) == 2
+
+
+def test_typed_text_outlasts_a_reload_a_skip_and_a_stalled_save(bills, tab):
+    job = bills("out.csv")
+    with served(job) as (address, lock):
+        tab.open(address)
+        tab.press("9")
+        typed = tab.values()
+        tab.reload()
+        assert (tab.values(), "not saved yet" in tab.text("#why")) == (typed, True)
+        tab.press(Keys.ESCAPE)
+        tab.wait_for("#notice", "What you typed there is kept.")
+        tab.control("z")
+        tab.wait_for("#notice", "Undone: skipping Line 2.")
+        with lock:
+            tab.press(Keys.ENTER, "typed too late")
+            tab.wait_for("#pending", "Saving…")
+            assert (tab.values(), checks(job)) == (typed, [])
+        tab.wait_for("#notice", "Saved Line 2.")
+        assert (tab.text("#pending"), checks(job)[0]["total"]) == ("", float(typed[3]))
+
+
+def test_undo_says_what_it_undid_and_leaves_typing_to_the_text(bills, tab):
+    job = bills("out.csv")
+    with served(job) as (address, _):
+        tab.open(address)
+        titles = []
+        for count in 1, 2:
+            titles.insert(0, tab.text("#title"))
+            tab.press(Keys.ENTER)
+            tab.wait_for("#count", f"{count} of 7")
+        tab.press("5")
+        for _ in range(3):
+            tab.control("z")
+        assert len(checks(job)) == 2
+        for count in 1, 0:
+            tab.click("#undo")
+            tab.wait_for("#count", f"{count} of 7")
+        assert tab.text("#notice") == "Undone: the check of {}; the check of {}.".format(*titles)
+
+
+def test_any_row_is_found_and_reopened_alone(pets, tab):
+    correct(pets, "cat fetches sticks", label="bird")
+    correct(pets, "dog digs", label="cat")
+    with served(pets) as (address, _):
+        tab.open(address, PHONE)
+        tab.click("#show-rows")
+        tab.press("STICKS bird")
+        wait_until(lambda: tab.text("#row-list") == "Line 4checkedbirdcat fetches sticks")
+        assert tab.fits_the_screen()
+        tab.click("#row-list button")
+        tab.wait_for("#text", "cat fetches sticks")
+        assert tab.text(".choices [aria-pressed=true]") == "bird"
+        tab.press("dog", Keys.ENTER)
+        tab.wait_for("#notice", "Saved Line 4.")
+        assert sorted(each["label"] for each in checks(pets)) == ["cat", "dog"]
+        tab.control("z")
+        tab.wait_for("#notice", "Undone: the change to Line 4.")
+        assert sorted(each["label"] for each in checks(pets)) == ["bird", "cat"]
+        tab.click("#withdraw")
+        tab.wait_for("#notice", "Line 4 is no longer checked.")
+        assert [each["text"] for each in checks(pets)] == ["dog digs"]
+
+
+def test_the_page_counts_the_rows_that_a_limit_left_unanswered(job, tab):
+    job.table("text\ncat\ndog\ncat again\n")
+    job.run("--labels", "cat,dog", "--limit", 1)
+    with served(job) as (address, _):
+        tab.open(address)
+        tab.press(Keys.ENTER)
+        tab.wait_for("#done", "2 rows are still unanswered")
+        assert ("2 unanswered" in tab.text("#count"), "--limit" in tab.text("#command")) == (True, False)
+
+
+def test_a_click_or_a_drag_on_the_picture_fills_the_field(invoice, tab):
+    def at(x, y):
+        """Where a point of the PDF, from its top left corner, is on the screen."""
+        picture = tab.place("#scan")
+        return picture["x"] + x * picture["width"] / 400, picture["y"] + y * picture["height"] / 200
+
+    with served(invoice) as (address, _):
+        tab.open(address)
+        wait_until(lambda: tab.run("return document.querySelector('#picture:not(.loading) .box')"))
+        box, (x, y) = tab.place(".box[title=shop]"), at(30, 26)
+        assert box["left"] < x < box["right"] and box["top"] < y < box["bottom"]
+        tab.click("#field-0")
+        tab.drag(at(22, 26), at(80, 27))
+        wait_until(lambda: tab.values()[0] == "Acme Tools")
+        tab.click("#field-1")
+        tab.drag(at(75, 46), at(75, 46))
+        wait_until(lambda: tab.values()[1] == "2018-06-18")
+        wait_until(lambda: tab.place(".box[title=day]"))
+        tab.click("#field-2")
+        tab.wait_for("#page-number", "2 of 2")
+        (invoice.input / "a.pdf").unlink()
+        tab.open(address, PHONE)
+        tab.wait_for("#no-picture", "a.pdf is no longer in the job's folder")
+        assert tab.find("#text").is_displayed() and tab.values()[:2] == ["Acme Tools", "2018-06-18"]
+
+
+def test_items_are_edited_as_a_grid(invoice, tab):
+    with served(invoice) as (address, _):
+        tab.open(address, PHONE)
+        assert (tab.values(".grid textarea"), tab.fits_the_screen()) == (["Bolts", "2", "9", "Thanks", "", "1"], True)
+        tab.click("#show-text")
+        tab.click("[title='Remove row 2']")
+        tab.click("#field-3")
+        tab.select("Washers\t10\t3.50")
+        wait_until(lambda: tab.values(".grid textarea")[3:] == ["Washers", "10", "3.5"])
+        tab.click("[aria-label='amount, row 2']")
+        tab.press(Keys.ENTER, "Nuts", Keys.TAB, Keys.TAB, "some")
+        tab.control(Keys.ENTER)
+        tab.wait_for("#problem", "Not saved. items")
+        tab.select("12.50")
+        wait_until(lambda: tab.values(".grid textarea")[-1] == "12.5")
+        tab.control(Keys.ENTER)
+        tab.wait_for("#done", "Every row is checked.")
+    items = [list(item.values()) for item in checks(invoice)[0]["items"]]
+    assert items == [["Bolts", 2, 9], ["Washers", 10, 3.5], ["Nuts", None, 12.5]]
