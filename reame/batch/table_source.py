@@ -65,7 +65,7 @@ class TableSource:
 
     def _rows(self) -> Iterator[Row]:
         table, unasked = self.table, 0
-        others = {at: name for at, name in enumerate(distinct_names(table.columns)) if at not in table.places.values()}
+        names = distinct_names(table.columns)
         for record in table.records():
             copied = self.writer.copy(record)
             segments = self.prompt.of_cells(record.cells, table.places)
@@ -75,7 +75,7 @@ class TableSource:
                     keys.digest(content_of(record, table))[:DIGEST_BYTES],
                     question=json.dumps(segments or [], ensure_ascii=False),
                     copied=copied,
-                    others=to_json({name: record.cells[at] for at, name in others.items() if record.cells[at]}),
+                    others=to_json(_other_cells(record, table, names)),
                     failure=results.finished(InvalidRequest(record.error)) if record.error else None,
                 )
             else:
@@ -166,6 +166,13 @@ class TableSource:
 
     def labels_in(self, result: str) -> Iterator[tuple[str, str]]:
         return self.columns.labels_in(result)
+
+
+def _other_cells(record: Record, table: Table, names: list[str]) -> dict[str, str]:
+    """The cells that the output shows and the question does not, by which `--from` knows the row."""
+    cells = table.full_cells(record)
+    asked = [at for at in table.places.values() if cells[at] == record.cells[at]]
+    return {name: cell for at, (name, cell) in enumerate(zip(names, cells, strict=True)) if cell and at not in asked}
 
 
 def content_of(record: Record, table: Table) -> list[Any]:

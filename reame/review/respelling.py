@@ -11,7 +11,7 @@ from functools import lru_cache
 from reame.schema import spellings
 from reame.schema.spellings import CURRENCY, RIVALS, CellConventions, leading_zeros
 from reame.tables.cells import unguarded
-from reame.tables.writers.workbook import MOST_CHARACTERS
+from reame.tables.writers.sheet import MOST_CHARACTERS
 
 # A workbook cannot hold these as they are, and some programs drop them.
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1f\ufeff]|_x00[01][0-9A-Fa-f]_")

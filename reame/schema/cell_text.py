@@ -15,6 +15,8 @@ _TICKS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(["", *_NO.split()], F
 _UNICODE_BREAK = re.compile("[\x85\u2028\u2029]")
 _ESCAPE = re.compile(rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})")
 _ENCODER = msgspec.json.Encoder(enc_hook=str)
+_DECODER = msgspec.json.Decoder()
+_DIGIT_KEEPING_DECODER = msgspec.json.Decoder(float_hook=msgspec.Raw)
 
 
 def plain_name(name: str) -> str:
@@ -31,14 +33,15 @@ def to_json(value: Any) -> str:
     return one_line(_ENCODER.encode(value).decode())
 
 
-def from_json(data: bytes) -> Any:
-    """Raises ValueError for anything but JSON."""
+def from_json(data: bytes, keeps_digits: bool = False) -> Any:
+    """Raises ValueError for anything but JSON. With `keeps_digits`, a fraction stays as written, in a `msgspec.Raw`."""
+    decoder = _DIGIT_KEEPING_DECODER if keeps_digits else _DECODER
     try:
         try:
-            return msgspec.json.decode(data)
+            return decoder.decode(data)
         except msgspec.DecodeError:
             # JavaScript cuts text between the halves of an emoji, and writes the half that is left.
-            return msgspec.json.decode(_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], data))
+            return decoder.decode(_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], data))
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from error
 

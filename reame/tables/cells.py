@@ -1,7 +1,12 @@
 """Cells and column names, as every table format treats them."""
 
+import datetime
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import msgspec
 
 from reame.schema.cell_text import plain_name
 
@@ -34,6 +39,26 @@ def added_column(columns: Sequence[str], name: str, other_than: Iterable[int] = 
 
 def with_newlines(cell: str) -> str:
     return _LINE_BREAK.sub("\n", cell) if "\r" in cell else cell
+
+
+def as_clock(duration: datetime.timedelta) -> str:
+    """As a spreadsheet shows it, such as 30:00:00."""
+    minutes, rest = divmod(abs(duration), datetime.timedelta(minutes=1))
+    fraction = f".{rest.microseconds:06}".rstrip("0.") if rest.microseconds else ""
+    sign = "-" if duration.days < 0 else ""
+    return f"{sign}{minutes // 60}:{minutes % 60:02}:{rest.seconds:02}{fraction}"
+
+
+def for_json(value: Any) -> Any:
+    return as_clock(value) if isinstance(value, datetime.timedelta) else value
+
+
+def float_if_exact(value: Any) -> Any:
+    """A number that `from_json` has kept as written, as a float if that loses none of its digits."""
+    if not isinstance(value, msgspec.Raw):
+        return value
+    written = bytes(value).decode()
+    return float(written) if Decimal(repr(float(written))) == Decimal(written) else value
 
 
 def guarded(cell: str) -> str:

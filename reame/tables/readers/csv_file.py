@@ -13,6 +13,7 @@ from reame.documents.lines import read_lines
 from reame.errors import InvalidRequest
 from reame.schema.cell_text import to_json
 from reame.tables.cells import distinct_names
+from reame.tables.limits import CSV_CELL_CHARACTERS, OverLimit
 from reame.tables.readers.header import find_header, top_rows
 from reame.tables.readers.literal_quotes import RARE_DELIMITERS, first_literal_quote, quoted, swallows_rows
 from reame.tables.readers.table import Layout, Record, Table, Wanted, locate
@@ -20,7 +21,6 @@ from reame.tables.readers.table import Layout, Record, Table, Wanted, locate
 log = logging.getLogger(__name__)
 
 DELIMITERS = ",;\t|"
-MAX_CELL_CHARACTERS = 16 << 20
 
 
 class Malformed(InvalidRequest):
@@ -29,7 +29,7 @@ class Malformed(InvalidRequest):
 
 class CsvTable(Table):
     def __init__(self, path: Path, wanted: Wanted, layout: Layout) -> None:
-        csv.field_size_limit(MAX_CELL_CHARACTERS)
+        csv.field_size_limit(CSV_CELL_CHARACTERS)
         self.path = path
         self._encoding = layout.encoding
         self.is_quoted = True
@@ -101,7 +101,8 @@ class CsvTable(Table):
     def _too_wide(self, record: Record, delimiter: str) -> Malformed:
         return Malformed(
             f"{self.path}, line {record.line}: {len(record.cells)} cells under a header of {len(self.header.cells)}. "
-            f"Put double quotes around any cell that holds a {delimiter!r}, or give every column a name."
+            f"Put double quotes around any cell that holds a {delimiter!r}, with no space before them, or give every "
+            "column a name."
         )
 
     def _read(self, delimiter: str, line: int = 1, strict: bool = True) -> Iterator[Record]:
@@ -120,10 +121,19 @@ class CsvTable(Table):
                 line += len(taken)
                 taken.clear()
         except csv.Error as error:
+            if "field limit" in str(error) and strict and not self._are_rows(taken):
+                raise OverLimit(
+                    f"{self.where(line)}: a cell is longer than the limit of {CSV_CELL_CHARACTERS:,} characters. "
+                    "Shorten it, or if it runs on into the next rows, end it with a double quote."
+                ) from error
             raise Malformed(
                 f"{self.path}, line {line}: {error}. A cell that starts with a double quote must end with one, and "
                 'any within it must be doubled ("").'
             ) from error
+
+    def _are_rows(self, lines: list[str]) -> bool:
+        """Whether the lines of a long cell are rows, which a double quote that is never closed has swallowed."""
+        return swallows_rows(Record(0, [], "".join(lines)), self.delimiter, len(self.header.cells))
 
     def _fits(self, delimiter: str) -> bool:
         with suppress(Malformed):

@@ -9,6 +9,7 @@ from typing import Any
 from reame.documents.lines import read_lines
 from reame.errors import InvalidRequest
 from reame.schema.cell_text import from_json
+from reame.tables.json_objects import fault_in
 from reame.tables.readers.table import Wanted, missing
 
 _NOT_A_TABLE = 'Save it as a list of objects, like [{"text": "..."}], or with one object a line.'
@@ -25,11 +26,12 @@ def whole_file_rows(path: Path, encoding: str, wanted: Wanted) -> list[dict[str,
         return None
     data = "".join(read_lines(path, encoding)).encode()
     try:
-        value = from_json(data)
+        from_json(data)  # A number that is too large for a float is refused only here.
+        value = from_json(data, keeps_digits=True)
     except ValueError as error:
-        at = re.search(r"\(byte (\d+)\)", problem := str(error))
+        at = re.search(r"\(byte (\d+)\)", str(error))
         line = data.count(b"\n", 0, int(at[1]) if at else len(data.rstrip())) + 1
-        raise InvalidRequest(f"{path}, line {line}: {problem}. {_NOT_A_TABLE}") from error
+        raise InvalidRequest(f"{path}, line {line}: {fault_in(data, error)}. {_NOT_A_TABLE}") from error
     rows = _rows(value, wanted, named_json) if isinstance(value, dict) else value
     if rows is None:
         return [value] if second else None

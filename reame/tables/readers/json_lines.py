@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from reame.errors import InvalidRequest
-from reame.schema.cell_text import cell_of, one_line, to_json
+from reame.schema.cell_text import cell_of, from_json, one_line, to_json
+from reame.tables.cells import float_if_exact
 from reame.tables.json_objects import read_objects
 from reame.tables.readers.json_file import whole_file_rows
 from reame.tables.readers.table import Layout, Record, Table, Wanted, locate
+from reame.tables.sheet_cells import SheetRow, sheet_cell
 
 EXAMPLE = '{"text": "..."}'
 
@@ -34,7 +36,16 @@ class JsonlTable(Table):
         for line, text, value in self._objects():
             yield Record(line, [cell_of(value.get(name, "")) for name in self.columns], one_line(text))
 
+    def full_cells(self, record: Record) -> list[str]:
+        return list(map(cell_of, self._as_written(record)))
+
+    def sheet_row(self, record: Record) -> SheetRow:
+        return SheetRow([sheet_cell(float_if_exact(value)) for value in self._as_written(record)])
+
+    def _as_written(self, record: Record) -> Iterator[Any]:
+        return map(from_json(record.text.encode(), keeps_digits=True).get, self.columns)
+
     def _objects(self) -> Iterator[tuple[int, str, dict[str, Any]]]:
         if self._rows is None:
             return read_objects(self.path, self._encoding, EXAMPLE)
-        return ((number, to_json(row), row) for number, row in enumerate(self._rows, 1))
+        return ((number, text, from_json(text.encode())) for number, text in enumerate(map(to_json, self._rows), 1))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from reame.errors import InvalidRequest
+from reame.tables.limits import OverLimit
 from reame.tables.readers.table import Record
 
 # Cells seldom hold these, so many programs write them with no quoting at all.
@@ -39,6 +40,8 @@ def first_literal_quote(records: Iterator[Record], delimiter: str, width: int) -
             elif '"' in record.text and _is_quoted(record, delimiter):
                 return None
             line = record.line + max(1, record.text.count("\n"))
+    except OverLimit:
+        raise
     except InvalidRequest:
         return found or line
     return found

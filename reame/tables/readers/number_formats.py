@@ -5,6 +5,15 @@ import re
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
+# The formats that a file names by number alone. Those left out depend on the reader's country.
+BUILT_IN = {
+    **{1: "0", 2: "0.00", 3: "#,##0", 4: "#,##0.00", 9: "0%", 10: "0.00%", 11: "0.00E+00"},
+    **{15: "d-mmm-yy", 16: "d-mmm", 17: "mmm-yy", 18: "h:mm AM/PM", 19: "h:mm:ss AM/PM", 20: "h:mm", 21: "h:mm:ss"},
+    **dict.fromkeys((37, 38, 41), "#,##0;(#,##0)"),
+    **dict.fromkeys((39, 40, 43), "#,##0.00;(#,##0.00)"),
+    **{0: "General", 45: "mm:ss", 46: "[h]:mm:ss"},
+}
+
 # Quoted text, an escaped character, padding, a colour or a currency in brackets, and then the codes.
 _TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|general|am/pm|e[+-]0+|y+|m+|d+|h+|s+|.', re.IGNORECASE)
 _CONDITION = re.compile(r"\[([<>=]+)(-?[\d.]+)\]")

@@ -1,20 +1,24 @@
 """Read a Parquet file, or a folder of its parts, a few rows at a time."""
 
+import base64
+import math
+import re
 import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from reame.errors import InvalidRequest
 from reame.schema.cell_text import cell_of, to_json
-from reame.tables.cells import distinct_names
+from reame.tables.cells import distinct_names, for_json
 from reame.tables.readers.parquet_parts import join
+from reame.tables.readers.parquet_size import open_parquet, rows_per_batch
 from reame.tables.readers.table import Layout, Record, Table, Wanted, locate, optional_library
-
-ROWS_PER_BATCH = 1024
-READ_BUFFER_BYTES = 1 << 20
+from reame.tables.sheet_cells import SheetRow, sheet_cell
 
 
 class ParquetTable(Table):
@@ -27,14 +31,14 @@ class ParquetTable(Table):
         copy = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, copy.close)
         try:
+            self._batch_rows = rows_per_batch(path, parts or [path])
             if parts:
-                join(path, parts, copy)
+                join(path, parts, copy, self._batch_rows)
             else:
                 with path.open("rb") as file:
                     shutil.copyfileobj(file, copy)
             copy.flush()
-            parquet = optional_library("pyarrow.parquet", path)
-            self._file = parquet.ParquetFile(copy, buffer_size=READ_BUFFER_BYTES, pre_buffer=False)
+            self._file = open_parquet(path, copy)
         except (self._arrow.ArrowException, OSError) as error:
             raise self._unreadable(error) from error
         self.schema = self._file.schema_arrow
@@ -43,15 +47,40 @@ class ParquetTable(Table):
 
     def batches(self) -> Iterator[Any]:
         try:
-            yield from self._file.iter_batches(ROWS_PER_BATCH, use_threads=False)
+            yield from self._file.iter_batches(self._batch_rows, use_threads=False)
         except (self._arrow.ArrowException, OSError) as error:
             raise self._unreadable(error) from error
 
     def records(self) -> Iterator[Record]:
-        keys = distinct_names(self.columns)
-        rows = (row for batch in self.batches() for row in zip(*map(self._values, batch.columns), strict=True))
-        for line, values in enumerate(rows, 1):
-            yield Record(line, list(map(cell_of, values)), to_json(dict(zip(keys, values, strict=True))))
+        keys, line = distinct_names(self.columns), 0
+        for batch in self.batches():
+            plain = list(map(self._values, batch.columns))
+            exact = map(self._exact_values, batch.columns, plain)
+            for values, copies in zip(zip(*plain, strict=True), zip(*exact, strict=True), strict=True):
+                line += 1
+                text = to_json(dict(zip(keys, map(for_json, copies), strict=True)))
+                yield Record(line, list(map(cell_of, values)), text, values=copies)
+
+    def full_cells(self, record: Record) -> list[str]:
+        return [cell_of(for_json(value)) for value in record.values]
+
+    def sheet_row(self, record: Record) -> SheetRow:
+        return SheetRow(list(map(sheet_cell, record.values)))
+
+    def _exact_values(self, column: Any, values: list[Any]) -> list[Any]:
+        """For a copy: the column's `values`, with what they lack of it put back."""
+        arrow, kind = self._arrow, column.type
+        if kind in (arrow.binary(), arrow.large_binary(), arrow.binary_view()):
+            return [data and _text_or_base64(data) for data in column.to_pylist()]
+        if arrow.types.is_floating(kind):
+            if kind == arrow.float32():  # Or 0.1 would be copied as 0.10000000149011612.
+                values = [text and float(text) for text in column.cast(arrow.string()).to_pylist()]
+            return [str(value) if value and math.isinf(value) else value for value in values]
+        if getattr(kind, "unit", None) == "ns":
+            counts = column.cast(arrow.int64()).to_pylist()
+            if any(count and count % 1000 for count in counts):
+                return [_with_nanoseconds(value, count) for value, count in zip(values, counts, strict=True)]
+        return values
 
     def _values(self, column: Any) -> list[Any]:
         arrow, kind = self._arrow, column.type
@@ -83,3 +112,21 @@ class ParquetTable(Table):
 
     def _unreadable(self, error: Exception) -> InvalidRequest:
         return InvalidRequest(f"Could not read {self.path} as Parquet: {error}")
+
+
+def _text_or_base64(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return base64.b64encode(data).decode()
+
+
+def _with_nanoseconds(value: Any, nanoseconds: int | None) -> Any:
+    """`value` is a time or a duration, cut to microseconds."""
+    if not nanoseconds or not nanoseconds % 1000:
+        return value
+    if isinstance(value, timedelta):
+        return f"{Decimal(nanoseconds).scaleb(-9):f} s"
+    if nanoseconds < 0:  # It was cut towards 1970.
+        value -= timedelta(microseconds=1)
+    return re.sub(r"\.\d{6}", rf"\g<0>{nanoseconds % 1000:03}", value.isoformat(timespec="microseconds"))

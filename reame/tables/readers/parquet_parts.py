@@ -33,7 +33,7 @@ def _is_parquet(path: Path) -> bool:
         return False
 
 
-def join(folder: Path, parts: Sequence[Path], file: IO[bytes]) -> None:
+def join(folder: Path, parts: Sequence[Path], file: IO[bytes], batch_rows: int) -> None:
     """Write them as one file. A subfolder such as `year=2024` gives a column."""
     arrow, parquet, datasets = (optional_library(f"pyarrow{name}", folder) for name in ("", ".parquet", ".dataset"))
     schema = arrow.unify_schemas([parquet.read_schema(part) for part in parts], promote_options="permissive")
@@ -47,5 +47,7 @@ def join(folder: Path, parts: Sequence[Path], file: IO[bytes]) -> None:
     partitioning = datasets.partitioning(arrow.schema(map(schema.field, keys)), flavor="hive")
     dataset = datasets.dataset(names, schema, partitioning=partitioning, **options)
     with parquet.ParquetWriter(file, schema) as writer:
-        for batch in dataset.to_batches(use_threads=False, fragment_readahead=1, batch_readahead=1):
+        for batch in dataset.to_batches(
+            batch_size=batch_rows, use_threads=False, fragment_readahead=1, batch_readahead=1
+        ):
             writer.write_batch(batch)

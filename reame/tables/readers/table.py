@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from reame.cache.folder import CacheFolder
 from reame.errors import InvalidRequest
 from reame.schema.cell_text import plain_name
+from reame.tables.sheet_cells import SheetRow, sheet_cell
 
 # The columns that must be there, each with the option that names it.
 Wanted = Mapping[str, str]
@@ -30,9 +31,10 @@ class Layout:
 
 class Record(NamedTuple):
     line: int  # Where it starts.
-    cells: list[str]
+    cells: list[str]  # As the prompt gets them. A row's key in the journal is their hash.
     text: str = ""  # As a CSV file has it. From any other format, a JSON object, which keeps the values' types.
     error: str = ""  # Why its file or its cell could not be read. That fails this row alone.
+    values: Sequence[Any] = ()  # Of a Parquet file, with their types.
 
     @property
     def filled(self) -> int:
@@ -52,6 +54,8 @@ class Table(ABC):
     unit = "line"  # What a record's number counts.
     keeps_empty_rows = False  # In a spreadsheet they are layout, not data.
     has_header = True  # Without one, a new record can bring a new column.
+    hidden_columns: Sequence[int] = ()
+    hidden_row_count = 0
 
     @abstractmethod
     def records(self) -> Iterator[Record]:
@@ -63,6 +67,14 @@ class Table(ABC):
     def exact_cells(self, record: Record) -> list[str]:
         """The cells as they are stored, where a format shows them otherwise."""
         return record.cells
+
+    def full_cells(self, record: Record) -> list[str]:
+        """The cells for a copy: as they are shown, but with any digits that a format hides."""
+        return record.cells
+
+    def sheet_row(self, record: Record) -> SheetRow:
+        """The cells that a workbook output repeats."""
+        return SheetRow(list(map(sheet_cell, self.copied(record.cells))))
 
     def copied(self, cells: list[str]) -> list[str]:
         """The cells, or column names, that an output repeats."""

@@ -40,7 +40,9 @@ class CsvWriter:
         self.heading = self._line(BYTE_ORDER_MARK + opening if marked else opening, added)
 
     def copy(self, record: Record) -> str:
-        return record.text if isinstance(self._table, CsvTable) else self._joined(self._table.copied(record.cells))
+        if isinstance(self._table, CsvTable):
+            return record.text
+        return self._joined(self._table.copied(self._table.full_cells(record)))
 
     def render(self, row: OutputRow) -> str:
         if row.added is None:

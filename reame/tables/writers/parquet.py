@@ -1,13 +1,13 @@
 """Write Parquet. A column's type is known only when all of its values are, so the file is written whole."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby, islice
 from pathlib import Path
 from typing import IO, Any
 
-from reame.schema.cell_text import cell_of
+from reame.schema.cell_text import cell_of, from_json
+from reame.tables.cells import float_if_exact
 from reame.tables.readers.parquet import ParquetTable
 from reame.tables.readers.table import Record, Table, optional_library
 from reame.tables.writers.json_lines import JsonlWriter
@@ -58,12 +58,14 @@ class ParquetWriter:
     def _schema(self, lines: Iterator[str]) -> Any:
         kinds: dict[str, set[str]] = defaultdict(set)
         for line in filter(None, lines):
-            for name, value in json.loads(line).items():
+            for name, value in _values(line).items():
                 kinds[name].add(_kind(value))
         arrow = self._arrow
         types = {
             ("bool",): arrow.bool_(),
             ("int",): arrow.int64(),
+            ("long",): arrow.int64(),
+            ("int", "long"): arrow.int64(),
             ("float",): arrow.float64(),
             ("float", "int"): arrow.float64(),
             ("texts",): arrow.list_(arrow.string()),
@@ -72,7 +74,7 @@ class ParquetWriter:
         return arrow.schema((name, types.get(tuple(sorted(kinds[name] - {"NoneType"})), "string")) for name in names)
 
     def _batch(self, lines: list[str], schema: Any) -> Any:
-        records, columns = list(map(json.loads, lines)), []
+        records, columns = list(map(_values, lines)), []
         for field in schema:
             values = [record.get(field.name) for record in records]
             if convert := {"string": cell_of, "double": float}.get(str(field.type)):
@@ -81,10 +83,16 @@ class ParquetWriter:
         return self._arrow.record_batch(columns, schema=schema)
 
 
+def _values(line: str) -> dict[str, Any]:
+    return {name: float_if_exact(value) for name, value in from_json(line.encode(), keeps_digits=True).items()}
+
+
 def _kind(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return "texts"
-    return "too large" if isinstance(value, int) and abs(value) >= 1 << 63 else type(value).__name__
+    if isinstance(value, int) and abs(value) > 1 << 53:  # A float would lose its last digits.
+        return "long" if abs(value) < 1 << 63 else "too large"
+    return type(value).__name__
 
 
 def _groups(lines: Iterator[str]) -> Iterator[list[str]]:
