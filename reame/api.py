@@ -131,7 +131,7 @@ class Model:
 
     def __init__(self, config: configuration.Config, progress: bool) -> None:
         resources = ExitStack()
-        self._service = resources.enter_context(open_service(config, config.server.parallel))
+        self._service = resources.enter_context(open_service(config, config.server.parallel, lazy=True))
         self._process = os.getpid()
         self._close = weakref.finalize(self, _close_in, self._process, resources)
         self._progress = progress

@@ -72,7 +72,7 @@ class FakeRuntime(Runtime):
 
     def __init__(self, engine, config, template=CHATML, trained_context=None, model=b"fake"):
         super().__init__(config)
-        self.name, self.model_digest = "fake", model.ljust(32)
+        self.name, self.model_digest, self.identity = "fake", model.ljust(32), model.hex()
         self._fake = LoadedModel(engine, "none", template and ChatTemplate(template), trained_context)
 
     def _loading(self):

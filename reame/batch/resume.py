@@ -11,9 +11,11 @@ from reame.cache import keys
 from reame.config import Config
 from reame.engine.runtime import cache_folder
 from reame.errors import Conflict
+from reame.ffi import build
 from reame.jobs.files.whole_files import read_text
 from reame.jobs.host import embedder_digest
 from reame.jobs.spec import OPTIONS, JobSpec, flag_of, response_format
+from reame.models import store
 
 log = logging.getLogger(__name__)
 
@@ -22,22 +24,22 @@ Settings = dict[str, Any]  # By the names that the user knows. A missing one equ
 # Two settings may change. Raising the limit is the cure for a cut-off answer, and any format can hold the results.
 TOKEN_LIMIT = "--max-tokens"
 OUTPUT_FORMAT = "the output's format"
-EMBEDDER, EXAMPLES = "embeddings.model", "--examples"
+MODEL, EMBEDDER, EXAMPLES = "the model", "embeddings.model", "--examples"
 
 # They only say how a file is read, or where an answer is kept. What was read is a setting.
 _NOT_SETTINGS = ("label_column", "examples_encoding", "follow_links", "cache_prompt", "cache_salt")
 _REASONING = ("reasoning_effort", "thinking_token_budget")
 
 
-def settings_of(spec: JobSpec, config: Config, model: Path) -> Settings:
-    """`spec` is as it was given, and not yet checked."""
+def settings_of(spec: JobSpec, config: Config, before: Settings) -> Settings:
+    """`spec` is as it was given, and not yet checked. `before` has the settings of the job's last run, if any."""
     template, is_labels = config.model.chat_template, spec.kind == "labels"
     given = {flag_of(key): getattr(spec, key) for key in spec.given if key not in (*_NOT_SETTINGS, *_REASONING)}
     # A document is known by its bytes, since a later release may read it better.
     examples = [(each.file_digest or each.text, each.answer) for each in spec.examples]
     settings = dict.fromkeys(flag_of(key) for key, option in OPTIONS.items() if option.help) | given
     settings |= {
-        "the model": keys.model_digest(model, cache_folder(config)).hex(),
+        MODEL: _model_setting(config, before.get(MODEL)),
         EMBEDDER: embedder_digest(config) if spec.shortcut or spec.examples else None,
         "model.chat_template": template and read_text(Path(template)),
         "model.schema_in_prompt": config.model.schema_in_prompt,
@@ -52,6 +54,15 @@ def settings_of(spec: JobSpec, config: Config, model: Path) -> Settings:
     # As they will be read back, where a tuple is a list.
     stored: Settings = msgspec.json.decode(msgspec.json.encode(settings))
     return stored
+
+
+def _model_setting(config: Config, before: str | None) -> str:
+    """The digest of its file. A job that begins without the file keeps the name instead, since no row may need it."""
+    given = config.model.path or ""
+    name = store.full_name(given)
+    if name and (before == name or (before is None and not store.find_stored(given))):
+        return name
+    return keys.model_digest(store.resolve(given, on_download=build.start), cache_folder(config)).hex()
 
 
 def starts_over(before: Settings, settings: Settings, has_answers: bool, output: Path) -> bool:

@@ -38,7 +38,7 @@ RESUME_HINT = "Finished rows are kept, and the same command resumes."
 class Answering(NamedTuple):
     """What a front gives a run to answer rows with. Without it, a run only writes the output again."""
 
-    settings: Callable[[], resume.Settings]  # What decides the answers. It may download the model.
+    settings: Callable[[resume.Settings], resume.Settings]  # What decides the answers, given what last did.
     open_service: Callable[[], AbstractContextManager[JobService]]
     open_bar: Callable[[int, int], "tqdm[Any]"]  # Of the rows that are done, and of all.
 
@@ -92,9 +92,9 @@ class BatchRun:
         with ExitStack() as stack:
             worklist = stack.enter_context(closing(Worklist()))
             source.check(worklist)
-            asked = self._answering.settings() if self._answering else None
             journal = stack.enter_context(open_journal(options.output))
             journal.verify_pages()
+            asked = self._answering.settings(journal.settings()) if self._answering else None
             settings = (asked or journal.settings()) | source.facts | {resume.OUTPUT_FORMAT: self._kind}
             before = migrate.settings(journal, settings, options.spec if asked else None)
             starts_over = options.overwrite or resume.starts_over(

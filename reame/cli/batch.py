@@ -19,10 +19,9 @@ from reame.cli import exit_codes, job_options, options
 from reame.documents.read import is_document
 from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest
-from reame.ffi import build
 from reame.jobs.files.whole_files import decode
 from reame.jobs.service import open_service
-from reame.models.store import resolve
+from reame.models.store import find_stored
 from reame.tables.readers import OTHER_BINARY, PARQUET, WORKBOOKS
 
 log = logging.getLogger(__name__)
@@ -59,9 +58,10 @@ def run(args: argparse.Namespace) -> int:
         overwrite=args.overwrite,
         relearn=args.relearn,
     )
+    find_stored(config.model.path or args.model)  # A name that means no model is refused before any file is made.
     answering = Answering(
-        lambda: settings_of(spec, config, resolve(config.model.path or args.model, on_download=build.start)),
-        open_service=lambda: open_service(config, config.server.parallel),
+        lambda before: settings_of(spec, config, before),
+        open_service=lambda: open_service(config, config.server.parallel, lazy=True),
         open_bar=lambda done, total: _bar(done, total, args.quiet),
     )
     summary = run_batch(batch, answering)

@@ -42,7 +42,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
         writer = make_writer("jsonl" if args.json else format_named_by(path), path, table, columns.for_writer)
         check_path(path, args.input, args.overwrite)
         output = to_file(path, writer, columns)
-    with output as emit, open_service(config, config.server.parallel) as service:
+    with output as emit, open_service(config, config.server.parallel, lazy=True) as service:
         records = islice(table.records(), args.limit)
         summary = answer_lines(fit_and_report(service, spec), records, table, columns, emit)
     summary.report(f" in {path}" if path else "")

@@ -112,7 +112,7 @@ def _answer_chat(args: argparse.Namespace, config: Config, spec: JobSpec, docume
 def _answer_job(args: argparse.Namespace, config: Config, spec: JobSpec, document: Document, question: str) -> _Shown:
     spec = checked(spec)
     row = _row(Prompt(spec.prompt), document.text, question, args.file)
-    with open_service(config, users=1) as service:
+    with open_service(config, users=1, lazy=True) as service:
         answer = fit_and_report(service, spec).one(row, Caller()).with_omissions(document.omissions)
     extras = answer.details(spec, confidence_by_field=spec.confidence)
     if spec.kind == "labels":

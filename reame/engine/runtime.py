@@ -8,13 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from reame import host
+from reame import __version__, host
 from reame.cache import keys
 from reame.cache.folder import CacheFolder
 from reame.cache.learnt import LearntStore
 from reame.config import Config
 from reame.engine.engine import Engine
 from reame.engine.loading import LoadedModel, loading
+from reame.engine.request import BEHAVIOUR_VERSION
 from reame.errors import ReameError, Unavailable
 from reame.ffi import build
 from reame.models import store
@@ -56,9 +57,20 @@ class Runtime:
 
     @cached_property
     def model_digest(self) -> bytes:
-        """Names the model in the keys of what was learnt from it."""
-        kv_type = self._config.memory.kv_cache_type
-        return keys.digest(keys.model_digest(self.path, self._folder).hex(), "f16" if kv_type == "auto" else kv_type)
+        return keys.model_digest(self.path, self._folder)
+
+    @cached_property
+    def identity(self) -> str:
+        """A digest of all here that could change the model's answers, for the keys of what is learnt from them.
+
+        A model that has a name is known by it, so that it need not be downloaded.
+        """
+        settings = self._config.model
+        model = store.full_name(settings.path or "") or self.model_digest.hex()
+        template = settings.chat_template and Path(settings.chat_template).read_bytes().hex()
+        asking = template, str(settings.template_date), settings.schema_in_prompt, settings.continue_assistant
+        memory = settings.context_length, self._config.memory.kv_cache_type
+        return keys.digest(__version__, BEHAVIOUR_VERSION, model, asking, memory).hex()
 
     def run_between_steps(self, function: Callable[[], T]) -> Future[T]:
         """Run a short computation in turns with the model's steps. While there is no model, this thread runs it."""
@@ -87,7 +99,11 @@ class Runtime:
             if self._closed:
                 raise Unavailable("The engine has stopped.")
             if not self._loaded:
-                self._loaded = self._resources.enter_context(self._loading())
+                try:
+                    self._loaded = self._resources.enter_context(self._loading())
+                except (ReameError, OSError) as error:
+                    # As this kind of error it stops a job, and does not count as the fault of the row that asked.
+                    raise Unavailable(str(error)) from error
             return self._loaded
 
     def _loading(self) -> AbstractContextManager[LoadedModel]:

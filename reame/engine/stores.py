@@ -1,7 +1,7 @@
 """What the engine remembers between requests and across restarts. Each part can be off."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from reame.cache.answers import AnswerStore
 from reame.cache.archive_store import ArchiveStore
 from reame.cache.blocks import BlockStore
 from reame.cache.folder import CacheFolder
-from reame.cache.learnt import LearntStore
 from reame.cache.worker import Worker
 from reame.config import Config
 from reame.engine.job import Job
@@ -42,11 +41,8 @@ class Stores:
     archive: ArchiveStore | None = None
     calibration_name: bytes | None = None  # Of the note that holds the draft controller's calibration.
     remote: Remote | None = None
-    model_digest: bytes = b""  # Names the model in the keys of learnt jobs.
-    learnt: LearntStore | None = field(init=False)
 
     def __post_init__(self) -> None:
-        self.learnt = LearntStore(self.folder, self._trim_blocks) if self.folder else None
         if self.folder and self.worker:
             self.worker.submit(partial(upkeep.remove_outdated, self.folder))
 
@@ -60,7 +56,6 @@ class Stores:
             AnswerStore(folder, worker, model.state) if cache.answers else None,
             ArchiveStore(folder, worker, model.vocabulary) if cache.archive and model.vocabulary else None,
             model.calibration,
-            model_digest=model.state,
         )
 
     @classmethod
@@ -80,12 +75,7 @@ class Stores:
             SharedArchive(folder, worker, vocabulary, remote, facts) if cache.archive and vocabulary else None,
             model.calibration,
             remote,
-            model.state,
         )
-
-    def _trim_blocks(self) -> None:
-        if self.blocks:
-            self.blocks.trim()
 
     def look_up(self, job: Job) -> Answer | None:
         """Runs on the thread that asks: a stored answer, or else how much of the prompt is on disk."""
@@ -135,7 +125,7 @@ class Stores:
         if self.remote:
             self.remote.close()
         if written:
-            for store in (self.blocks, self.answers, self.archive, self.learnt):
+            for store in (self.blocks, self.answers, self.archive):
                 if store:
                     store.close()
 

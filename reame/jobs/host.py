@@ -18,9 +18,9 @@ SPARE_REQUESTS = 4
 class JobHost(Service):
     def __init__(self, runtime: Runtime, config: Config) -> None:
         super().__init__(runtime, config)
-        self.learnt_jobs = LearntJobs(self.engine.stores.learnt)
+        self.learnt_jobs = LearntJobs(runtime.learnt)
         self.middle_layer = MiddleLayer(runtime, config)
-        self.width = self.engine.snapshot().parallel + SPARE_REQUESTS
+        self.width = config.server.parallel + SPARE_REQUESTS
         self.runner = Runner(self.width)
         self.rows_answered: Counter[str] = Counter()  # By who answered them.
 

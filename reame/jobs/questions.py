@@ -89,11 +89,10 @@ class PassagesJob(FittedJob):
 def _index_of(task: Task) -> FolderIndex:
     """The jobs of one scope share a folder's index, even while the cache is off."""
     service = task.service
-    root, stores, embedder = Path(task.spec.docs or "").resolve(), service.engine.stores, service.embedder
+    root, runtime, embedder = Path(task.spec.docs or "").resolve(), service.runtime, service.embedder
     scope = service.cache_scope_of(task.body, task.caller)
     if scope is None:
         return FolderIndex(root, embedder.embed, None)
-    trim = stores.blocks.trim if stores.blocks else None
-    storage = Storage(stores.folder, scope, embedder.identity, trim) if stores.folder else None
+    storage = Storage(runtime.folder, scope, embedder.identity, runtime.trim_blocks) if runtime.folder else None
     name = keys.digest("docs", scope, str(root))
     return service.learnt_jobs.shared(name, lambda: FolderIndex(root, embedder.embed, storage))

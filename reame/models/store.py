@@ -56,6 +56,14 @@ def find_stored(name_or_path: str) -> Path | None:
         raise ReameError(f"Cannot read the model file {name_or_path}: {error.strerror}.") from error
 
 
+def full_name(name_or_path: str) -> str | None:
+    """The one spelling of a model's name. None for a path."""
+    if _is_path(name_or_path):
+        return None
+    model = _named(name_or_path)
+    return str(model) if isinstance(model, HubName) else model.name
+
+
 def stored_hub_models() -> dict[str, Path]:
     """Each model from the hub that is on disk, by the shortest name that means it."""
     found = {}

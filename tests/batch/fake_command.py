@@ -25,10 +25,10 @@ def opener(answer=echo, prepare=lambda service: None):
     """What stands in for `open_service`. The model says its question back, unless told otherwise."""
 
     @contextmanager
-    def open_service(config, users):
+    def open_service(config, users, lazy=False):
         backend = FakeBackend(replying(answer))
         backend.batches = deque(maxlen=1)
-        with fake_service(backend, config) as service:
+        with fake_service(backend, config, lazy=lazy) as service:
             service.embedder = FakeEmbedder()
             prepare(service)
             yield service

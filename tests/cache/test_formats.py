@@ -125,7 +125,7 @@ def test_forgetting_a_scope_leaves_no_trace_of_it_and_spares_the_others(tmp_path
             body = bodies.parse(chat_body(f"{word} " * 3), bodies.Chat)
             service.chat(body, Caller(word)).result()
             service.warm_prefix(bodies.Warm(prompt=word * 3), Caller(word))
-            service.engine.stores.learnt.put(keys.digest(word), word.encode(), word)
+            service.runtime.learnt.put(keys.digest(word), word.encode(), word)
         service.engine.stores.forget("kingfisher")
         assert (traces("kingfisher"), traces("woodpecker")) == (set(), {"answers", "archive", "blocks", "learnt"})
         assert not files_holding(tmp_path, "kingfisher".encode("utf-32-le"))

@@ -112,12 +112,20 @@ class _Trainer:
         self._errors: list[ReameError] = []
         self._examples = list(dict.fromkeys((each.text, str(each.answer)) for each in task.spec.examples))
         self._texts = [text for text, _ in self._examples]
-        shown = {example.text for example in model.prompt.shown}
-        self._not_shown = np.flatnonzero([text not in shown for text in self._texts])
-        self._may_answer = self._is_forced or (self._trains and len(self._not_shown) >= MIN_EVIDENCE)
+
+    @cached_property
+    def _not_shown(self) -> Labels:
+        """It loads the language model, since the examples in its prompt are chosen by their tokens."""
+        shown = {example.text for example in self._model.prompt.shown}
+        return np.flatnonzero([text not in shown for text in self._texts])
+
+    @property
+    def _may_answer(self) -> bool:
+        is_testable = self._trains and len(self._texts) >= MIN_EVIDENCE
+        return self._is_forced or (is_testable and len(self._not_shown) >= MIN_EVIDENCE)
 
     def learn(self) -> Learnt:
-        if not self._may_answer and len(self._texts) < FEWEST_EXAMPLES:
+        if len(self._texts) < FEWEST_EXAMPLES and not self._may_answer:
             return Learnt()
         try:
             _ = self._task.service.embedder.identity

@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from reame.engine.request import BEHAVIOUR_VERSION
 from reame.errors import Overloaded, ReameError
 from reame.jobs.answerer import Answerer, Guesses, OpenRow, Proposal
 from reame.jobs.answerers.record_model import confidence
@@ -178,15 +177,9 @@ class ExtractorAnswerer:
         task, service = self._task, self._task.service
         if task.spec.answer_with == "extractor":
             return _Verdicts({name: Verdict() for name in self._fields})
-        settings = msgspec.structs.replace(
-            task.body, messages=[], others={}, stream=False, stream_options=None, session_id=None
-        )
-        options = task.spec.but(examples=(), sources=False, confidence=False, takes_blanks=False)
-        asking = repr(settings), repr(options), self._model.tokens_of(["", "", ""], task.caller)
-        models = service.engine.stores.model_digest.hex(), embedder_digest(service.config), service.engine.context_limit
         return task.remembered(
             _Verdicts,
-            ("verdicts", VERDICTS_VERSION, BEHAVIOUR_VERSION, self._facts, asking, models),
+            ("verdicts", VERDICTS_VERSION, self._facts, task.model_identity, embedder_digest(service.config)),
             self._compare,
             is_worth_keeping=lambda made: not made.failure,  # An error is no measurement.
         )
@@ -208,7 +201,9 @@ class ExtractorAnswerer:
             answered = (row for row in rows if row in answers)
             return {row: {name: self._is_right(row, name, answers[row][name]) for name in compared} for row in answered}
 
-        shown = {example.text for example in self._model.shown}
+        # Choosing the shown examples loads the model, which is not asked if it has too little to win.
+        most_wrong = max((sum(1 - cell.right for cell in self._held_out[name]) for name in compared), default=0)
+        shown = {example.text for example in self._model.shown} if most_wrong >= field_routing.LEAST_LEAD else set()
         candidates = [row for row, example in enumerate(examples) if example.text not in shown]
         thresholds = field_routing.thresholds({name: self._held_out[name] for name in compared}, candidates, ask)
         verdicts.fields = {name: Verdict(NO_CELLS) for name in self._fields}

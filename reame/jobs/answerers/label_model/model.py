@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from reame.cache import keys
-from reame.engine.request import BEHAVIOUR_VERSION, Outcome, Request
+from reame.engine.request import Outcome, Request
 from reame.errors import InvalidRequest
 from reame.jobs.answerer import OpenRow, Proposal
 from reame.jobs.answerers.label_model import bias
@@ -45,16 +45,21 @@ class LabelModel:
     def __init__(self, task: Task) -> None:
         _refuse_other_forms(task.body)
         self._task = task
-        self.service = service = task.service
+        self.service = task.service
         self.body = task.body
         self.spec = task.spec
         self.scope = task.scope
         self.labels = list(task.spec.labels)
-        self.prompt = LabelPrompt(service.prompter, service.engine.vocab, service.engine.context_limit, task.spec)
         self.thresholds = {LABEL: 0.0}
         self.report: dict[str, Any] = {}
         self._known_bias: bias.Bias | None = None
         self._measuring = threading.Lock()
+
+    @cached_property
+    def prompt(self) -> LabelPrompt:
+        """It loads the language model."""
+        engine = self.service.engine
+        return LabelPrompt(self.service.prompter, engine.vocab, engine.context_limit, self.spec)
 
     def answer(self, rows: Sequence[OpenRow], caller: Caller) -> Iterable[Steps[Proposal]]:
         return (self.ask(row.text, caller) for row in rows)
@@ -80,9 +85,9 @@ class LabelModel:
             self.service.engine.check(row)
         with self._measuring:
             if not self._known_bias:
-                asking = self.service.engine.stores.model_digest.hex(), self.request("").prompt, self.labels
+                asking = self.service.runtime.identity, self.request("").prompt, self.labels
                 measure = partial(self._measure_bias, row.private_scope, caller)
-                self._known_bias = self._task.remembered(bias.Bias, ("bias", BEHAVIOUR_VERSION, asking), measure)
+                self._known_bias = self._task.remembered(bias.Bias, ("bias", asking), measure)
             return self._known_bias
 
     def _measure_bias(self, private_scope: object, caller: Caller) -> bias.Bias:
@@ -115,10 +120,9 @@ class LabelModel:
     @cached_property
     def identity(self) -> str:
         """A digest of all that could change what is learnt beside this model."""
-        asking = self.request("").answer_facts(), self.service.engine.context_limit, self.labels
-        models = self.service.engine.stores.model_digest.hex(), self.service.embedder.identity.hex()
+        models = self._task.model_identity, self.service.embedder.identity.hex()
         examples = [(example.text, example.answer) for example in self.spec.examples]
-        return keys.digest(LEARNING_VERSION, BEHAVIOUR_VERSION, self.scope, models, asking, examples).hex()
+        return keys.digest(LEARNING_VERSION, self.scope, models, examples).hex()
 
 
 def _refuse_other_forms(body: bodies.Chat) -> None:

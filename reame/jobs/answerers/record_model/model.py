@@ -48,7 +48,6 @@ class RecordModel:
         self._copied: Sequence[str] = ()
         self._form = self._form_of(self._schema)
         self._embed = passages.Memo(lambda texts: service.embedder.embed(texts))
-        self._budget = min(MOST_EXAMPLE_TOKENS, service.engine.context_limit // 3)
         self.thresholds = {field.name: 0.0 for field in self._fields}
         self.report: dict[str, Any] = {"notes": []}
         self.shifts: dict[str, float] = {}  # Of each field's confidence in log odds, as measured on the examples.
@@ -61,6 +60,10 @@ class RecordModel:
         examples = self._spec.examples
         self._showable, self._copied = examples[: min(len(examples) // 2, MOST_SHOWN)], copied
         self._form = self._form_of(self._schema)
+
+    @property
+    def _budget(self) -> int:
+        return min(MOST_EXAMPLE_TOKENS, self._service.engine.context_limit // 3)
 
     @cached_property
     def shown(self) -> list[Example]:
