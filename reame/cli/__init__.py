@@ -35,3 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ReameError, OSError) as error:
         print(f"reame: error: {with_flags(error)}", file=sys.stderr)
         return exit_codes.BAD_INPUT if isinstance(error, InvalidRequest) else exit_codes.FAILED
+    finally:
+        try:
+            sys.stderr.flush()
+        except OSError:  # The log's reader has gone. Python would try again at exit, and exit with 120.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())

@@ -1,6 +1,7 @@
 """The server as a process, on SmolLM2-135M."""
 
 import json
+import os
 import re
 import resource
 import socket
@@ -132,3 +133,17 @@ def test_a_taken_port_is_named_before_the_model_loads():
         words = [sys.executable, "-m", "reame", "run", "absent.gguf", "--serve", "--port", port]
         done = subprocess.run(words, capture_output=True, text=True)
     assert (done.returncode, f"port {port}" in done.stderr) == (1, True)
+
+
+def test_sigterm_exits_with_0_after_the_logs_reader_has_gone(model_path, tmp_path):
+    words = [sys.executable, "-m", "reame", "run", model_path, "--serve", "--port", "0", "--cache-dir", tmp_path]
+    buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, env=buffered) as process:
+        try:
+            url = next(line.split()[-1] for line in process.stderr if "listening on" in line)
+            process.stderr.close()
+            assert [Client(url).get("/v1/models").status for _ in range(3)] == [200] * 3
+            process.terminate()
+            assert process.wait(60) == 0
+        finally:
+            process.kill()
