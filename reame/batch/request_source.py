@@ -20,11 +20,20 @@ from reame.cache import keys
 from reame.errors import Cancelled, InvalidRequest, ReameError, Unavailable
 from reame.jobs.answerers.record_model.forms import cut_off
 from reame.jobs.answers import Answer, Tokens
-from reame.jobs.chat import described_job, ready_reply
+from reame.jobs.chat import described_job, ready_reply, with_one_question
 from reame.jobs.runner import Steps, finish, sorted_windows
 from reame.jobs.service import JobService
 from reame.jobs.spec import REQUEST_OPTIONS
-from reame.protocols import anthropic, chat_completions, completions, embeddings, failures, responses, translation
+from reame.protocols import (
+    anthropic,
+    chat_completions,
+    completions,
+    embeddings,
+    failures,
+    responses,
+    translation,
+    uploads,
+)
 from reame.protocols.wire import Envelope
 from reame.schema.cell_text import to_json
 from reame.service import bodies, structured
@@ -158,6 +167,7 @@ def _is_system(message: Any) -> bool:
 def _check(url: str, fields: Json) -> None:
     if fields.get("session_id") is not None or fields.get("previous_response_id") is not None:
         raise InvalidRequest("The rows of a batch stand alone, so none can have a session_id or continue a response.")
+    fields = uploads.without_files(fields)
     if url == CHAT:
         structured.check(chat := bodies.parse(fields, bodies.Chat))
         for message in chat.messages:
@@ -184,7 +194,7 @@ def _chat_in(service: JobService, question: str) -> tuple[bodies.Chat, list[Mess
     seen = []
 
     def note(body: bodies.Chat, messages: list[Message], caller: Caller) -> Reply:
-        seen.append((body, messages))
+        seen.append((body, with_one_question(messages)))
         raise InvalidRequest("It is only looked at.")
 
     finish(_answer(_replying(service, note), question))
@@ -199,7 +209,7 @@ def _shortcut_of(service: JobService, question: str) -> bytes | None:
     if not (url in (CHAT, RESPONSES, MESSAGES) and fields.get("shortcut") and (chat := _chat_in(service, question))):
         return None
     body, messages = chat
-    if body.n > 1 or body.logprobs or messages[-1]["role"] != "user":
+    if body.n > 1 or body.logprobs:
         return None  # It fails by itself.
     return keys.digest(repr(msgspec.structs.replace(body, messages=[])), messages[:-1])
 

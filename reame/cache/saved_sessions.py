@@ -103,12 +103,6 @@ class SavedSessions:
         query = f"SELECT id, length(sealed) FROM sessions WHERE {_OF_SCOPE} AND id > ?2 ORDER BY id LIMIT ?3"
         return dict(self._select(query, session_name(scope, ""), after, limit))
 
-    def usage(self) -> tuple[int, int]:
-        """How many are saved, and their bytes."""
-        for [count] in self._select("SELECT count(*) FROM sessions"):
-            return count, self._database.path.stat().st_size
-        return 0, 0
-
     def close(self) -> None:
         self._database.close()
 

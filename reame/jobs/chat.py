@@ -1,4 +1,4 @@
-"""A chat request that is a row of a job: the last message is the text, and the job is named by `model` or described."""
+"""A chat request that is a row of a job: the job is named by `model`, or described by the request's fields."""
 
 from collections.abc import Generator, Iterator
 from typing import Any
@@ -41,15 +41,14 @@ def asks_for_job(body: bodies.Chat) -> bool:
 
 
 def locale_of(body: bodies.Chat) -> str | None:
-    """Only a request with quotes has a use for it."""
+    """The request's locale, checked. It is ignored unless the request has quotes."""
     if locale := body.quote and request_spec({"locale": body.others.get("locale")}).locale:
         check_locale(locale)
     return locale or None
 
 
 def described_job(service: JobHost, body: bodies.Chat, messages: list[Message], caller: Caller) -> FittedJob:
-    """System messages are the instructions, and earlier turns serve as further examples."""
-    _check_last(messages)
+    """For messages `with_one_question`. System messages are the instructions, and earlier turns serve as examples."""
     given = {key: getattr(body, key) for key in _BODY_FIELDS}
     given |= {key: body.others.get(key) for key in (*_JOB_FIELDS, "docs")}
     given["instructions"] = "\n\n".join(message["content"] for message in messages if message["role"] == "system")
@@ -72,8 +71,7 @@ def labelling(spec: JobSpec) -> JobSpec:
 
 
 def row_for(job: FittedJob, body: bodies.Chat, messages: list[Message]) -> Segments:
-    """For a named job. If its prompt has several columns, the message is a JSON object of them."""
-    _check_last(messages)
+    """A named job's row: the attached file, or else the user's text, which is a JSON object for several columns."""
     own = [name for name in ("labels", "multi", "shortcut", "quote", "guided_json") if getattr(body, name)]
     own += [name for name in ("guided_regex", "guided_choice") if getattr(body, name)]
     # A client's own class for the record may be described otherwise, but must have the same fields.
@@ -82,15 +80,25 @@ def row_for(job: FittedJob, body: bodies.Chat, messages: list[Message]) -> Segme
         own.append("response_format")
     if own := [*own, *filter(body.others.get, (*_JOB_FIELDS, "docs"))]:
         raise InvalidRequest(f"`{own[0]}` does not go with a named job, whose file says how it answers.", own[0])
-    row: Any = messages[-1]["content"]
+    row: Any = with_one_question(messages)[-1]["content"]
+    # Words beside a file only ask for it to be answered, unless the job has no task but to reply to them.
+    if (files := body.attachments.unanswered) and (job.spec.kind != "text" or job.spec.prompt):
+        if len(files) > 1:
+            raise InvalidRequest("A chat with a job answers one file. Send several to POST /v1/jobs/NAME.", "messages")
+        return job.row_of({"path": files[0].name, "text": files[0].text}, "The file", "messages")
     if len(set(job.prompt.columns)) > 1 and row.lstrip().startswith("{"):
         row = bodies.decode(row.encode(errors="replace"))
     return job.row_of(row, "The last message", "messages")
 
 
-def _check_last(messages: list[Message]) -> None:
+def with_one_question(messages: list[Message]) -> list[Message]:
+    """Join the user's messages since the last answer into one last message, which is the text that a job answers."""
     if not messages or messages[-1]["role"] != "user":
         raise InvalidRequest("In a job, the last message is the user's text to answer.", "messages")
+    start = max((at + 1 for at, message in enumerate(messages) if message["role"] == "assistant"), default=0)
+    texts = [message["content"] for message in messages[start:] if message["role"] == "user" and message["content"]]
+    others = [message for message in messages[start:] if message["role"] != "user"]
+    return [*messages[:start], *others, {**messages[-1], "content": "\n\n".join(texts)}]
 
 
 def label_reply(job: FittedJob, model: LabelModel, text: str, caller: Caller) -> Reply:
@@ -134,6 +142,7 @@ class RowReply(Reply):
         super().__init__(1)
         self._job = job
         self._by_field = body.confidence
+        self._omissions = [omission for file in body.attachments.unanswered for omission in file.omissions]
         self._answer: Answer | None = None
         [self._steps] = job.begin([row], caller)
         self.cleanup.callback(self._steps.close)
@@ -156,6 +165,6 @@ class RowReply(Reply):
             while not job.wait(patience):
                 yield None
         assert self._answer
-        ready = ready_reply(self._answer, self._job.spec, self._by_field)
+        ready = ready_reply(self._answer.with_omissions(self._omissions), self._job.spec, self._by_field)
         self.extras = ready.extras
         yield from ready.events()

@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rapidfuzz.distance import OSA
+
 from reame.errors import InvalidRequest
 from reame.jobs.checks import checked
 from reame.jobs.runner import as_failure
@@ -36,7 +38,7 @@ class JobFolder:
         self._entries: dict[str, _Entry] = {}
 
     def check(self) -> None:
-        """At start there is no last good job to fall back on, so a fault is raised."""
+        """Read every job, and raise at any fault. At start-up there is no last good job to fall back on."""
         if self._path and not self._path.is_dir():
             raise InvalidRequest(f"jobs.dir: there is no folder {self._path}.")
         for name, path in self._files().items():
@@ -48,8 +50,9 @@ class JobFolder:
         return list(self._files())
 
     def means_a_job(self, name: str) -> bool:
-        """True also in another letter case, and once its file is gone, so that the bare model never answers for it."""
-        return name.casefold() in map(str.casefold, [*self._entries, *self._files()])
+        """Also true of a job whose file is gone, and of a name one edit from a job's, in any letter case."""
+        known = [*self._entries, *self._files()]
+        return any(OSA.distance(name, job, processor=str.casefold, score_cutoff=1) <= 1 for job in known)
 
     def problem(self, name: str) -> str | None:
         return self._entries[name].problem

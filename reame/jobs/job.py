@@ -3,6 +3,7 @@
 import copy
 import json
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -17,7 +18,7 @@ from reame.jobs.prompt import Prompt, Segments, is_blank
 from reame.jobs.router import Router
 from reame.jobs.runner import Steps, finish, in_order, ready, sorted_windows
 from reame.jobs.sources import Sources
-from reame.jobs.spec import JobSpec, plain_text
+from reame.jobs.spec import Example, JobSpec, plain_text
 from reame.jobs.task import Task
 from reame.schema.validate import Schema
 from reame.service.events import Caller
@@ -37,11 +38,14 @@ class FittedJob:
         self.router = router
         self.prompt = Prompt(spec.prompt)
         self.report = report.joined(spec, (answerer.report for answerer in router.answerers))
-        answers: dict[str, list[Any]] = {}
-        for example in spec.examples:
-            answers.setdefault(plain_text(example.text), []).append(example.answer)
-        # Examples that contradict each other settle nothing.
-        self._known = {text: each[0] for text, each in answers.items() if each.count(each[0]) == len(each)}
+        self.rows_answered: Counter[str] = Counter()  # By who answered them.
+        self._known = known_answers(spec.examples)
+
+    def knowing(self, known: dict[str, Any]) -> "FittedJob":
+        """The same fit, with the `known_answers` of newer examples that it has not learnt from."""
+        job = copy.copy(self)
+        job._known = known
+        return job
 
     def row_of(self, given: object, where: str, param: str) -> Segments:
         """From a caller's text, or row with the prompt's columns. An error calls it `where`, and blames `param`."""
@@ -138,9 +142,19 @@ class FittedJob:
         return finish(self.begin([row], caller)[0])
 
     def count(self, answers: Iterable[Answer]) -> None:
-        """Add them to the server's metrics."""
+        """Add them to the job's own count, and to the server's metrics."""
+        answerers = [each.answered_by for each in answers if each.answered_by]
+        self.rows_answered.update(answerers)
         if self.spec.kind != "text":
-            self.service.rows_answered.update([str(each.answered_by) for each in answers if each.answered_by])
+            self.service.rows_answered.update(answerers)
+
+
+def known_answers(examples: Iterable[Example]) -> dict[str, Any]:
+    """Each example's answer, by its text. Examples that contradict each other settle nothing."""
+    answers: dict[str, list[Any]] = {}
+    for example in examples:
+        answers.setdefault(plain_text(example.text), []).append(example.answer)
+    return {text: each[0] for text, each in answers.items() if each.count(each[0]) == len(each)}
 
 
 def answer_of_person(spec: JobSpec, schema: Schema, row: Segments, value: Any) -> Answer:

@@ -25,6 +25,7 @@ T = TypeVar("T")
 class _Entry:
     learnt: Any = None
     save: Callable[[Any], None] | None = None
+    scope: str | None = None  # Set for what never changes.
     making: threading.Lock = field(default_factory=threading.Lock)
 
     def leave(self) -> None:
@@ -39,13 +40,15 @@ class LearntJobs:
         self._lock = threading.Lock()
         self._trainer = ThreadPoolExecutor(1, "reame-trainer")
 
-    def shared(self, name: bytes, make: Callable[[], T], save: Callable[[T], None] | None = None) -> T:
+    def shared(
+        self, name: bytes, make: Callable[[], T], save: Callable[[T], None] | None = None, scope: str | None = None
+    ) -> T:
         """The one object of this name. While one request makes it, the others wait.
 
         One that goes on learning needs `save`, which is called when it leaves the memory.
         """
         with self._lock:
-            entry = self._entries.setdefault(name, _Entry(save=save))
+            entry = self._entries.setdefault(name, _Entry(save=save, scope=scope))
             self._entries.move_to_end(name)
             evicted = self._entries.popitem(last=False)[1] if len(self._entries) > MOST_IN_MEMORY else None
         if evicted:
@@ -78,7 +81,13 @@ class LearntJobs:
                     self._entries.pop(name, None)
             return made
 
-        return self.shared(name, find)
+        return self.shared(name, find, scope=scope)
+
+    def release(self, scope: str) -> None:
+        """Let go of what `kept` holds in memory for a scope. It stays on the disk."""
+        with self._lock:
+            for name in [name for name, entry in self._entries.items() if entry.scope == scope]:
+                del self._entries[name]
 
     def load(self, name: bytes, kind: type[T]) -> T | None:
         with suppress(ValueError):  # What cannot be loaded is made again.

@@ -20,6 +20,19 @@ def joined(spec: JobSpec, parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     return report
 
 
+def summary(report: Mapping[str, Any]) -> dict[str, Any]:
+    """Who answers, and the share of examples or cells that what was learnt got right when they were held out."""
+    if fields := report.get("fields"):
+        answerers = {field["answered_by"] for field in fields}
+        learnt = [field["extractor"] for field in fields if field["answered_by"] != "model"]
+        right, tried = sum(each["right"] for each in learnt), sum(each["tried"] for each in learnt)
+        answered_by = answerers.pop() if len(answerers) == 1 else "both"
+        return {"answered_by": answered_by, "accuracy": right / tried if tried else None}
+    answered_by = report.get("answered_by", "model")
+    accuracy = None if answered_by == "model" else report.get("classifier", {}).get("accuracy")
+    return {"answered_by": answered_by, "accuracy": accuracy}
+
+
 def lines_of(report: Mapping[str, Any]) -> list[str]:
     """A table of a record job's fields, and then the notes, which name options in backticks."""
     rows = [

@@ -30,20 +30,26 @@ class JobService(JobHost):
         super().__init__(runtime, config)
         self.named = NamedJobs(self)
 
-    def _job_named_by(self, body: bodies.Chat) -> str | None:
-        name = body.others.get("model")
-        return name if isinstance(name, str) and self.named.folder.means_a_job(name) else None
+    def _job_named(self, model: object) -> str | None:
+        """`model` if it means a job, or a job misspelt, for which the bare model must not answer."""
+        if not isinstance(model, str) or not model:
+            return None
+        if model == self.runtime.name:
+            return model if model in self.named.folder.names() else None
+        return model if self.named.folder.means_a_job(model) else None
 
     def complete(self, body: bodies.Completion, caller: Caller = LOCAL) -> Reply:
-        if isinstance(body.model, str) and self.named.folder.means_a_job(body.model):
-            raise InvalidRequest(f"{body.model!r} is a job. Send it a chat request, or POST /v1/jobs/NAME.", "model")
+        if name := self._job_named(body.model):
+            self.named.spec(name)  # It raises for a misspelt name.
+            raise InvalidRequest(f"{name!r} is a job. Send it a chat request, or POST /v1/jobs/NAME.", "model")
         return super().complete(body, caller)
 
     def answer(self, body: bodies.Chat, messages: list[Message], caller: Caller) -> Reply:
-        if name := self._job_named_by(body):
+        if name := self._job_named(body.others.get("model")):
             job = self.named.job(name, body, caller)
             return chat.RowReply(job, chat.row_for(job, body, messages), body, caller)
         if chat.asks_for_job(body):
+            messages = chat.with_one_question(messages)
             job, text = chat.described_job(self, body, messages, caller), messages[-1]["content"]
             if isinstance(job.router.model, LabelModel) and not (job.spec.examples or job.spec.passages):
                 return chat.label_reply(job, job.router.model, text, caller)
@@ -56,10 +62,11 @@ class JobService(JobHost):
     def prompt_of(
         self, body: bodies.Chat, messages: list[Message], caller: Caller, limit: int | None = None
     ) -> list[int]:
-        if name := self._job_named_by(body):
-            job = self.named.job(name, body, caller)
-            row = job.prompt.around([messages[-1]["content"]] * len(job.prompt.columns))
+        if name := self._job_named(body.others.get("model")):
+            job, text = self.named.job(name, body, caller), chat.with_one_question(messages)[-1]["content"]
+            row = job.prompt.around([text for _ in job.prompt.columns])
         elif chat.asks_for_job(body):
+            messages = chat.with_one_question(messages)
             job, row = chat.described_job(self, body, messages, caller), ["", messages[-1]["content"], ""]
         else:
             return super().prompt_of(JsonRecords(body).body if body.quote else body, messages, caller, limit)

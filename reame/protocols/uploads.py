@@ -84,7 +84,7 @@ class UploadReader:
         self._count = 0
         self.notes: list[str] = []  # One for each part of a file that could not be read.
 
-    def text_of(self, upload: Upload, param: str) -> str:
+    def read(self, upload: Upload, param: str) -> bodies.ReadFile:
         self._count += 1
         if self._count > MAX_FILES:
             raise InvalidRequest(f"A request may hold {MAX_FILES} files at most.", param)
@@ -97,28 +97,41 @@ class UploadReader:
         if not document.text.strip():
             raise InvalidRequest(f"No text was found in {upload.name}.", param, "unreadable_file")
         self.notes += [f"A part of {upload.name} is left out: {omission}" for omission in document.omissions]
-        return document.text
+        return bodies.ReadFile(upload.name, document.text, list(document.omissions))
 
 
 def with_files_read(service: Service, fields: Any, caller: Caller, key: str = "messages") -> Any:
     """A chat request of any protocol, with a text part in the place of each file part.
 
-    It gains `attachments`: the texts of the files that the user has sent since the last answer, and notes on them.
+    It also gains the field that `bodies.Attachments` describes.
     """
     messages = fields.get(key) if isinstance(fields, dict) else None
     if not isinstance(messages, list) or not any(map(_has_file, messages)):
         return fields
-    reader, rewritten, unanswered = UploadReader(service, fields, caller), [], list[str]()
+    reader, rewritten, unanswered = UploadReader(service, fields, caller), [], list[bodies.ReadFile]()
     for index, message in enumerate(messages):
         if isinstance(message, dict) and message.get("role") == "assistant":
             unanswered = []
         if _has_file(message):
-            parts, texts = _read_parts(reader, message["content"], f"{key}[{index}].content")
+            parts, files = _read_parts(reader, message["content"], f"{key}[{index}].content")
             message = {**message, "content": parts}
             if message.get("role") == "user":
-                unanswered += texts
+                unanswered += files
         rewritten.append(message)
-    return {**fields, key: rewritten, "attachments": {"texts": unanswered, "notes": reader.notes}}
+    return {**fields, key: rewritten, bodies.ATTACHMENTS: bodies.Attachments(unanswered, reader.notes)}
+
+
+def without_files(fields: Json) -> Json:
+    """A chat request with its files left out, so that the rest of it can be checked before they are read."""
+    if not isinstance(fields.get("messages"), list):
+        return fields
+    return {**fields, "messages": [_without_files(message) for message in fields["messages"]]}
+
+
+def _without_files(message: Any) -> Any:
+    if not _has_file(message):
+        return message
+    return {**message, "content": [part for part in message["content"] if not _is_file(part)]}
 
 
 def _has_file(message: Any) -> bool:
@@ -130,20 +143,21 @@ def _is_file(part: Any) -> bool:
     return isinstance(part, dict) and part.get("type") in FILE_PARTS
 
 
-def _read_parts(reader: UploadReader, content: list[Any], param: str) -> tuple[list[Any], list[str]]:
-    """A message's parts with its files as text, and those files' texts."""
-    parts, texts = [], []
+def _read_parts(reader: UploadReader, content: list[Any], param: str) -> tuple[list[Any], list[bodies.ReadFile]]:
+    """A message's parts with its files as text, and those files."""
+    parts, files = [], []
     has_several = sum(map(_is_file, content)) > 1
     for index, part in enumerate(content):
         if not _is_file(part):
             parts.append(part)
             continue
         upload = _upload_in(part, f"{param}[{index}]")
-        texts.append(reader.text_of(upload, f"{param}[{index}]"))
+        file = reader.read(upload, f"{param}[{index}]")
+        files.append(file)
         # Among several files, the question may refer to each by its name.
         heading = part.get("title") or (upload.name if has_several else "")
-        parts.append({"type": "text", "text": f"{heading}\n{texts[-1]}" if heading else texts[-1]})
-    return parts, texts
+        parts.append({"type": "text", "text": f"{heading}\n{file.text}" if heading else file.text})
+    return parts, files
 
 
 def _upload_in(part: Json, param: str) -> Upload:

@@ -11,7 +11,7 @@ from falcon import Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from reame.config import ServerConfig
-from reame.errors import NotFound
+from reame.errors import InvalidRequest, NotFound
 from reame.jobs.service import JobService
 from reame.protocols import (
     anthropic,
@@ -33,6 +33,7 @@ from reame.server.gate import Gate
 from reame.server.local_users import Address
 from reame.server.metrics import Metrics
 from reame.server.sse import EventStream
+from reame.service import bodies
 from reame.service.events import Caller, Json
 
 RETRY_AFTER_SECONDS = 2
@@ -57,9 +58,12 @@ ROUTES = (
     Route("POST", "/v1/messages/count_tokens", anthropic.count_tokens, anthropic.describe_error),
     Route("POST", "/v1/classify", jobs.classify, takes_form=True),
     Route("POST", "/v1/extract", jobs.extract, takes_form=True),
+    Route("GET", "/v1/jobs", jobs.listing),
     Route("POST", "/v1/jobs/{name}", jobs.run, takes_form=True),
     Route("GET", "/v1/jobs/{name}", jobs.report, queues=True),
     Route("POST", "/v1/jobs/{name}/examples", jobs.add_examples),
+    Route("GET", "/v1/jobs/{name}/examples", jobs.list_examples),
+    Route("DELETE", "/v1/jobs/{name}/examples", jobs.delete_examples, queues=True),
     Route("POST", "/v1/embeddings", embeddings.create),
     Route("GET", "/v1/models", models.listing),
     Route("GET", "/v1/models/{name:path}", models.get),
@@ -139,7 +143,11 @@ class Api:
         if route.queues or route.method == "POST":
             # It holds its place in the queue until the reply is sent.
             exchange.cleanup.enter_context(self._gate.admitting(request_body.checked_size(req)))
-            fields = request_body.read_fields(req, route.takes_form) if route.method != "GET" else req.params
+        # A DELETE that queues may have a body in place of a query.
+        if route.method == "POST" or (route.queues and req.content_length):
+            if req.params and route.method == "DELETE":
+                raise InvalidRequest("Send this request's fields in its body or in its query, not in both.")
+            fields = request_body.read_fields(req, route.takes_form)
         else:
             fields = req.params
         answer = route.handler(self._service, fields, caller, **in_path)
@@ -183,4 +191,7 @@ class Monitoring:
         resp.set_header("Content-Security-Policy", status_page.POLICY)
         scheme = "https" if req.forwarded_scheme == "https" else "http"
         origin = f"{scheme}://{req.forwarded_host}"
-        resp.text = status_page.render(self._service, self._metrics, self._health(), origin, req.context.typed_key)
+        jobs = self._service.named.statuses(bodies.Warm(), Caller(req.context.scope))
+        resp.text = status_page.render(
+            self._service, self._metrics, jobs, self._health(), origin, req.context.typed_key
+        )

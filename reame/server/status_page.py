@@ -12,6 +12,7 @@ import jinja2
 
 from reame.jobs.service import JobService
 from reame.server.metrics import Metrics
+from reame.service.events import Json
 
 _SCRIPT = Path(__file__).with_suffix(".js").read_text("utf-8")
 _SCRIPT_HASH = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
@@ -46,12 +47,13 @@ def _example(base_url: str, needs_key: bool, typed_key: str) -> Example:
     return Example(start + end)
 
 
-def render(service: JobService, metrics: Metrics, health: str, origin: str, typed_key: str) -> str:
+def render(service: JobService, metrics: Metrics, jobs: list[Json], health: str, origin: str, typed_key: str) -> str:
     """`typed_key` is the key that the reader gave at the browser's prompt, if any."""
     base_url, needs_key = f"{origin}/v1", bool(service.config.server.keys_by_scope)
     running, waiting = metrics.requests_inside()
     return _template().render(
         runtime=service.runtime,
+        jobs=jobs,
         health=health,
         base_url=base_url,
         needs_key=needs_key,

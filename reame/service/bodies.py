@@ -15,6 +15,7 @@ MAX_SEQUENCES = 1024  # Prompts times n.
 MAX_TOOLS = 128
 MAX_STOPS, MAX_STOP_LENGTH = 64, 1024
 MAX_SALT_LENGTH = 1024
+ATTACHMENTS = "reame_attachments"  # The server adds this field to a chat. Some clients send `attachments` of their own.
 MAX_DEPTH = 200  # Of the whole body, which templates and schemas walk by recursion.
 
 Choices = Annotated[int, Meta(ge=1, le=MAX_N)]
@@ -103,11 +104,17 @@ class Prediction(Struct):
     content: str | list[Part]
 
 
+class ReadFile(Struct):
+    name: str
+    text: str
+    omissions: list[str]  # A sentence for each part that could not be read.
+
+
 class Attachments(Struct):
     """The files in a chat, once they have been read into its messages."""
 
-    texts: list[str] = []  # Of those that the user has sent since the last answer. A job answers these.
-    notes: list[str] = []  # On the parts that could not be read.
+    unanswered: list[ReadFile] = []  # Those that the user has sent since the last answer.
+    notes: list[str] = []  # On the omissions of all of them.
 
 
 class StreamOptions(Struct):
@@ -165,7 +172,7 @@ class Chat(Generation, kw_only=True):
     shortcut: float | None = None
     confidence: bool = False
     quote: list[str] = []
-    attachments: Attachments = field(default_factory=Attachments)
+    attachments: Attachments = field(default_factory=Attachments, name=ATTACHMENTS)
     others: dict[str, Any] = {}  # The request's remaining fields, such as `model`, which only a job may read.
 
 
@@ -234,7 +241,7 @@ def parse(body: Any, kind: type[T]) -> T:
     # llama-server's clients write -1 for no limit.
     fields |= {name: None for name in ("max_tokens", "max_completion_tokens") if fields.get(name) == -1}
     if issubclass(kind, Chat):
-        fields["others"] = {name: value for name, value in fields.items() if name not in kind.__struct_fields__}
+        fields["others"] = {name: value for name, value in fields.items() if name not in kind.__struct_encode_fields__}
     parsed = convert(fields, kind)
     if isinstance(parsed, Chat | Tokenize | NewSession):
         for index, message in enumerate(fields.get("messages", [])):

@@ -62,7 +62,7 @@ def test_the_report_shows_sizes_and_hit_rates(tmp_path, capsys):
             client.post("/v1/completions", prompt="x" * 128, temperature=0, max_tokens=7)
         save_a_session(client)
     assert command(tmp_path) == 0
-    assert [re.split(r"\s\s+", line) for line in capsys.readouterr().out.splitlines()[3:]] == [
+    assert [re.split(r"\s\s+", line) for line in capsys.readouterr().out.splitlines()[3:-2]] == [
         ["prefixes", "2 blocks", "0.0 MB", "50% of 256 prompt tokens"],
         ["answers", "1 answers", "0.0 MB", "75% of 4 requests"],
         ["archive", "7 tokens", "0.0 MB", "-"],

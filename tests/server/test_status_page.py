@@ -19,6 +19,8 @@ from PIL import Image
 from selenium import webdriver
 
 from reame.errors import BackendError
+from reame.jobs.files.spec_files import load_spec
+from reame.jobs.folder import JobFolder
 from reame.server.app import create_app
 from reame.server.gate import Gate
 from tests.fakes import FakeBackend, last_user_message, replying
@@ -272,3 +274,22 @@ def test_an_open_page_follows_a_restart_with_another_model_or_key(browser):
         assert (page().count("second-model"), "first-model" in page(), "Ready." in page()) == (2, False, True)
     with server(urlsplit(url).port, "third-model", "another"):
         assert ("needs a key" in page(), "model" in page(), KEY in browser.page_source) == (True, False, False)
+
+
+def test_it_shows_each_job_as_text_at_a_phones_width(site, browser, tmp_path):
+    client, service, _ = site
+    (tmp_path / f"<i>{'long' * 20}.yaml").write_text("<b>shema</b>: x\n")
+    (tmp_path / "pets.yaml").write_text("labels: [cat, dog]\nanswer_with: model\n")
+    service.named.folder = JobFolder(tmp_path, lambda path, on_read: load_spec({}, path, on_read=on_read))
+    phone = {"width": 320, "height": 640, "deviceScaleFactor": 1, "mobile": True}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    try:
+        browser.get(client.url.replace("//", f"//anyone:{KEY}@"))
+        client.request("POST", "/v1/jobs/pets", {"input": ["cat", "dog"]}, BEARER)
+        renew(browser)
+        broken, ready = (each.text for each in browser.find_elements("tag name", "article"))
+        assert browser.execute_script("return document.documentElement.scrollWidth") == 320
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    assert broken.startswith("<i>long") and "broken" in broken and "unknown key '<b>shema</b>'" in broken
+    assert ready.startswith("pets ready\nAnswered by the model") and ready.endswith("Rows so far 2")
