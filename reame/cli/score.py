@@ -38,7 +38,7 @@ def _report(found: dict[str, Any], with_details: bool) -> Iterator[str]:
     elif (commonest := found["commonest"])["accuracy"] is not None:
         value = repr(_cell(commonest["value"])) if commonest["value"] else "no value"
         yield f"Always answering {value} would score {commonest['accuracy']:.1%}"
-    if lists := [(name, *each["items"].values()) for name, each in fields.items() if "items" in each]:
+    if lists := list(_item_rows(fields)):
         yield from _table(("items of", "precision", "recall", "F1"), lists, texts=1)
     if with_details and len(fields) > 1:
         yield from _thresholds(found.get("whole_row_thresholds"), "wholly right")
@@ -46,6 +46,14 @@ def _report(found: dict[str, Any], with_details: bool) -> Iterator[str]:
         if "fields" in found:
             yield f"\n== {name}: {_accuracy(field)}"
         yield from _details(field, "fields" not in found or len(field.get("labels", ())) <= MOST_FIELD_VALUES)
+
+
+def _item_rows(fields: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
+    for name, each in fields.items():
+        if "items" in each:
+            yield name, *each["items"].values()
+        for child, figures in each.get("item_fields", {}).items():
+            yield f"{name}.{child}", *figures.values()
 
 
 def _notes(found: dict[str, Any], fields: list[dict[str, Any]]) -> Iterator[str]:

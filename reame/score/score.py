@@ -10,6 +10,7 @@ from typing import Any
 from reame.errors import InvalidRequest
 from reame.schema.cell_text import cell_of
 from reame.schema.same import key_of
+from reame.score.items import ItemScore, are_items
 from reame.score.truth import Pair, PairedRow, PairedTable, Truth
 from reame.score.values import ColumnValues
 from reame.tables.readers.table import Layout
@@ -95,6 +96,7 @@ class _FieldScore:
         self._truths = Counter[frozenset[Hashable]]()
         self._truth_cells: dict[frozenset[Hashable], str] = {}
         self._entries = Counter[str]()  # Of lists: how many are true, given, and both.
+        self._items = ItemScore()
         self._has_empty_answers = False
 
     def add(self, truth: str, row: PairedRow) -> bool | None:
@@ -104,7 +106,13 @@ class _FieldScore:
         except InvalidRequest as error:
             self.unclear.append(f"{row.where}: {error}")
             return None
-        true, given = (frozenset(key_of(field, each) for each in own) - {None} for own in (true_values, given_values))
+        has_items = field.is_list and are_items(true_values, given_values)
+        if has_items:
+            true, given = self._items.add(true_values, given_values)
+        else:
+            true, given = (
+                frozenset(key_of(field, each) for each in own) - {None} for own in (true_values, given_values)
+            )
         right = true == given and not row.failed
         tally = self._with_truth if truth else self._without
         tally.add(right, _confidence(row, self.pair.confidence))
@@ -117,7 +125,7 @@ class _FieldScore:
             self._truth_cells.setdefault(true, truth)
         if field.is_list:
             self._entries.update(true=len(true), given=len(given), both=len(true & given))
-        if (truth or field.is_list) and len(self._spellings) <= MOST_LABELS:
+        if (truth or field.is_list) and not has_items and len(self._spellings) <= MOST_LABELS:
             for value in given_values + true_values:
                 self._spellings.setdefault(key_of(field, value), cell_of(value))
             for counter, labels in (self._true, true), (self._given, given), (self._hits, true & given):
@@ -142,6 +150,8 @@ class _FieldScore:
         found["commonest"] = {"value": self._truth_cells.get(commonest, ""), "accuracy": _ratio(count, found["rows"])}
         if self._entries:
             found["items"] = self._item_figures()
+        if by_field := self._items.figures():
+            found["item_fields"] = by_field
         if len(self._spellings) <= MOST_LABELS:
             found |= {"labels": self._labels(), "confusions": self._commonest_confusions()}
         if self.pair.confidence is not None:

@@ -133,6 +133,18 @@ def test_a_mostly_empty_list_shows_its_items_and_what_always_answering_nothing_w
     assert found["items"] == {"precision": 1.0, "recall": 0.5, "f1": 2 / 3}
 
 
+def test_a_list_of_objects_is_scored_item_by_item(job):
+    tea, bun = {"name": "Tea", "amount": 2}, {"name": "Bun", "amount": 3}
+    pairs = [
+        ([tea, tea, bun], [tea | {"name": "TEA.", "amount": 2.0, "unscored": 1}, bun | {"amount": 4}]),
+        ([tea, bun], [bun, tea]),
+    ]
+    cells = (",".join('"' + json.dumps(each).replace('"', '""') + '"' for each in pair) for pair in pairs)
+    found = scored(job, "truth,items\n" + "\n".join(cells), "items=truth")
+    assert (found["accuracy"], found["items"]) == (0.5, {"precision": 3 / 4, "recall": 3 / 5, "f1": 2 / 3})
+    assert found["item_fields"]["name"] == {"precision": 1, "recall": 4 / 5, "f1": 8 / 9}
+
+
 def test_a_key_may_have_become_a_float(job):
     output, truth = job.file("out.csv", "id,label,error\n1,cat,\n"), job.file("truth.csv", "id,label\n1.0,cat\n")
     assert (job.command("score", output, "--truth-file", truth, "--key", "id"), "(1 of 1;" in job.printed) == (0, True)
