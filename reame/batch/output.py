@@ -157,6 +157,12 @@ class _Rows:
                 is_complete = result is not None
             yield self._source.output_row(copied, result) if is_complete else None
 
+    def every_version(self) -> Iterator[OutputRow]:
+        """Each row with each result that an output may have shown for it."""
+        for _, key, copied in self._worklist.items():
+            results = [self._journal.result(key), *self._journal.earlier(key)] if key else [None]
+            yield from (self._source.output_row(copied, result) for result in results)
+
 
 class WholeOutput:
     """Replaced in one step when the job ends, so that it can always be read."""
@@ -225,13 +231,18 @@ class LineOutput:
         """Whether it begins a line that this job wrote."""
         if self._journal.wrote(start + b"\n") or self._journal.wrote(start + b"\r\n"):
             return True
-        lines = (line for text in self._texts(self._rows.count) for line in io.BytesIO(text.encode()))
+        texts = itertools.chain([self._writer.heading], map(self._writer.render, self._rows.every_version()))
+        lines = (line for text in texts for line in io.BytesIO(text.encode()))
         return any(line.startswith(start) for line in lines)
 
     def _is_beyond_journal(self, number: int, rest: Iterable[bytes]) -> bool:
         """Whether the lines from this one on come after all that the journal has results for, and none is ours."""
-        known = sum(text.count("\n") for text in self._texts(self._rows.count))
-        return number > known and None in self._rows() and not any(map(self._journal.wrote, rest))
+        known = self._writer.heading.count("\n")
+        for row in self._rows():
+            if row is None:
+                return number > known and not any(map(self._journal.wrote, rest))
+            known += self._writer.render(row).count("\n")
+        return False
 
     def begin(self) -> None:
         """An empty file is as good as one with no rows."""

@@ -9,7 +9,7 @@ from reame.batch import results
 from reame.batch.checked import Check
 from reame.batch.corrections import result_of_check
 from reame.batch.folder_source import FORMER_PATHS
-from reame.batch.journal import Journal
+from reame.batch.journal import FINISHED, Journal
 from reame.batch.stored_job import AnsweredRow, StoredJob
 from reame.errors import InvalidRequest
 from reame.review.matching import FORCE, MARK, CopiedRow, pair_up
@@ -52,7 +52,7 @@ class EditedCopy:
         self._known_by = ["path"] if job.description.unit == "file" else list(dict.fromkeys(job.prompt.columns))
         self._table = open_table(path, dict.fromkeys(self._known_by, "the job"), layout)
         self._is_the_output = job.output.exists() and path.samefile(job.output)
-        self._age = 0  # Above 0 if more of its rows are as the job once answered them than as it does now.
+        self._fresh_rows: set[bytes] = set()  # Those that show an answer which the job had never given before.
         # How the copy spells things: if its cells are taken for respelt ones, and by those cells alone.
         self._conventions, self._proven = CellConventions(expects_points=True), CellConventions(expects_points=True)
         self._imported = Imported([], [], [], [])
@@ -137,13 +137,15 @@ class EditedCopy:
             self._proven.note(cell)
             if cell != latest.cells[at]:
                 learn_conventions(self._conventions, cell, latest.cells[at])
-        if older and not latest.is_checked:
-            now = len(self._differing(copy, latest, copy.added))
-            then = [len(self._differing(copy, version, copy.added)) for version in older]
-            if min(then) < now:
-                self._age += 1
-            elif max(then) > now:
-                self._age -= 1
+        # A checked or stale row has missed the latest round, so its answer tells nothing of the copy's age.
+        if older and row.key not in self._checked and self._journal.state(row.key) in FINISHED:
+            distances = [len(self._differing(copy, version, copy.added)) for version in (latest, *older)]
+            if distances[0] < min(distances[1:]):
+                self._fresh_rows.add(row.key)
+
+    def _is_fresh(self, row: AnsweredRow) -> bool:
+        """Whether the other rows show that the copy was made after the job's latest answers."""
+        return any(key != row.key for key in self._fresh_rows) and row.key not in self._checked
 
     def _differing(self, copy: CopiedRow, version: _Version, places: Iterable[int]) -> list[int]:
         cells = ((at, copy.added[at]) for at in places if at in copy.added)
@@ -167,16 +169,22 @@ class EditedCopy:
         candidates = self._candidates(copy, row)
         if candidates[0].is_checked:  # Nothing tells one checked version from another.
             return candidates[0]
-        # Nobody edits the confidence and its like, so they tell which. Where they do not, the copy's age does.
+        alike = self._alike(copy, candidates)
+        if self._is_fresh(row) or self._is_the_output:
+            return alike[0]
+        return min(alike, key=lambda version: len(self._differing(copy, version, self._answers.values())))
+
+    def _alike(self, copy: CopiedRow, versions: list[_Version]) -> list[_Version]:
+        """Those that the copy may have been made from. Nobody edits the confidence and its like, so they tell."""
         telling = [at for at in copy.added if at not in self._answers.values()]
-        clues = [telling, self._answers.values()] if self._age > 0 else [telling]
-        return min(candidates, key=lambda version: [len(self._differing(copy, version, each)) for each in clues])
+        distances = [len(self._differing(copy, version, telling)) for version in versions]
+        return [version for version, distance in zip(versions, distances, strict=True) if distance == min(distances)]
 
     def _take(self, copy: CopiedRow, row: AnsweredRow) -> None:
         if tick_in(copy.mark) is None and not copy.is_forced:  # Such as "wrong", which must not pass for "right".
             raise InvalidRequest(f"{MARK}: {copy.mark!r} is neither yes nor no. Write x for a right row, or nothing.")
         job, check, seen = self._job, self._checked.get(row.key), self._as_copied(copy, row)
-        now = self._versions(row)[-1] if check else seen
+        now = self._versions(row)[-1] if check else self._alike(copy, self._candidates(copy, row))[0]
         typed = {name: copy.added[at] for name, at in self._answers.items() if at in copy.added}
         cells = {name: cell for name, cell in typed.items() if self._is_edit(copy, row, name, seen, now)}
         whole = job.columns.whole_answer
@@ -200,7 +208,10 @@ class EditedCopy:
             )
 
     def _is_edit(self, copy: CopiedRow, row: AnsweredRow, name: str, seen: _Version, now: _Version) -> bool:
-        """Whether to take the cell. `seen` is the row as it was copied, and `now` as it stands."""
+        """Whether to take the cell. `seen` is the row as it was copied.
+
+        `now` is its check, or else the latest answer that the copy could have been made from.
+        """
         at, check = self._answers[name], self._checked.get(row.key)
         if copy.is_forced:
             return copy.added[at] != now.cells[at]
@@ -209,13 +220,11 @@ class EditedCopy:
                 reason = f"is taken for {now.cells[at]!r:.80}, as a spreadsheet may have respelt it"
                 self._imported.passed_over.append(self._say(copy, name, reason))
             return False
-        if not (copy.is_marked or self._differing(copy, seen, [at])):
+        is_as_copied = not (copy.is_marked or self._differing(copy, seen, [at]))
+        if is_as_copied and check:
             return False
-        was_corrected_so = any(
-            each.is_checked and not self._differing(copy, each, [at]) for each in self._versions(row)
-        )
-        if was_corrected_so and not self._is_the_output:
-            reason = f"is what the row was checked with earlier, and it is now {now.cells[at]!r:.80}"
+        if is_as_copied or (not self._is_the_output and self._was_checked_so(copy, row, at)):
+            reason = f"is what the row held earlier, and it is now {now.cells[at]!r:.80}"
             self._imported.passed_over.append(self._say(copy, name, reason))
             return False
         # Whoever goes on editing the copy that a correction came from has seen that correction.
@@ -224,6 +233,10 @@ class EditedCopy:
             self._imported.conflicts.append(self._say(copy, name, reason))
             return False
         return True
+
+    def _was_checked_so(self, copy: CopiedRow, row: AnsweredRow, at: int) -> bool:
+        """If so, the copy may be an unedited old one, or have been imported before."""
+        return any(each.is_checked and not self._differing(copy, each, [at]) for each in self._versions(row))
 
     def _may_mean_otherwise(self, name: str, cell: str, version: _Version) -> bool:
         """Whether a cell that a spreadsheet could have respelt would be another value, had a person typed it."""
