@@ -2,10 +2,11 @@
 
 import json
 import logging
+import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,9 @@ from reame.batch.results import Finished
 from reame.batch.table_source import TableSource
 from reame.batch.worklist import DIGEST_BYTES, Row, Worklist, key_of
 from reame.cache import keys
+from reame.documents.document import Document
 from reame.documents.read import read
+from reame.documents.read_ahead import read_ahead
 from reame.errors import InvalidRequest, ReameError
 from reame.jobs.answers import Answer
 from reame.private_files import file_digest
@@ -26,7 +29,7 @@ from reame.tables.readers.folder import FolderTable
 log = logging.getLogger(__name__)
 
 FORMER_PATHS = "former paths"  # Among a row's other cells, so that an old copy of the output can still be matched.
-SETTLE_SECONDS = 1.0  # While it watches, a job leaves a file alone until it has been unchanged for so long.
+FRESH_SECONDS = 0.4  # While it watches, a job leaves so new a file alone, even if it has not heard of it yet.
 _CHANGES = {
     "new": "new",
     "changed": "changed, and answered again",
@@ -40,18 +43,29 @@ class FolderSource(TableSource):
 
     def check(self, worklist: Worklist) -> None:
         self._present: dict[bytes, Path] = {}
-        self._stamps: dict[bytes, str] = {}
+        self._stamps: dict[bytes, str] = {}  # Of the files that are ready to be read.
         self._omissions: dict[int, list[str]] = {}
-        self.unsettled: set[bytes] = set()  # The files that may still be being written.
+        self.skipped: list[Path] = []  # The files that may still be being written.
         for path in self.table.files():
             with suppress(FileNotFoundError):
                 status, name = path.stat(), self.table.name_of(path)
                 self._present[name] = path
-                self._stamps[name] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-                if self.options.watch and abs(time.time() - status.st_ctime) < SETTLE_SECONDS:
-                    self.unsettled.add(name)
+                is_fresh = abs(time.time() - status.st_ctime) < FRESH_SECONDS
+                if self.options.watch and (is_fresh or path in self.options.unsettled):
+                    self.skipped.append(path)
+                else:
+                    self._stamps[name] = _stamp(status)
         if not (self._present or self.options.watch or has_content(path_for(self.options.output))):
             raise InvalidRequest(f"{self.options.input} has no rows to answer.")
+
+    def differs(self, path: Path) -> bool:
+        """Whether a path in the folder is now otherwise than this run saw it."""
+        if not path.is_relative_to(self.table.path) or self.table.is_skipped(path):
+            return False
+        name, stamp = self.table.name_of(path), stamp_of(path)
+        if stamp is None:
+            return any(each == name or each.startswith(name + b"/") for each in self._present)
+        return stamp != self._stamps.get(name)
 
     def match(self, worklist: Worklist, journal: Journal, starts_over: bool) -> None:
         self._known = known = {each.path: each for each in journal.files()}
@@ -76,9 +90,9 @@ class FolderSource(TableSource):
         """A file keeps its key. A new name takes over the key of the same bytes under a name that lost them."""
         files: dict[bytes, KnownFile] = {}
         unknown: dict[bytes, bytes] = {}
-        for name, stamp in self._stamps.items():
-            known = self._known.get(name)
-            if name in self.unsettled or (known and known.stamp == stamp):
+        for name in self._present:
+            known, stamp = self._known.get(name), self._stamps.get(name)
+            if stamp is None or (known and known.stamp == stamp):
                 if known:
                     files[name] = known
                 continue
@@ -135,16 +149,22 @@ class FolderSource(TableSource):
         return [f"files since the last run: {'; '.join(counts)}"] if counts and self._had_rows else []
 
     def read(self, worklist: Worklist, wanted: Iterable[int]) -> Iterator[tuple[int, Finished | None]]:
-        for position in wanted:
-            yield position, None if worklist.questions[position] else self._read(worklist, position)
+        layout = self.options.layout
 
-    def _read(self, worklist: Worklist, position: int) -> Finished | None:
-        name, layout = self._names[position - 1], self.options.layout
-        try:
-            document = read(self._present[name], layout.encoding, layout.cache)
-        except InvalidRequest as error:
+        def read_file(position: int) -> Document | None:
+            path = self._present.get(self._names[position - 1])
+            return read(path, layout.encoding, layout.cache) if path else None
+
+        with closing(read_ahead(wanted, read_file)) as documents:
+            for position, document in documents:
+                yield position, None if document is None else self._take(worklist, position, document)
+
+    def _take(self, worklist: Worklist, position: int, document: Document | InvalidRequest) -> Finished | None:
+        """Make the row's question of its document. Returns its result if the model is not needed for that."""
+        name = self._names[position - 1]
+        if isinstance(document, InvalidRequest):
             worklist.set_question(position, "[]")
-            return results.finished(error)
+            return results.finished(document)
         segments = self.prompt.of_cells([name.decode(errors="replace"), document.text], self.table.places)
         worklist.set_question(position, json.dumps(segments or [], ensure_ascii=False))
         if not segments:
@@ -162,3 +182,15 @@ class FolderSource(TableSource):
         return super()._finished(
             position, outcome.with_omissions(omissions) if isinstance(outcome, Answer) else outcome
         )
+
+
+def stamp_of(path: Path) -> str | None:
+    """It changes whenever the file does. None if there is no such file."""
+    try:
+        return _stamp(path.stat())
+    except OSError:
+        return None
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

@@ -93,7 +93,8 @@ class BatchRun:
             worklist = stack.enter_context(closing(Worklist()))
             source.check(worklist)
             journal = stack.enter_context(open_journal(options.output))
-            journal.verify_pages()
+            if not options.is_later_round:
+                journal.verify_pages()
             asked = self._answering.settings(journal.settings()) if self._answering else None
             settings = (asked or journal.settings()) | source.facts | {resume.OUTPUT_FORMAT: self._kind}
             before = migrate.settings(journal, settings, options.spec if asked else None)
@@ -103,7 +104,8 @@ class BatchRun:
             if starts_over and not self._answering:
                 raise Conflict("The input's columns have changed.")
             migrate.upgrade(journal, source, worklist, starts_over)
-            journal.verify_results()
+            if not options.is_later_round:
+                journal.verify_results()
             source.match(worklist, journal, starts_over)
             output = stack.enter_context(open_output(options.output, journal, worklist, source, options.overwrite))
             # Nothing refuses the job from here on.
@@ -111,7 +113,7 @@ class BatchRun:
                 journal.reopen_cut_off()
             notes = source.begin(worklist, journal, settings, starts_over)
             output.begin()
-            rows = _Rows(source, worklist, journal, output, options.limit)
+            rows = _Rows(source, worklist, journal, output)
             if self._answering:
                 rows.answer(self._answering)
             summary = rows.finish()
@@ -135,7 +137,7 @@ def _begun(output: Path) -> tuple[str | None, Description | None]:
 class _Rows:
     """Answer the rows that need it, and keep the journal and the output up to date."""
 
-    def __init__(self, source: Source, worklist: Worklist, journal: Journal, output: Output, limit: int | None) -> None:
+    def __init__(self, source: Source, worklist: Worklist, journal: Journal, output: Output) -> None:
         self._source = source
         self._worklist = worklist
         self._journal = journal
@@ -144,11 +146,13 @@ class _Rows:
         self._pending = np.zeros(worklist.length + 1, np.bool_)  # By position.
         self._first_pending = self._last_finished = 0
         self._summary = summary = Summary()
+        limit = source.options.limit
+        finished = (*FINISHED, State.FAILED) if source.options.is_later_round else FINISHED
         for number, (position, key) in enumerate(worklist.asking(), 1):
             state = State.ANSWERED if key in worklist.checked else journal.state(key)
             if state in (*FINISHED, State.STALE):
                 self._last_finished = position
-            if state in FINISHED:
+            if state and state in finished:
                 summary.states[state] += 1
             elif limit and number > limit:
                 summary.left += 1
@@ -157,7 +161,7 @@ class _Rows:
 
     def answer(self, answering: Answering) -> None:
         done, wanted = self._summary.states.total(), int(self._pending.sum())
-        if done and not self._source.options.watch:
+        if done and not self._source.options.is_later_round:
             log.info("%d of %d rows were finished earlier", done, done + wanted + self._summary.left)
         self._summary.start(time.monotonic())
         with closing(self._rows_to_ask()) as rows:
@@ -213,6 +217,8 @@ class _Rows:
 
     def finish(self) -> Summary:
         self._output.finish()
+        if self._source.options.is_later_round:
+            return self._summary
         checked = self._worklist.checked
         own = (result for key, result in self._journal.answers() if key not in checked)
         for result in chain(checked.values(), own):

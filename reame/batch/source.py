@@ -1,6 +1,6 @@
 """What a run needs from its input: a table, a folder, or a file of requests."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -34,6 +34,8 @@ class BatchOptions:
     overwrite: bool = False
     relearn: bool = False
     watch: bool = False
+    unsettled: Container[Path] = ()  # Of a watched folder: the files that may still be being written.
+    is_later_round: bool = False  # Of a job that watches. The journal was verified, and failed files tried, before.
     fit: Callable[[JobHost, JobSpec], FittedJob] = fit_and_report
 
 

@@ -29,7 +29,7 @@ class FolderTable(Table):
     def files(self) -> Iterator[Path]:
         if not self.path.is_dir():
             return iter([self.path])
-        return (path for _, path in files_in(self.path, self._is_skipped, follow_links=self._follow_links))
+        return (path for _, path in files_in(self.path, self.is_skipped, follow_links=self._follow_links))
 
     def name_of(self, path: Path) -> bytes:
         """Its path from the folder down, which need not be Unicode."""
@@ -42,5 +42,5 @@ class FolderTable(Table):
     def records(self) -> Iterator[Record]:
         return (self.record_of(number, self.name_of(path)) for number, path in enumerate(self.files(), 1))
 
-    def _is_skipped(self, path: Path) -> bool:
+    def is_skipped(self, path: Path) -> bool:
         return self._is_output(path) or is_lock_file(path)
