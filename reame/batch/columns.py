@@ -35,8 +35,7 @@ def wanted_columns(spec: JobSpec, schema: Schema, has_checked_rows: bool = False
         columns = []
         for name in schema.columns:
             columns.append(Column(name, "value", name if schema.is_record else None))
-            lists = [field.name for field in schema.lists if field.path[:1] in ((name,), ())]
-            columns += [Column(each + ADDS_UP, "adds_up", each) for each in lists]
+            columns += [Column(each.name + ADDS_UP, "adds_up", each.name) for each in _lists_in(schema, name)]
             if spec.confidence:
                 columns.append(Column(f"{name}_confidence", "field_confidence", name))
             if spec.sources:
@@ -57,6 +56,10 @@ def wanted_columns(spec: JobSpec, schema: Schema, has_checked_rows: bool = False
         "error": True,
     }
     return columns + [Column(name, name) for name in (*details, "sources", "error") if is_wanted[name]]
+
+
+def _lists_in(schema: Schema, column: str) -> list[Field]:
+    return [field for field in schema.lists if not field.path or field.path[0] == column]
 
 
 def with_free_names(columns: list[Column], existing: Iterable[str]) -> list[Column]:
@@ -87,13 +90,14 @@ class Columns:
         self.whole_answer = values.get(None) if schema.is_record else None
         self.answered_by = next((at for at, column in enumerate(columns) if column.holds == "answered_by"), None)
         self._fields = {at: schema.columns[name] for name, at in self.places.items()}
+        self._lists = {at: _lists_in(schema, name) for name, at in self.places.items()}
         self._counted = [at for at, field in self._fields.items() if _holds_labels(field)]
         if self.answered_by is not None:
             self._counted.append(self.answered_by)
 
     @property
     def for_writer(self) -> list[AddedColumn]:
-        return [AddedColumn(name, self._fields.get(at)) for at, name in enumerate(self.names)]
+        return [AddedColumn(name, self._fields.get(at), self._lists.get(at, ())) for at, name in enumerate(self.names)]
 
     def values(self, answer: Answer) -> list[Any]:
         """A value for each column. Some are raw JSON, which keeps the digits that the model wrote."""

@@ -3,12 +3,15 @@
 import fcntl
 import io
 import itertools
+import json
 import logging
 import os
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -18,11 +21,14 @@ from reame.batch.source import Source
 from reame.batch.worklist import Worklist
 from reame.errors import Conflict, InvalidRequest, StorageError
 from reame.private_files import file_digest, private, replacing
-from reame.tables.writers.rows import LineWriter, OutputRow, WholeWriter
+from reame.tables.writers.csv_file import CsvWriter
+from reame.tables.writers.item_tables import file_beside, outputs_beside
+from reame.tables.writers.rows import LineWriter, OutputRow, Rows, WholeWriter
 
 log = logging.getLogger(__name__)
 
 ROWS_PER_WRITE = 256
+WAIT_PER_WRITING = 20
 EDITED_SUFFIX = ".edited"  # In the name of the copy of an output that was edited in place.
 
 
@@ -33,15 +39,19 @@ class Busy(Conflict):
 class Edited(Conflict):
     """The output holds something that the job did not write."""
 
-    def __init__(self, what: str, path: Path, is_table: bool) -> None:
-        name = shlex.quote(str(path))
-        advice = (
-            f"To keep your corrections, run `reame review {name} --from {name}`. Otherwise move" if is_table else "Move"
-        )
+    def __init__(self, what: str, path: Path, is_table: bool, output: Path | None = None) -> None:
+        """`output` is given if the edited file is one of its files of items."""
+        self.path = path
+        advice = f"To keep your corrections, run `{_import_command(output or path, path)}`. Otherwise move"
+        advice = advice if is_table else "Move"
         super().__init__(
             f"{what} is not as this job wrote it, so the file is left alone. {advice} it away and run again: the "
             "finished rows will be written anew from the journal."
         )
+
+
+def _import_command(output: Path, edited: Path | str) -> str:
+    return shlex.join(["reame", "review", str(output), "--from", str(edited)])
 
 
 def is_a_jobs_file(path: Path, output: Path) -> bool:
@@ -50,7 +60,8 @@ def is_a_jobs_file(path: Path, output: Path) -> bool:
     if SUFFIX in os.path.splitext(name)[1] or name.endswith(checked.SUFFIX):  # noqa: PTH122 - it runs for every file
         return True
     original = name.rpartition(EDITED_SUFFIX)[0]
-    if any(os.path.lexists(path.with_name(each + SUFFIX)) for each in filter(None, (name, original))):
+    outputs = [name, original, *outputs_beside(original or name)]
+    if any(os.path.lexists(path.with_name(each + SUFFIX)) for each in filter(None, outputs)):
         return True
     return (name == output.name or path.is_symlink()) and path.resolve() == output.resolve()
 
@@ -122,20 +133,54 @@ def open_output(
         _lock(file, path)  # A hard link gives one output a second journal.
         rows = _Rows(journal, worklist, source)
 
-        def opened() -> Output:
+        def opened() -> WholeOutput | LineOutput:
             if isinstance(source.writer, WholeWriter):
-                return WholeOutput(path, journal, rows, source.writer)
+                return WholeOutput(path, journal, rows, source.writer.write)
             return LineOutput(path, file, journal, rows, source.writer)
 
         if overwrite and journal.description():
             try:
                 opened()
             except Conflict:
-                command = shlex.join(["reame", "review", str(path), "--from", copy := keep_edited(path)])
-                log.warning("%s was edited, and is kept as %s. To take its corrections, run `%s`.", path, copy, command)
+                _keep_and_say(path, path)
+        item_files = list(_item_files(path, journal, rows, source, overwrite))
         if overwrite:
             file.truncate(0)
-        yield opened()
+        if not item_files:
+            yield opened()
+            return
+        output = WithItemFiles(opened(), item_files)
+        try:
+            yield output
+        except KeyboardInterrupt:
+            output.catch_up()
+            raise
+
+
+def _keep_and_say(edited: Path, output: Path) -> None:
+    copy = keep_edited(edited)
+    command = _import_command(output, copy)
+    log.warning("%s was edited, and is kept as %s. To take its corrections, run `%s`.", edited, copy, command)
+
+
+def _item_files(
+    output: Path, journal: Journal, rows: "_Rows", source: Source, overwrite: bool
+) -> Iterator["WholeOutput"]:
+    if not isinstance(writer := source.writer, CsvWriter):
+        return
+    for table in writer.item_tables:
+        path, given = file_beside(output, table.field), source.options.input
+        if path.exists() and (not path.is_file() or path.samefile(given)):
+            raise InvalidRequest(f"The items would go to {path}, which is the input or no file. Choose another output.")
+        if has_content(path) and not journal.wrote(file_digest(path)):
+            if overwrite:
+                _keep_and_say(path, output)
+                release(path, journal, is_whole=True)
+            elif not journal.description():
+                raise Conflict(
+                    f"The items would go to {path}, which exists. Add --overwrite, or choose another output."
+                )
+        yield WholeOutput(path, journal, rows, partial(writer.write_items, table), output)
 
 
 class _Rows:
@@ -147,15 +192,20 @@ class _Rows:
         self._source = source
         self.count = worklist.length
         self.is_table = not source.options.has_requests
+        self._has_paths = source.options.input.is_dir()
 
     def __call__(self, after: int = 0, through: int | None = None) -> Iterator[OutputRow | None]:
         """None for a row with no result yet. Past --limit, empty rows are left out with the rest."""
         is_complete = True
-        for _, key, copied in self._worklist.items(after, through):
+        for position, key, copied in self._worklist.items(after, through):
             result = (self._worklist.checked.get(key) or self._journal.result(key)) if key else None
             if key:
                 is_complete = result is not None
-            yield self._source.output_row(copied, result) if is_complete else None
+            if not is_complete:
+                yield None
+                continue
+            path = self._has_paths and key and json.loads(self._worklist.input(key).others).get("path")
+            yield self._source.output_row(copied, result)._replace(name=path or position)
 
     def every_version(self) -> Iterator[OutputRow]:
         """Each row with each result that an output may have shown for it."""
@@ -167,11 +217,20 @@ class _Rows:
 class WholeOutput:
     """Replaced in one step when the job ends, so that it can always be read."""
 
-    def __init__(self, path: Path, journal: Journal, rows: _Rows, writer: WholeWriter) -> None:
+    def __init__(
+        self,
+        path: Path,
+        journal: Journal,
+        rows: _Rows,
+        write: Callable[[IO[bytes], Rows], None],
+        output: Path | None = None,
+    ) -> None:
+        """`output` is given if this is one of its files of items."""
         self._path = path.resolve()
         self._journal = journal
         self._rows = rows
-        self._writer = writer
+        self._write = write
+        self._output = output
         self._check_ownership()
 
     def begin(self) -> None:
@@ -180,15 +239,15 @@ class WholeOutput:
 
     def _check_ownership(self) -> None:
         if has_content(self._path) and not self._journal.wrote(file_digest(self._path)):
-            raise Edited(str(self._path), self._path, is_table=True)
+            raise Edited(str(self._path), self._path, is_table=True, output=self._output)
 
     def write_through(self, position: int) -> None:
         """The journal alone holds the rows until the end."""
 
-    def finish(self) -> None:
+    def finish(self, through: int | None = None) -> None:
         try:
             with replacing(self._path) as file:
-                self._writer.write(file, self._rows)
+                self._write(file, lambda: self._rows(0, through))
                 file.flush()
                 self._journal.note_written([file_digest(Path(file.name))])
                 self._check_ownership()
@@ -286,4 +345,37 @@ class LineOutput:
             raise StorageError(f"Another program has changed, moved or deleted {self._path}.")
 
 
-Output = LineOutput | WholeOutput
+class WithItemFiles:
+    """A CSV output, and a file for each of its lists. Those are replaced whole, so that a deleted line is noticed."""
+
+    def __init__(self, main: LineOutput | WholeOutput, item_files: list[WholeOutput]) -> None:
+        self._main = main
+        self._item_files = item_files
+        self._position = 0
+        self._due = 0.0
+
+    def begin(self) -> None:
+        for each in self._main, *self._item_files:
+            each.begin()
+
+    def write_through(self, position: int) -> None:
+        self._main.write_through(position)
+        self._position = max(self._position, position)
+        if time.monotonic() >= self._due:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        if not self._position:
+            return
+        start = time.monotonic()
+        for each in self._item_files:
+            each.finish(self._position)
+        # However long they grow, writing them takes a small share of the time.
+        self._due = time.monotonic() + WAIT_PER_WRITING * (time.monotonic() - start)
+
+    def finish(self) -> None:
+        for each in self._main, *self._item_files:
+            each.finish()
+
+
+Output = LineOutput | WholeOutput | WithItemFiles

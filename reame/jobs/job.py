@@ -20,6 +20,7 @@ from reame.jobs.runner import Steps, finish, in_order, ready, sorted_windows
 from reame.jobs.sources import Sources
 from reame.jobs.spec import Example, JobSpec, plain_text
 from reame.jobs.task import Task
+from reame.learning.items.sums import list_adds_up
 from reame.schema.validate import Schema
 from reame.service.events import Caller
 
@@ -161,6 +162,10 @@ def answer_of_person(spec: JobSpec, schema: Schema, row: Segments, value: Any) -
     """An example's or a checked row's value, as the job's answer."""
     if spec.kind != "records":
         return Answer(value, 1.0, "person")
-    sources = Sources(row, Prompt(spec.prompt).columns, spec.locale).of_record(value, {}) if spec.sources else None
+    sources = None
+    if spec.sources:
+        sources = Sources(row, Prompt(spec.prompt).columns, spec.locale).of_record(value, {}, schema.lists)
+    adds_up = {each.name: list_adds_up(each.value_in(value), each, "".join(row), spec.locale) for each in schema.lists}
     by_field = dict.fromkeys(schema.columns, 1.0)
-    return Answer(value, 1.0, "person", sources, by_field, written=json.dumps(value, ensure_ascii=False))
+    written = json.dumps(value, ensure_ascii=False)
+    return Answer(value, 1.0, "person", sources, by_field, written=written, adds_up=adds_up or None)

@@ -9,6 +9,7 @@ from reame.batch.run import BatchRun
 from reame.batch.source import BatchOptions
 from reame.batch.stored_job import StoredJob
 from reame.errors import ReameError
+from reame.tables.writers.item_tables import file_beside
 
 log = logging.getLogger(__name__)
 
@@ -17,8 +18,9 @@ def rewrite_output(output: Path, imported: Path | None = None) -> None:
     """The checks are safe already, so a failure is only a warning. `imported` is a table whose edits are among them."""
     try:
         job = StoredJob(output)
-        if imported and output.exists() and filecmp.cmp(output, imported, shallow=False):
-            _give_up(job, keep_copy=output.samefile(imported))
+        for path in output, *(file_beside(output, field) for field in job.schema.lists):
+            if imported and path.exists() and filecmp.cmp(path, imported, shallow=False):
+                _give_up(job, path, keep_copy=path.samefile(imported))
         stored = job.description
         options = BatchOptions(stored.source_beside(output), output, stored.spec, stored.reading(), stored.command)
         with only_writer(output):
@@ -28,18 +30,19 @@ def rewrite_output(output: Path, imported: Path | None = None) -> None:
             "a job is writing %s. It shows the checked rows at once with --watch, or else at its next run.",
             output,
         )
-    except Edited:
-        log.warning("%s has edits of its own, so it is left alone. Import them with --from %s", output, output)
+    except Edited as edited:
+        log.warning(
+            "%s has edits of its own, so it is left alone. Import them with --from %s", edited.path, edited.path
+        )
     except (ReameError, OSError) as error:
         log.warning("the checked rows are saved, and the next `reame batch` will put them in %s. %s", output, error)
     else:
         log.info("%s shows the checked rows", output)
 
 
-def _give_up(job: StoredJob, keep_copy: bool) -> None:
+def _give_up(job: StoredJob, path: Path, keep_copy: bool) -> None:
     """An output that was edited in place may hold more than corrections, such as notes in a new column."""
-    output = job.output
     if keep_copy:
-        log.info("the file as you edited it is kept as %s", keep_edited(output))
+        log.info("the file as you edited it is kept as %s", keep_edited(path))
     with job.journal() as journal:
-        release(output, journal, is_whole=job.description.kind in ("xlsx", "parquet"))
+        release(path, journal, is_whole=path != job.output or job.description.kind in ("xlsx", "parquet"))

@@ -1,12 +1,12 @@
 """Answers a list of objects from the text's table, with no language model. To users it is a part of the extractor."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import msgspec
 
-from reame.engine.request import BEHAVIOUR_VERSION
 from reame.errors import Overloaded, ReameError
 from reame.jobs.answerer import OpenRow, Proposal
 from reame.jobs.answerers.list_model import ListModel
@@ -47,7 +47,7 @@ class TableFinder:
         given = [(example.text, flat_items(field.value_in(example.answer), field)) for example in task.spec.examples]
         self._examples = [(text, items) for text, items in given if items][-training.MOST_EXAMPLES :]
         self._conventions = Conventions()
-        # Whether the model answers in place of lists that add up, and in place of the others.
+        # By whether the finder's items add up, which tells most about how good they are.
         self._contests: dict[bool, _Contest] = {}
         self.thresholds = {field.name: 0.0}
         self.report: dict[str, Any] = {}
@@ -102,35 +102,29 @@ class TableFinder:
                 groups[bool(guess.adds_up)][row] = self._tally(row, guess.value)
         for adds_up, tallies in groups.items():
             is_weak = len(tallies) >= ASKED_AT_ONCE and total(tallies.values()).f1 < GOOD_F1
-            if is_weak and not task.spec.answer_with and (contest := self._contest(tallies, (facts, adds_up))):
-                self._contests[adds_up] = contest
+            if is_weak and not task.spec.answer_with:
+                contest = task.remembered(
+                    _Contest, (facts, adds_up, task.model_identity), partial(self._compare, tallies)
+                )
+                if contest.tried:
+                    self._contests[adds_up] = contest
         self.report = self._report([*groups[True].values(), *groups[False].values()])
 
     def _tally(self, row: int, value: Any) -> Tally:
         return tally(flat_items(value, self._field), self._examples[row][1], identifying(self._field.children))
 
-    def _contest(self, tallies: dict[int, Tally], facts: object) -> _Contest | None:
-        task, model = self._task, self._model.model
-        shown = {example.text for example in model.shown}
+    def _compare(self, tallies: dict[int, Tally]) -> _Contest:
+        """`tallies` are the finder's, by example."""
+        shown = {example.text for example in self._model.model.shown}
         rows = [row for row in tallies if self._examples[row][0] not in shown][:MOST_ASKED]
-        if len(rows) < ASKED_AT_ONCE:
-            return None
-
-        def compare() -> _Contest:
-            by_model: dict[int, Tally] = {}
-            for start in range(0, len(rows), ASKED_AT_ONCE):
-                by_model |= self._ask_model(rows[start : start + ASKED_AT_ONCE])
-                contest = _Contest(
-                    len(by_model), total(tallies[row] for row in by_model).f1, total(by_model.values()).f1
-                )
-                if not contest.is_won_by_model:
-                    break
-            return contest
-
-        options = task.spec.but(examples=(), sources=False, confidence=False)
-        asking = repr(options), model.tokens_of(["", "", ""], task.caller)
-        model_facts = BEHAVIOUR_VERSION, task.service.engine.stores.model_digest.hex(), asking
-        return task.remembered(_Contest, (facts, model_facts), compare)
+        by_model: dict[int, Tally] = {}
+        contest = _Contest(0, 0, 0)
+        for end in range(ASKED_AT_ONCE, len(rows) + 1, ASKED_AT_ONCE):
+            by_model |= self._ask_model(rows[end - ASKED_AT_ONCE : end])
+            contest = _Contest(end, total(tallies[row] for row in by_model).f1, total(by_model.values()).f1)
+            if not contest.is_won_by_model:
+                break
+        return contest
 
     def _ask_model(self, rows: list[int]) -> dict[int, Tally]:
         """A list that the model fails to write has no right items."""

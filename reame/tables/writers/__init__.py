@@ -33,7 +33,7 @@ def make_writer(kind: str, path: Path, table: Table, columns: list[AddedColumn])
     added = [column.name for column in columns]
     if kind == "parquet":
         return ParquetWriter(path, table, added)
-    return JsonlWriter(table, added) if kind == "jsonl" else CsvWriter(path, table, added)
+    return JsonlWriter(table, added) if kind == "jsonl" else CsvWriter(path, table, columns)
 
 
 def _warn_of_hidden_cells(table: Table, output: Path) -> None:

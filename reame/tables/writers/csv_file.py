@@ -3,15 +3,17 @@
 import logging
 from collections.abc import Iterable
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
-from reame.schema.cell_text import cell_of_json
+from reame.schema.cell_text import cell_of, cell_of_json
 from reame.tables.cells import guarded
 from reame.tables.readers.csv_file import DELIMITERS, CsvTable
 from reame.tables.readers.table import Record, Table
 from reame.tables.readers.workbook import WorkbookTable
-from reame.tables.writers.rows import OutputRow
+from reame.tables.writers.item_tables import ItemTable, item_tables
+from reame.tables.writers.rows import AddedColumn, OutputRow, Rows
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +24,10 @@ _SPECIAL = frozenset(DELIMITERS + '"\r\n')
 
 
 class CsvWriter:
-    def __init__(self, path: Path, table: Table, added: list[str]) -> None:
+    def __init__(self, path: Path, table: Table, columns: list[AddedColumn]) -> None:
         self._table = table
+        self.item_tables = item_tables(table, columns)
+        added = [column.name for column in columns]
         self._blank = [""] * len(added)
         if isinstance(table, CsvTable):
             header = table.header.text
@@ -48,6 +52,13 @@ class CsvWriter:
         if row.added is None:
             return self._line(row.copied, self._blank)
         return self._line(row.copied, [cell_of_json(bytes(value).decode()) for value in _VALUES.decode(row.added)])
+
+    def write_items(self, table: ItemTable, file: IO[bytes], rows: Rows) -> None:
+        """Write a list's items as a file of their own, in the same dialect."""
+        mark = BYTE_ORDER_MARK if self.heading.startswith(BYTE_ORDER_MARK) else ""
+        file.write((mark + self._joined(table.columns) + self._ending).encode())
+        for item in table.rows(rows):
+            file.write((self._joined(map(cell_of, [item.parent, *item.values])) + self._ending).encode())
 
     def _line(self, copied: str, cells: list[str]) -> str:
         return copied + self._delimiter + self._joined(cells) + self._ending

@@ -10,12 +10,14 @@ from reame.tables.readers.table import Record
 class AddedColumn(NamedTuple):
     name: str
     field: Field | None = None  # If it holds an answer's value.
+    lists: Sequence[Field] = ()  # The lists of objects that this value is or holds.
 
 
 class OutputRow(NamedTuple):
     copied: str  # What the writer's `copy` made of the input's row.
     added: str | None = None  # A JSON list with a value for each added column. None if the row asked nothing.
     doubtful: Sequence[int] = ()  # The added columns whose values a person should check.
+    name: str | int = 0  # How its items refer to it: by its path, or by its number.
 
 
 # Gives every row of the input, as often as it is called. A row that is left out is None.

@@ -14,6 +14,7 @@ from reame.schema.cell_text import to_json
 from reame.schema.field import Field
 from reame.tables.readers.table import Record, Table, optional_library
 from reame.tables.sheet_cells import TEXT, SheetCell, SheetRow, sheet_cell
+from reame.tables.writers.item_tables import MAIN_SHEET, ItemTable, item_tables, sheet_names
 from reame.tables.writers.rows import AddedColumn, Rows
 from reame.tables.writers.sheet import MOST_CHARACTERS, MOST_COLUMNS, MOST_ROWS, SheetWriter
 
@@ -54,13 +55,27 @@ class WorkbookWriter:
 
     def _fill(self, book: Any, rows: Rows) -> None:
         names = [*self._own, *(column.name for column in self._added)]
-        sheet = SheetWriter(book, "Answers", names, self._table.hidden_columns)
+        sheet = SheetWriter(book, MAIN_SHEET, names, self._table.hidden_columns)
         for row in filter(None, rows()):
             copied = msgspec.json.decode(row.copied, type=SheetRow)
             values = zip(json.loads(row.added or "[]"), self._added, strict=False)
             answers = [answer_cell(value, column.field) for value, column in values]
             sheet.add_row([*copied.cells, *answers], [len(self._own) + at for at in row.doubtful], copied.is_hidden)
         sheet.finish()
+        tables = item_tables(self._table, self._added)
+        for table, name in zip(tables, sheet_names([table.field for table in tables]), strict=True):
+            _add_item_sheet(book, name, table, rows)
+
+
+def _add_item_sheet(book: Any, name: str, table: ItemTable, rows: Rows) -> None:
+    sheet = SheetWriter(book, name, table.columns)
+    for count, item in enumerate(table.rows(rows), 1):
+        if count > MOST_ROWS:
+            raise InvalidRequest(f"A sheet holds {MOST_ROWS:,} rows, and there are more {name}. {_ADVICE}")
+        cells = [sheet_cell(item.parent), *map(answer_cell, item.values, table.field.children)]
+        is_hidden = msgspec.json.decode(item.copied, type=SheetRow).is_hidden
+        sheet.add_row(cells, range(1, len(cells)) if item.is_doubtful else (), is_hidden)
+    sheet.finish()
 
 
 def answer_cell(value: Any, field: Field | None) -> SheetCell:
