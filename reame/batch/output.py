@@ -60,10 +60,11 @@ def is_a_jobs_file(path: Path, output: Path) -> bool:
     if SUFFIX in os.path.splitext(name)[1] or name.endswith(checked.SUFFIX):  # noqa: PTH122 - it runs for every file
         return True
     original = name.rpartition(EDITED_SUFFIX)[0]
-    outputs = [name, original, *outputs_beside(original or name)]
-    if any(os.path.lexists(path.with_name(each + SUFFIX)) for each in filter(None, outputs)):
+    outputs = filter(None, [name, original, *outputs_beside(original or name)])
+    folder = str(path).removesuffix(name)
+    if any(os.path.lexists(folder + each + SUFFIX) for each in outputs):
         return True
-    return (name == output.name or path.is_symlink()) and path.resolve() == output.resolve()
+    return name == output.name and path.resolve() == output.resolve()
 
 
 @contextmanager

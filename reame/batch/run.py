@@ -83,7 +83,9 @@ class BatchRun:
         if self._kind == "csv" and options.output.suffix.lower() == ".json":
             log.warning("%s will hold CSV. For JSON, name the output .jsonl.", options.output)
         wanted = Prompt(options.spec.prompt).wanted
-        table = open_table(options.input, wanted, options.layout, lambda path: is_a_jobs_file(path, options.output))
+        # Telling what kind of folder it is takes two more walks through it, and the first round has done that.
+        opened = FolderTable if options.is_later_round else open_table
+        table = opened(options.input, wanted, options.layout, lambda path: is_a_jobs_file(path, options.output))
         kind = FolderSource if isinstance(table, FolderTable) else TableSource
         return kind(options, table, self._kind, before)
 
