@@ -7,6 +7,7 @@ import msgspec
 
 from reame.documents import values as in_text
 from reame.errors import InvalidRequest
+from reame.learning.items.sums import list_adds_up
 from reame.review import items
 from reame.schema.cell_text import cell_of, to_json
 from reame.schema.cells import CellReader
@@ -73,6 +74,11 @@ class Form:
             if len(selected) == 1:
                 return selected.pop()
             raise
+
+    def sums(self, values: Values, text: str) -> dict[str, bool | None]:
+        """For each list of objects, whether it adds up to an amount in the text."""
+        lists = (field for field in self.schema.columns.values() if field.kind == "objects")
+        return {field.name: list_adds_up(values.get(field.name), field, text, self.locale) for field in lists}
 
     def split_lines(self, name: str, text: str) -> list[list[str]]:
         field = self.schema.columns.get(name)

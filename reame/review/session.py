@@ -189,7 +189,9 @@ class Session:
         """What the typed cells will be saved as, and where that stands in the text."""
         values, problems = self.values_typed(key, cells)
         meant = {name: self.form.cell(name, values) for name in values}
-        return {"cells": meant, "problems": problems, "pieces": self._pieces(self.row(key), values)}
+        row = self.row(key)
+        sums = self.form.sums(values, row.text)
+        return {"cells": meant, "problems": problems, "pieces": self._pieces(row, values), "sums": sums}
 
     def _pieces(self, row: AnsweredRow, values: Values) -> list[tuple[str, str | None]]:
         """A question about a folder is judged by the passages that its answer came from, so they follow it."""
@@ -230,6 +232,7 @@ class Session:
             "checked": to_json(check.values) if check else None,
             "has_picture": has_picture(self.job, row),
             "pieces": self._pieces(row, typed),
+            "sums": self.form.sums(typed, row.text),
             "fields": [self._field_view(field, row, stored, typed) for field in self.job.schema.columns.values()],
         }
 

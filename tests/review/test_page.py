@@ -10,7 +10,7 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 
-from tests.review.browsing import PHONE, STOP_CLOCK, Tab, served, wait_until
+from tests.review.browsing import LOOK, PHONE, STOP_CLOCK, Tab, served, wait_until
 from tests.review.conftest import checks, correct, program
 from tests.server.test_status_page import QUIET_BROWSER
 
@@ -249,11 +249,13 @@ def test_items_are_edited_as_a_grid(invoice, tab):
     with served(invoice) as (address, _):
         tab.open(address, PHONE)
         assert (tab.values(".grid textarea"), tab.fits_the_screen()) == (["Bolts", "2", "9", "Thanks", "", "1"], True)
+        assert tab.text(".sum") == "The amounts do not add up."
         tab.click("#show-text")
         tab.click("[title='Remove row 2']")
         tab.click("#field-3")
         tab.select("Washers\t10\t3.50")
         wait_until(lambda: tab.values(".grid textarea")[3:] == ["Washers", "10", "3.5"])
+        tab.wait_for(".sum", "The amounts add up")
         tab.click("[aria-label='amount, row 2']")
         tab.press(Keys.ENTER, "Nuts", Keys.TAB, Keys.TAB, "some")
         tab.control(Keys.ENTER)
@@ -264,3 +266,30 @@ def test_items_are_edited_as_a_grid(invoice, tab):
         tab.wait_for("#done", "Every row is checked.")
     items = [list(item.values()) for item in checks(invoice)[0]["items"]]
     assert items == [["Bolts", 2, 9], ["Washers", 10, 3.5], ["Nuts", None, 12.5]]
+
+
+def test_a_finger_fills_a_field_from_the_picture_and_closing_the_keyboard_saves_nothing(invoice, tab):
+    def touch(kind, *points):
+        picture = tab.place("#scan")
+        scale = picture["width"] / 400
+        at = [{"x": picture["x"] + x * scale, "y": picture["y"] + y * scale} for x, y in points]
+        tab.driver.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": at})
+
+    tab.driver.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    try:
+        with served(invoice) as (address, _):
+            tab.open(address, PHONE)
+            wait_until(lambda: tab.run("return document.querySelector('#picture:not(.loading) .box')"))
+            tab.run(LOOK)
+            touch("touchStart", (22, 26))
+            touch("touchMove", (60, 26))
+            touch("touchMove", (100, 27))
+            touch("touchEnd")
+            wait_until(lambda: tab.values()[0] == "Acme Tools Ltd")
+            tab.find("#field-0").send_keys(".", Keys.ENTER)
+            assert tab.run("return document.activeElement === document.body")
+            tab.click("#skip")
+            tab.wait_for("#notice", "Skipped")
+            assert not checks(invoice)
+    finally:
+        tab.driver.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": False})

@@ -2,16 +2,17 @@
 
 import { button, call, element, isTouchScreen } from "./common.js";
 
-const LONG_WORDS = ["text", "texts", "list", "other"];
+const WIDE_KINDS = ["text", "texts", "list", "other"];
 
 export function asGrid(field) {
   const columns = field.children;
   const rows = () => JSON.parse(field.cell);
   const blankRow = () => columns.map(() => "");
-  const widthOf = (column) => (LONG_WORDS.includes(column.kind) ? "wide" : column.kind);
+  const widthOf = (column) => (WIDE_KINDS.includes(column.kind) ? "wide" : column.kind);
   const headings = columns.map((column) => element("small", { className: widthOf(column), title: column.description }, column.name));
   const body = element("div");
   const add = button("Add a row", () => insertRow(rows().length), { id: field.id });
+  const sum = element("small", { className: "sum" });
   let current = { row: null, column: 0 }; // The cell that a selection fills. With no row, it fills a new one.
 
   const inputAt = (row, column) => body.children[row]?.querySelectorAll("textarea")[column];
@@ -76,6 +77,10 @@ export function asGrid(field) {
     );
   }
 
+  field.showSum = (addsUp) => {
+    sum.textContent = { true: "The amounts add up to one in the document.", false: "The amounts do not add up." }[addsUp] ?? "";
+    sum.classList.toggle("wrong", addsUp === false);
+  };
   field.usesEnter = () => true;
   field.currentKind = () => columns[current.column].kind;
   // In an empty row, whole lines of the document are parted into their cells. Elsewhere, the text fills one cell.
@@ -98,7 +103,7 @@ export function asGrid(field) {
 
   const heading = element("div", { className: "item headings" }, element("div", { className: "cells" }, ...headings));
   field.box.classList.add("grid");
-  field.box.append(heading, body, element("div", {}, add));
+  field.box.append(heading, body, element("div", {}, add, sum));
   field.input = add;
   add.addEventListener("focus", () => {
     current = { row: null, column: 0 };

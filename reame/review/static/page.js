@@ -168,6 +168,7 @@ function showRow() {
   $("scroller").scrollTo(0, 0);
   scrollTo(0, 0);
   fields.forEach((field) => field.draw());
+  showSums(row.sums);
   const first = fields.find((field) => field.doubtful) ?? fields[0];
   // On a phone, focus would bring up a keyboard over the text.
   if (isTouchScreen()) document.activeElement.blur();
@@ -175,6 +176,8 @@ function showRow() {
   activate(first);
   shownAt = performance.now();
 }
+
+const showSums = (sums) => fields.forEach((field) => field.showSum?.(sums[field.name]));
 
 function showState() {
   const tags = [];
@@ -222,6 +225,7 @@ async function read(field, convert) {
   if (convert && meant !== cell && !busy) return field.edit(meant, field.replaced);
   if (answer.problems[field.name]) field.note.textContent = answer.problems[field.name];
   else if (meant !== cell && ["date", "number"].includes(field.kind)) field.note.textContent = `Saved as ${meant}`;
+  showSums(answer.sums);
   if (!isSelecting()) showText(answer.pieces, fields, active);
   updateBoxes(cells());
 }
