@@ -1,5 +1,6 @@
 """The list of all rows, and its search."""
 
+import unicodedata
 from collections.abc import Container, Iterator, Mapping
 from itertools import islice
 from typing import Any
@@ -20,7 +21,7 @@ def find(
     """The rows in that state, or in any, that have each word of the query in their name, their text or their values."""
     words = plain_name(query).split()
     # Most rows are ruled out before their JSON is decoded, by the words that JSON spells as they are.
-    unescaped = [word for word in words if word.isascii() and word.isalnum()]
+    unescaped = [word for word in words if to_json(word)[1:-1] == word]
 
     def matches() -> Iterator[dict[str, str]]:
         for key in journal.keys_in_order():
@@ -30,7 +31,8 @@ def find(
                 continue
             typed = to_json(check.values) if check else ""
             raw = f"{job.description.unit} {stored.line} {stored.question} {stored.others} {stored.result} {typed}"
-            if not all(word in raw.casefold() for word in unescaped):
+            raw = unicodedata.normalize("NFC", raw).casefold()
+            if not all(word in raw for word in unescaped):
                 continue
             row = job.answered(stored)
             answer = " · ".join(map(str, leaves_of(check.values if check else row.values)))

@@ -78,7 +78,7 @@ export function asGrid(field) {
   }
 
   field.showSum = (addsUp) => {
-    sum.textContent = { true: "The amounts add up to one in the document.", false: "The amounts do not add up." }[addsUp] ?? "";
+    sum.textContent = { true: "The amounts add up.", false: "The amounts do not add up." }[addsUp] ?? "";
     sum.classList.toggle("wrong", addsUp === false);
   };
   field.usesEnter = () => true;

@@ -20,8 +20,8 @@ function layOut() {
   $("tools").hidden = !key;
   $("picture").hidden = $("picture-tools").hidden = !showsPicture;
   $("text").hidden = showsPicture;
-  $("show-picture").ariaPressed = String(showsPicture);
-  $("show-text").ariaPressed = String(!showsPicture);
+  $("show-picture").ariaPressed = String(!prefersText);
+  $("show-text").ariaPressed = String(prefersText);
   $("pager").hidden = pages < 2;
 }
 
@@ -41,6 +41,7 @@ function fallBackToText(reason) {
 export async function showPicture(row, rowFields, cells) {
   [key, pages, boxes, fields] = [row.has_picture ? row.key : null, 0, [], rowFields];
   $("scan").removeAttribute("src");
+  $("picture").classList.add("loading");
   $("boxes").replaceChildren();
   say("no-picture", "");
   endWaiting();
