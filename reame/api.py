@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import sys
+import warnings
 import weakref
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -79,7 +80,7 @@ class Job:
     def __init__(self, model: "Model", spec: JobSpec, record_class: Any = None) -> None:
         self._model = model
         self._class = record_class
-        self._fitted: FittedJob = fit(model._open(), spec.but(keeps_to_schema=bool(record_class)), Caller())
+        self._fitted: FittedJob = fit(model._open(), spec, Caller())
         for line in lines_of(self.report):
             model._say(line)
 
@@ -103,7 +104,7 @@ class Job:
 
             def review(group: Results) -> Results:
                 bar.update(len(group))
-                return [(row, self._as_instance(each)) for row, each in group]
+                return [(row, self._as_instance(each, errors)) for row, each in group]
 
             answers = self._fitted.answer_all(texts, "texts", Caller(), errors == "keep", self._say, review)
         return [
@@ -115,12 +116,17 @@ class Job:
         self.report["last_run"] = note
         self._model._say(note)
 
-    def _as_instance(self, result: Answer | ReameError) -> Answer | ReameError:
+    def _as_instance(self, result: Answer | ReameError, errors: OnError) -> Answer | ReameError:
         if not (self._class and isinstance(result, Answer)) or (result.value is None and result.sources == []):
             return result
         try:
             return replace(result, value=self._class.model_validate_json(result.text), written=result.text)
         except ValueError as error:
+            if result.error and errors == "keep":  # The other fields are kept, in a dict.
+                return result
+            if result.error:
+                advice = f"Let {self._class.__name__} allow None there, or run a job with errors='keep'."
+                return InvalidRequest(f"{result.error} {advice}", code="answer_invalid")
             return InvalidRequest(
                 f"{self._class.__name__} rejects the answer {result.text:.200}: {error}", code="answer_invalid"
             )
@@ -208,6 +214,9 @@ class Model:
         named |= {key: options.pop(key, None) for key in ("passages", "locale", "answer_with")}
         named |= {"schema": schema, "examples": examples, "quote": quote if isinstance(quote, str) else [*quote]}
         found = self._once(texts, *self._spec(_sampling(options) | named))
+        for index, each in enumerate(found):
+            if each.error:
+                warnings.warn(f"texts[{index}]: {each.error}", stacklevel=2)
         return [Record(each.value, each.field_confidence or {}) if confidence else each.value for each in found]
 
     def embed(self, texts: Iterable[str]) -> NDArray[np.float32]:

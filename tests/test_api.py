@@ -56,6 +56,16 @@ def test_examples_in_every_usual_shape(load, tmp_path):
             assert model.classify("dog barks", examples=examples) == [reame.Labelled("dog", 1.0, "model")]
 
 
+def test_a_value_that_is_not_in_the_text_is_reported_with_a_schema_or_a_class(load):
+    with load(lambda prompt: '{"name": "Ada", "age": 36}') as model:
+        with pytest.warns(UserWarning, match=r"texts\[0\]: .* missing from the text: age"):
+            assert model.extract(["I am Ada"], Person.model_json_schema()) == [{"name": "Ada", "age": None}]
+        with pytest.raises(reame.ReameError, match="missing from the text: age"):
+            model.extract(["I am Ada"], Person)
+        [kept] = model.job(schema=Person).run(["I am Ada"], errors="keep")
+    assert kept.value == {"name": "Ada", "age": None} and "age" in kept.error
+
+
 def test_extract_takes_a_schema_or_a_class(load):
     with load(lambda prompt: '{"name": "Ada", "age": 36}') as model:
         examples = [("Bo, 3", Person(name="Bo", age=3)), {"text": "Cy, 4", "name": "Cy", "age": 4}]

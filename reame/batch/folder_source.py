@@ -22,6 +22,7 @@ from reame.documents.read import read
 from reame.documents.read_ahead import read_ahead
 from reame.errors import InvalidRequest, ReameError
 from reame.jobs.answers import Answer
+from reame.jobs.spec import JobSpec
 from reame.private_files import file_digest
 from reame.schema.cell_text import to_json
 from reame.tables.readers.folder import FolderTable
@@ -176,6 +177,10 @@ class FolderSource(TableSource):
         if document.omissions:
             self._omissions[position] = document.omissions
         return None
+
+    def _with_date_order(self, worklist: Worklist) -> JobSpec:
+        """Files are read only as they are answered, so the others cannot settle one's date."""
+        return self.spec
 
     def _finished(self, position: int, outcome: Answer | ReameError) -> Finished:
         omissions = self._omissions.pop(position, [])

@@ -22,6 +22,7 @@ from reame.documents.folder import stamped_files
 from reame.errors import ContextOverflow, InvalidRequest, ReameError
 from reame.jobs.answers import Answer
 from reame.jobs.checks import checked
+from reame.jobs.date_order import with_order_of_table
 from reame.jobs.prompt import Prompt
 from reame.jobs.service import JobService
 from reame.jobs.spec import Example, JobSpec, schema_of, with_flags
@@ -147,9 +148,14 @@ class TableSource:
         return ((position, worklist.failures.get(position)) for position in wanted)
 
     def answer(self, service: JobService, worklist: Worklist, wanted: Iterable[int]) -> Groups:
-        job, rows = self.options.fit(service, self.spec), Mapped(worklist.questions, json.loads)
+        rows = Mapped(worklist.questions, json.loads)
+        job = self.options.fit(service, self._with_date_order(worklist))
         groups = job.run(rows, Caller(), wanted, lambda note: log.info("%s", with_flags(note)))
         return ([(row, self._finished(row, outcome)) for row, outcome in group] for group in groups)
+
+    def _with_date_order(self, worklist: Worklist) -> JobSpec:
+        rows = (json.loads(worklist.questions[position]) for position, _ in worklist.asking())
+        return with_order_of_table(self.spec, ("\n".join(row[1::2]) for row in rows))
 
     def _finished(self, position: int, outcome: Answer | ReameError) -> Finished:
         # A record job names the ways to read a long row itself, and a label job that learns has none.

@@ -11,6 +11,7 @@ from reame.jobs.answerers.list_model import ModelWithLists, task_for
 from reame.jobs.answerers.record_model.model import RecordModel
 from reame.jobs.answerers.text_model import TextModel
 from reame.jobs.checks import checked
+from reame.jobs.date_order import with_order_of_examples
 from reame.jobs.host import JobHost
 from reame.jobs.job import FittedJob
 from reame.jobs.questions import PassagesJob, QuestionJob
@@ -27,7 +28,7 @@ _MODELS: dict[Kind, Callable[[Task], ModelAnswerer]] = {"text": TextModel, "labe
 
 def fit(service: JobHost, spec: JobSpec, caller: Caller, conversation: Conversation | None = None) -> FittedJob:
     """Learn and measure, or find both in the cache of the caller's scope."""
-    spec = checked(spec)
+    spec = with_order_of_examples(checked(spec))
     conversation = conversation or Conversation.of(spec)
     task = Task(service, spec, conversation, caller)
     # A record job's model finds passages for each field by itself.

@@ -8,6 +8,7 @@ from typing import Any
 from reame.errors import ContextOverflow
 from reame.jobs.answerer import Answerer, Guesses, ModelAnswerer, OpenRow, Proposal
 from reame.jobs.answers import Answer
+from reame.jobs.missing import MissingValues
 from reame.jobs.prompt import Prompt, Segments
 from reame.jobs.runner import Steps
 from reame.jobs.sources import Sources
@@ -23,6 +24,7 @@ class Router:
         self._spec = task.spec
         self._schema = task.schema
         self._columns = Prompt(task.spec.prompt).columns
+        self._missing = MissingValues(task.spec)
 
     def answer(self, rows: Sequence[Segments], caller: Caller) -> Iterator[Steps[Answer]]:
         opened = [OpenRow(row) for row in rows]
@@ -46,11 +48,14 @@ class Router:
             for name, guess in proposal.guesses.items():
                 taken = row.settled if guess.confidence >= answerer.thresholds[name] else unsure
                 taken.setdefault(name, guess._replace(answered_by=answerer.name))
-        guesses = unsure | row.settled
+        guesses = proposed = unsure | row.settled
         for proposal in proposals:
             if proposal.revise:
                 guesses = proposal.revise(guesses)
-        return self._assemble(row.segments, guesses, proposals[-1])
+        guesses, last = self._missing.without_made_up(row.segments, guesses), proposals[-1]
+        if any(guess.value != proposed[name].value for name, guess in guesses.items() if name in proposed):
+            last.written = None  # It is no longer the record.
+        return self._assemble(row.segments, guesses, last)
 
     def _assemble(self, row: Segments, guesses: Guesses, last: Proposal) -> Answer:
         """`last` is the model's proposal, if it was asked."""
@@ -73,7 +78,7 @@ class Router:
                 value, guesses, self._schema.lists
             )
         by_column = self._column_confidence(value, guesses, last)
-        common["error"] = last.error
+        common["error"] = " ".join(filter(None, [self._missing.error(guesses), last.error])) or None
         common["adds_up"] = {field.name: guesses[field.name].adds_up for field in self._schema.lists} or None
         return Answer(value, confidence, sources=sources, field_confidence=by_column, written=written, **common)
 

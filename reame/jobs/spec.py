@@ -99,7 +99,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     # Not options: a front sets them.
     takes_blanks: bool = False  # A blank text is answered, and not refused.
-    keeps_to_schema: bool = False  # A quoted field is null only if the schema allows it, as a Pydantic class needs.
+    date_order: str | None = None  # "dmy" or "mdy", as the examples or a table's rows have shown.
 
     @property
     def kind(self) -> Kind:
@@ -163,7 +163,7 @@ def reasoning(level: str) -> tuple[str, int | None]:
 def schema_of(spec: JobSpec) -> Schema:
     """What the job's answers may hold. A label is one field of choices, and free text is one field of text."""
     if spec.schema is not None:
-        return Schema(with_nulls(spec.schema, spec.quote, spec.keeps_to_schema))
+        return Schema(with_nulls(spec.schema, spec.quote))
     if spec.kind == "text":
         return Schema({"type": "string"})
     label = {"enum": list(spec.labels)}

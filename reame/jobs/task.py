@@ -71,7 +71,7 @@ class Task:
         if self.spec.kind == "labels":
             request |= {"temperature": self.body.temperature or 0.0, "confidence": False}
         options = {name: getattr(self.spec, name) for name in self.spec.given if name not in _OTHER_OPTIONS}
-        asking = repr(request), repr(options), self.spec.keeps_to_schema, repr(self.conversation.earlier)
+        asking = repr(request), repr(options), self.spec.date_order, repr(self.conversation.earlier)
         return keys.digest(self.service.runtime.identity, asking).hex()
 
     def remembered(

@@ -87,12 +87,12 @@ def nullable(field: Any) -> Any:
     return {"anyOf": [field, {"type": "null"}]}
 
 
-def with_nulls(schema: JsonSchema, quoted: Sequence[str], keeps_to_schema: bool = False) -> JsonSchema:
+def with_nulls(schema: JsonSchema, quoted: Sequence[str]) -> JsonSchema:
     """The schema in which each quoted field may be null, for a text that does not have it. A list may be empty."""
 
     def widened(field: Any) -> Any:
         types = Allowed(field, schema).types
-        return field if keeps_to_schema or "null" in types or not types - {"array"} else nullable(field)
+        return field if "null" in types or not types - {"array"} else nullable(field)
 
     schema = sharing_no_fields(schema) if quoted else schema
     for path in quoted:

@@ -111,7 +111,7 @@ def test_lines_hold_every_plain_kind_of_field_and_an_absent_one_costs_its_key(op
     [
         (NUMBER, "Room 25, for two and a half hours", 2.5),
         (NUMBER, "At 1e-07", 1e-07),
-        (DATE, "A leap day", "2024-02-29"),
+        (DATE, "The day after 28 February 2024", "2024-02-29"),
     ],
 )
 def test_an_unquoted_value_is_the_models_own(open_fake, field, text, value):
@@ -360,14 +360,14 @@ def test_an_empty_text_in_the_examples_teaches_no_value(open_fake):
         ("ipv6", "fe80::{}"),
     ],
 )
-def test_words_that_break_a_format_are_left_to_the_model(open_fake, name, form):
+def test_words_that_break_a_format_are_no_value_and_none_is_made_up(open_fake, name, form):
     examples = [
         (f"{text}\nSee {form.format(at)}", {"a": form.format(at)}) for at, (text, _) in enumerate(orders(12), 10)
     ]
     options = {"schema": record(a={"type": "string", "format": name}), "examples": examples, "answer_with": "extractor"}
     texts = [f"Order 5 for pin\nTotal 1.50\nSee {last}" for last in (form.format(44), "page 4 of 7")]
     _, found = answers(open_fake(saying(a=form.format(55))), texts, **options)
-    assert [each.value["a"] for each in found] == [form.format(44), form.format(55)]
+    assert [each.value["a"] for each in found] == [form.format(44), None]
 
 
 def test_a_text_that_is_an_example_gets_its_answer(open_fake):

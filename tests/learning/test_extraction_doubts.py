@@ -70,12 +70,6 @@ def test_a_few_words_may_stand_between_a_caption_and_its_value(extractor):
     assert cell.value == "2024-10-14" and cell.confidence > 0.5
 
 
-def test_another_answerers_value_is_checked_against_the_captions(extractor):
-    text, _ = receipt(50, sold="14/10/2024", back="14/11/2024")
-    assert not extractor.doubts(text, "sold", "2024-10-14")
-    assert extractor.doubts(text.replace("14/10/2024", "smudged"), "sold", "2024-11-14")
-
-
 def test_a_text_about_something_else_has_no_values(extractor):
     cells = read(extractor, "Lovely to meet you, shall we walk to the lake at 4?")
     assert [cell.value for cell in cells.values()] == [None] * 4

@@ -17,11 +17,11 @@ from reame.jobs.runner import Steps, ready
 from reame.jobs.task import Task
 from reame.learning import extraction, field_routing
 from reame.learning.field_routing import ALL_CELLS, NO_CELLS, HeldOut
-from reame.schema.field import Field, Guess, is_empty
-from reame.schema.same import same
+from reame.schema.field import Field, Guess, fields_of, is_empty
+from reame.schema.same import agreement, same
 from reame.service.events import Caller
 
-VERDICTS_VERSION = 2
+VERDICTS_VERSION = 3
 FEWEST_EXAMPLES = 10
 PREDICTED_AT_ONCE = 16
 # Shares of a field's values that stand in their texts.
@@ -81,15 +81,27 @@ class ExtractorAnswerer:
             for name, field in self._fields.items()
             if not field.may_be_empty and any(truth[name] == "" for truth in self._truths)
         }
+        # The schema is the user's own here, in which a quoted field need not allow null.
+        self._required = {
+            field.name
+            for field in fields_of(task.spec.schema or {})
+            if not (field.may_be_absent or any(is_empty(truth.get(field.name)) for truth in self._truths))
+        }
         learnt_fields = [
-            Field(name, field.kind, field.choices, nullable=field.may_be_absent or name in self._blankable)
+            Field(name, field.kind, field.choices, nullable=self._may_lack(field))
             for name, field in self._fields.items()
         ]
         examples = [(example.text, example.answer) for example in task.spec.examples]
-        self._facts = extraction.VERSION, msgspec.to_builtins(learnt_fields), task.spec.locale, examples
+        self._facts = (
+            extraction.VERSION,
+            msgspec.to_builtins(learnt_fields),
+            task.spec.locale,
+            task.spec.date_order,
+            examples,
+        )
         self._trained = self._train(learnt_fields)
         self._held_out = {
-            name: [HeldOut(guess.confidence, self._is_right(row, name, guess)) for row, guess in enumerate(guesses)]
+            name: [HeldOut(guess.confidence, self._credit(row, name, guess)) for row, guess in enumerate(guesses)]
             for name, guesses in self._trained.held_out.items()
         }
         model.hold_back_examples(copied=self._copied_fields())
@@ -102,19 +114,34 @@ class ExtractorAnswerer:
     def answer(self, rows: Sequence[OpenRow], caller: Caller) -> Iterator[Steps[Proposal]]:
         for start in range(0, len(rows), PREDICTED_AT_ONCE):
             some = rows[start : start + PREDICTED_AT_ONCE]
-            predicted = self._trained.extractor.predict([row.text for row in some], self._task.service.embedder)
+            predicted = self._trained.extractor.predict(
+                [row.text for row in some], self._task.service.embedder, self._task.spec.date_order
+            )
             for row, found in zip(some, predicted, strict=True):
                 fitted = {name: self._fit_to_schema(self._fields[name], found[name], row.segments) for name in found}
                 ceiling = MOST_ABOVE_EXTRACTOR + max(guess.confidence for guess in found.values())
                 usable = {name: guess for name, guess in fitted.items() if guess}
-                yield ready(Proposal(usable, partial(self._cap_model, ceiling)))
+                absent = {
+                    name: guess for name, guess in found.items() if guess.value is None and self._must_stand(name)
+                }
+                yield ready(Proposal(usable | absent, partial(self._revise, ceiling, absent)))
 
-    def _cap_model(self, ceiling: float, guesses: Guesses) -> Guesses:
-        return guesses | {
-            name: guess._replace(confidence=ceiling)
-            for name, guess in guesses.items()
-            if guess.answered_by == self._model.name and guess.confidence > ceiling
-        }
+    def _revise(self, ceiling: float, absent: Guesses, guesses: Guesses) -> Guesses:
+        """The model gives a required field some value in any case, so it cannot overrule the `absent` ones."""
+        revised = dict(guesses)
+        for name, guess in guesses.items():
+            if name in absent:
+                revised[name] = absent[name]._replace(answered_by=self.name)
+            elif guess.answered_by == self._model.name and guess.confidence > ceiling:
+                revised[name] = guess._replace(confidence=ceiling)
+        return revised
+
+    def _may_lack(self, field: Field) -> bool:
+        return field.name not in self._required and (field.may_be_absent or field.name in self._blankable)
+
+    def _must_stand(self, name: str) -> bool:
+        """Whether the field is required, and is copied from the text."""
+        return name in self._required and self._trained.found[name] >= OFTEN_FOUND
 
     def _fit_to_schema(self, field: Field, guess: Guess, row: Segments) -> Guess | None:
         """The guess in the form that the schema wants, or None if it cannot be given one."""
@@ -148,7 +175,8 @@ class ExtractorAnswerer:
 
         def train() -> _Stored:
             texts = [example.text for example in spec.examples]
-            trained = extraction.train(fields, texts, self._truths, embedder, spec.locale, self._task.caller.abandoned)
+            abandoned = self._task.caller.abandoned
+            trained = extraction.train(fields, texts, self._truths, embedder, spec.locale, abandoned, spec.date_order)
             return _Stored(trained, embedder_of(trained))
 
         def still_holds(stored: _Stored) -> bool:
@@ -158,6 +186,10 @@ class ExtractorAnswerer:
 
     def _is_right(self, row: int, name: str, guess: Guess) -> bool:
         return same(self._fields[name], guess.value, self._truths[row][name])
+
+    def _credit(self, row: int, name: str, guess: Guess) -> float:
+        """A list that lacks one item is worth more than one that lacks all."""
+        return agreement(self._fields[name], guess.value, self._truths[row][name])
 
     def _copied_fields(self) -> list[str]:
         """The fields that the model may as well take from the text."""
@@ -189,7 +221,7 @@ class ExtractorAnswerer:
         compared = [name for name in self._fields if not self._is_composed(name)]
         answers: dict[int, Guesses] = {}  # The model's, by example.
 
-        def ask(rows: list[int]) -> dict[int, dict[str, bool]]:
+        def ask(rows: list[int]) -> dict[int, dict[str, float]]:
             steps = self._model.answer([OpenRow(["", examples[row].text, ""]) for row in rows], task.caller)
             for row, result in chain.from_iterable(task.service.runner.run(zip(rows, steps, strict=True))):
                 if isinstance(result, Overloaded):
@@ -199,7 +231,7 @@ class ExtractorAnswerer:
                 else:
                     answers[row] = result.guesses
             answered = (row for row in rows if row in answers)
-            return {row: {name: self._is_right(row, name, answers[row][name]) for name in compared} for row in answered}
+            return {row: {name: self._credit(row, name, answers[row][name]) for name in compared} for row in answered}
 
         # Choosing the shown examples loads the model, which is not asked if it has too little to win.
         most_wrong = max((sum(1 - cell.right for cell in self._held_out[name]) for name in compared), default=0)
@@ -212,8 +244,8 @@ class ExtractorAnswerer:
             verdicts.fields[name] = Verdict(
                 thresholds[name],
                 tried=len(results),
-                model_right=sum(right for _, right in results),
-                extractor_right=sum(self._held_out[name][row].right for row in answers),
+                model_right=round(sum(self._credit(row, name, each[name]) for row, each in answers.items())),
+                extractor_right=round(sum(self._held_out[name][row].right for row in answers)),
                 shift=confidence.measured_shift(results),
             )
         return verdicts
@@ -225,7 +257,7 @@ class ExtractorAnswerer:
             "field": field.name,
             "examples": sum(not is_empty(truth[field.name]) for truth in self._truths),
             "found": self._trained.found.get(field.name),
-            "extractor": {"right": sum(cell.right for cell in cells), "tried": len(cells)},
+            "extractor": {"right": round(sum(cell.right for cell in cells)), "tried": len(cells)},
             "model": {"right": verdict.model_right, "tried": verdict.tried, "extractor_right": verdict.extractor_right},
             "answered_by": answered_by,
             "threshold": verdict.threshold if answered_by == "both" else None,

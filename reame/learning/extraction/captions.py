@@ -71,6 +71,11 @@ class Captions(Struct, frozen=True):
             return any(_phrase_starts_in(page.text, str(value), place) for place in places[:MAX_CAPTIONS])
         return _starts_at(_mentions(self.field, page, value, locale), places)
 
+    def doubt(self, page: Page, value: Any, locale: str | None) -> bool:
+        """Whether the text's captions speak against the value."""
+        vouched = self.vouch_for(page, value, locale)
+        return self.rule_out(page, value, locale) if vouched is None else not vouched
+
     def rule_out(self, page: Page, value: Any, locale: str | None) -> bool:
         """Whether the value stands only after captions of other values, as a due date does."""
         spans = _mentions(self.field, page, value, locale) if self.of_others else []

@@ -1,7 +1,6 @@
 """What was learnt, and how it reads new texts."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from msgspec import Struct
 
@@ -11,7 +10,7 @@ from reame.learning.extraction.confidence import DOUBTED, STRANGE, Calibration, 
 from reame.learning.extraction.decoding import Decoder
 from reame.learning.extraction.lexicon import Lexicon
 from reame.learning.extraction.options import Embedder, Option
-from reame.learning.extraction.page import PAGE_CHARACTERS, Page, pages_of
+from reame.learning.extraction.page import Page, pages_of
 from reame.learning.extraction.presence import Presence, score_of
 from reame.learning.extraction.readings import ReadingReader
 from reame.learning.extraction.spans import SpanReader
@@ -47,14 +46,6 @@ class Extractor(Struct, frozen=True):
             self.word_vectors.add(firsts, embedder)
             records += [self._record(first, rest) for first, rest in zip(firsts, pages, strict=True)]
         return records
-
-    def doubts(self, text: str, name: str, value: Any) -> bool:
-        """Whether the text's captions speak against a value that another answerer gave for a field."""
-        page = Page(text[:PAGE_CHARACTERS])
-        for captions in self.captions:
-            if captions.field.name == name and not (vouched := captions.vouch_for(page, value, self.locale)):
-                return vouched is False or captions.rule_out(page, value, self.locale)
-        return False
 
     def _record(self, page: Page, later_pages: Iterable[Page]) -> dict[str, Guess]:
         trust = self.familiarity.trust(self.lexicon.mark(page))
@@ -103,7 +94,7 @@ class Extractor(Struct, frozen=True):
             if cell.spans and not vouched[number]:
                 score = score_of(cell, options[number])
                 is_another = score < presence.typical and self.captions[number].rule_out(page, cell.value, self.locale)
-                if is_another or presence.is_no_value(self.decoder.fields[number], cell.value, score, is_strange):
+                if is_another or presence.is_no_value(self.captions[number].field, cell.value, score, is_strange):
                     absent.add(number)
                 elif not presence.is_convincing(cell.value, score):
                     unconvincing.add(number)

@@ -70,7 +70,7 @@ class JsonForm(Form):
         self._spec = spec
         self._fields = schema.fields
         asked = msgspec.structs.replace(following(body, schema.json), quote=list(spec.quote), confidence=True)
-        self._records = JsonRecords(asked, spec.keeps_to_schema, spec.locale)
+        self._records = JsonRecords(asked, spec.locale, spec.date_order)
         self.body = self._records.body
 
     def written(self, example: Example) -> str:

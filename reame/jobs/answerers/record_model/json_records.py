@@ -29,17 +29,18 @@ def following(body: bodies.Chat, schema: JsonSchema) -> bodies.Chat:
 
 
 class JsonRecords:
-    def __init__(self, body: bodies.Chat, keeps_to_schema: bool = False, locale: str | None = None) -> None:
+    def __init__(self, body: bodies.Chat, locale: str | None = None, date_order: str | None = None) -> None:
         name = "quote" if body.quote else "confidence"
         if (schema := structured.schema_of(body)) is None or not body.response_format:
             needed = "a schema in response_format" if body.quote else "a schema in response_format, or labels"
             raise InvalidRequest(f"`{name}` needs {needed}.", name)
         if body.tools and body.tool_choice != "none":
             raise InvalidRequest(f"`{name}` does not go with `tools`.", name)
-        self._schema = quoted.with_nulls(schema, body.quote, keeps_to_schema)
+        self._schema = quoted.with_nulls(schema, body.quote)
         self._in_words = quoted.as_words(self._schema, body.quote)
         self._kinds = {path: quoted.kind_of(schema, path) for path in body.quote}
         self._locale = locale
+        self._date_order = date_order
         self._final = following(body, self._schema) if body.quote else body
         self.body = following(body, self._in_words) if body.quote else body  # As the model is asked.
 
@@ -52,7 +53,8 @@ class JsonRecords:
         settled: Mapping[str, Any] = {},
     ) -> Reply:
         """Quotes come from `texts`, or else from all since the last answer. `settled` fields are filled in."""
-        body, quotable = self.body, QuotableText(_latest_input(messages) if texts is None else texts, self._locale)
+        body = self.body
+        quotable = QuotableText(_latest_input(messages) if texts is None else texts, self._locale, self._date_order)
         request = service.prompter.chat(body, messages, service.cache_scope_of(body, caller))
         if request.form.begun:
             message = "`quote` and `confidence` do not go with a continued message."

@@ -145,7 +145,7 @@ class LineForm(Form):
     def ask(
         self, messages: list[Message], texts: Sequence[str], settled: Mapping[str, Any], caller: Caller
     ) -> Steps[ModelRecord]:
-        quotable = QuotableText(texts, self._spec.locale)
+        quotable = QuotableText(texts, self._spec.locale, self._spec.date_order)
         record = yield from self._ask(messages, quotable, settled, self._quoted, caller)
         echoed = {
             name

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from reame.documents import passages
+from reame.documents import passages, values
 from reame.errors import ContextOverflow
 from reame.jobs.answerer import OpenRow, Proposal
 from reame.jobs.answerers.label_model.prompt import MOST_EXAMPLE_TOKENS
@@ -22,6 +22,9 @@ from reame.jobs.spec import Example
 from reame.jobs.task import Task
 from reame.learning import locator
 from reame.learning.examples import choose
+from reame.learning.extraction.captions import Captions
+from reame.learning.extraction.confidence import DOUBTED
+from reame.learning.extraction.page import pages_of
 from reame.schema import quoted
 from reame.schema.field import Field, Guess, is_empty
 from reame.schema.validate import Schema
@@ -29,6 +32,7 @@ from reame.service.events import Caller
 from reame.text.template import Message
 
 MOST_SHOWN = 12  # The first so many, so that the model's prompt and its stored answers hold as examples are added.
+MOST_READ_FOR_CAPTIONS = 50
 USUAL_ANSWER_TOKENS = 512
 TURN_TOKENS = 18  # What a template and our wording add to each example, about.
 TOO_LONG = "Have the model read only the likely parts with `passages`, or all of it in parts with `split`."
@@ -101,7 +105,7 @@ class RecordModel:
 
     def _propose(self, row: OpenRow, caller: Caller) -> Steps[Proposal]:
         settled = {name: guess.value for name, guess in row.settled.items()}
-        record = yield from self._read(row.segments, settled, caller)
+        record = self._with_settled_dates((yield from self._read(row.segments, settled, caller)), row.text)
         return Proposal(
             {field.name: self._guess(field, record, row.text) for field in self._fields if field.name not in settled},
             tokens=record.tokens,
@@ -111,6 +115,16 @@ class RecordModel:
             passages=record.passages,
         )
 
+    def _with_settled_dates(self, record: ModelRecord, text: str) -> ModelRecord:
+        """A model that converts 03/04/25 by itself knows nothing of the locale or of the other rows."""
+        changed = {}
+        for field in self._fields:
+            if field.kind == "date" and isinstance(date := record.values[field.name], str):
+                settled = values.as_settled(text, date, self._spec.locale, self._spec.date_order)
+                if settled != date:
+                    changed[field.name] = settled
+        return record._replace(values=record.values | changed, written=None) if changed else record
+
     def _guess(self, field: Field, record: ModelRecord, text: str) -> Guess:
         value, probability, shift = (
             record.values[field.name],
@@ -118,7 +132,22 @@ class RecordModel:
             self.shifts.get(field.name, 0.0),
         )
         sure = confidence.of_value(field, value, probability, text, self._prompt_text, self._spec.locale, shift)
-        return Guess(value, sure)
+        return Guess(value, DOUBTED if sure > DOUBTED and self._is_doubted(field, value, text) else sure)
+
+    def _is_doubted(self, field: Field, value: Any, text: str) -> bool:
+        """Whether the examples' values follow a caption that this text has, and this value does not."""
+        if not (self._spec.examples and self._captions[field.name].own):
+            return False
+        return self._captions[field.name].doubt(next(pages_of(text)), value, self._spec.locale)
+
+    @cached_property
+    def _captions(self) -> dict[str, Captions]:
+        examples, locale = self._spec.examples[-MOST_READ_FOR_CAPTIONS:], self._spec.locale
+        pages = [next(pages_of(example.text)) for example in examples]
+        return {
+            field.name: Captions.learn(field, pages, [field.value_in(each.answer) for each in examples], locale)
+            for field in self._fields
+        }
 
     def _read(self, row: Segments, settled: Mapping[str, Any], caller: Caller) -> Steps[ModelRecord]:
         """The `settled` fields are filled in for the model."""

@@ -19,14 +19,15 @@ class Pointed(NamedTuple):
 class QuotableText:
     """The texts that the model is shown, and the runs of words that each kind of field may take from them."""
 
-    def __init__(self, texts: Sequence[str], locale: str | None) -> None:
+    def __init__(self, texts: Sequence[str], locale: str | None, date_order: str | None = None) -> None:
         self.text = BETWEEN_TEXTS.join(texts)
         self._locale = locale
+        self._date_order = date_order
         self._runs: dict[str, Runs] = {}
 
     @cached_property
     def _dates(self) -> dict[Span, values.Candidate]:
-        return {(each.start, each.end): each for each in values.dates(self.text, self._locale)}
+        return {(each.start, each.end): each for each in values.dates(self.text, self._locale, self._date_order)}
 
     @cached_property
     def _numbers(self) -> dict[Span, values.Candidate]:
