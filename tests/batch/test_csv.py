@@ -98,13 +98,13 @@ def test_a_prompt_must_name_a_column(job):
 
 
 def test_each_field_has_a_column(job):
-    job.table("text\na\n")
+    job.table("text\na 1.5\n")
     job.answer = lambda prompt: '{"text": "=x", "price": 1.50, "tags": ["é"], "error": null, "ok": true}'
     fields = {"text": STRING, "price": {"type": "number"}, "tags": {}, "error": {}, "ok": {}, "optional": STRING}
     assert job.run(*job.schema(properties=fields), "--best-of", 3, "--vote-on", "price", "--system", "Be brief.") == 0
     header, row = job.text.splitlines()
     assert header == "text,reame_text,price,tags,reame_error,ok,optional,consensus,confidence,answered_by,error"
-    assert row.startswith('a,\'=x,1.50,"[""é""]",,true,,2,') and row.endswith(",model,")
+    assert row.startswith('a 1.5,\'=x,1.50,"[""é""]",,true,,2,') and row.endswith(",model,")
     [body] = job.bodies
     assert (body["temperature"], body["messages"][0]["content"]) == (0, "Be brief.")
 

@@ -87,11 +87,12 @@ def test_a_bad_task_is_named_before_the_model_loads(job, monkeypatch, flags, mes
 
 
 def test_confidence_stands_beside_each_field_and_quotes_come_from_the_cells(job):
-    job.table("text\nWe met Ada King.\n", prompt="Like Bo Smith: {text}")
+    job.table("text\nWe met Ada King at 9.\n", prompt="Like Bo Smith: {text}")
     job.answer = lambda prompt: '{"name": "Bo Smith", "age": 3}'
     schema = job.schema(properties={"name": {"type": "string"}, "age": {"type": "integer"}}, required=["name", "age"])
-    assert job.run(*schema, "--confidence", "--quote", "name") == 0
+    assert job.run(*schema, "--confidence", "--quote", "name") == 1
     [row] = job.rows
+    assert row["error"] == "Required, but missing from the text: name."
     assert list(row)[1:] == ["name", "name_confidence", "age", "age_confidence", "confidence", "answered_by", "error"]
     assert (row["name"], row["age"]) == ("", "0") and float(row["age_confidence"]) <= 0.3
 
