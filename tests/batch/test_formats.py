@@ -83,7 +83,7 @@ def test_a_killed_job_loses_no_row(job, kind, output):
 
 
 def test_parquet_keeps_its_types_and_is_guarded_like_any_output(job):
-    table = pa.table({"text": ["a", None], "day": [datetime.date(2024, 1, 2)] * 2, "n": pa.array([1, 2], pa.int8())})
+    table = pa.table({"text": ["a 2", None], "day": [datetime.date(2024, 1, 2)] * 2, "n": pa.array([1, 2], pa.int8())})
     pq.write_table(table, job.folder / "in.parquet")
     job.between(job.folder / "in.parquet", "out.parquet")
     job.answer = lambda prompt: '{"price": 2, "tags": ["x"], "more": {"a": 1}}'
