@@ -20,7 +20,7 @@ from reame.errors import InvalidRequest
 log = logging.getLogger(__name__)
 
 # Raise this when a format is read differently, so that stored texts are made again.
-READERS_VERSION = 5
+READERS_VERSION = 7
 
 _LINE_BREAK = re.compile(r"\r\n?")
 

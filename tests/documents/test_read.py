@@ -8,13 +8,10 @@ import zipfile
 from email.message import EmailMessage
 
 import docx
-import pypdfium2
 import pytest
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from PIL import Image
-from reportlab.lib.utils import ImageReader
-from reportlab.pdfgen.canvas import Canvas
 
 from reame.cache import texts, upkeep
 from reame.cache.folder import CacheFolder
@@ -24,6 +21,7 @@ from reame.documents.formats import kinds
 from reame.documents.formats.source import Source
 from reame.documents.read import read
 from reame.errors import InvalidRequest
+from tests.documents.pdf.making import column, pdf, saved
 
 
 @pytest.fixture
@@ -35,25 +33,8 @@ def pages(tmp_path):
     return of
 
 
-def pdf(*sheets, **options):
-    """Each sheet is a function that draws, or texts with their places, in the order in which they are drawn."""
-    canvas = Canvas(file := io.BytesIO(), **options)
-    for sheet in sheets:
-        if callable(sheet):
-            sheet(canvas)
-        for x, line, text in () if callable(sheet) else sheet:
-            canvas.drawString(x, 800 - 15 * line, text)
-        canvas.showPage()
-    canvas.save()
-    return file.getvalue()
-
-
-def column(x, *lines, start=0):
-    return [(x, number, text) for number, text in enumerate(lines, start)]
-
-
-def saved(document, *format_name):
-    document.save(file := io.BytesIO(), *format_name)
+def saved_word(document):
+    document.save(file := io.BytesIO())
     return file.getvalue()
 
 
@@ -73,59 +54,6 @@ def test_pages_are_counted_by_form_feeds(tmp_path):
     assert document.text.count("\f", 0, document.text.index("Three")) + 1 == 3
 
 
-ITEMS = column(50, "Item", "Lamp", "Desk") + column(250, "Count", "2", "4") + column(400, "Price", "9.50", "80.00")
-TABLE = "Item\tCount\tPrice\nLamp\t2\t9.50\nDesk\t4\t80.00"
-LEFT, RIGHT = ([f"words that carry on the {side} {n}" for n in range(5)] for side in ("left", "right"))
-
-
-def by_rows(drawn):
-    return sorted(drawn, key=lambda each: each[1])
-
-
-@pytest.mark.parametrize(
-    ("drawn", "expected"),
-    [
-        (ITEMS, TABLE),
-        (by_rows(ITEMS), TABLE),
-        (ITEMS[::-1], TABLE),
-        (
-            by_rows(ITEMS) + by_rows(column(300, "Net", "Total", start=3) + column(400, "99", "100", start=3)),
-            TABLE + "\n\tNet\t99\n\tTotal\t100",
-        ),
-        (column(50, "Name:", "City:") + column(200, "Quill Ltd", "Oslo"), "Name:\tQuill Ltd\nCity:\tOslo"),
-        (
-            column(50, "From", "Quill Ltd")
-            + column(300, "To", "Fen Inc.")
-            + by_rows([(x, n + 2, t) for x, n, t in ITEMS]),
-            "From\nQuill Ltd\nTo\nFen Inc.\n" + TABLE,
-        ),
-        (column(50, *LEFT) + column(300, *RIGHT, start=0), "\n".join(LEFT + RIGHT)),
-        (by_rows(column(50, *LEFT) + column(300, *RIGHT)), "\n".join(LEFT + RIGHT)),
-    ],
-)
-def test_a_pdf_is_in_reading_order_however_it_was_drawn(pages, drawn, expected):
-    assert pages("a.pdf", pdf(drawn)) == [expected]
-
-
-def test_a_pdf_keeps_filled_fields_and_sets_a_watermark_aside(pages):
-    def draw(canvas):
-        canvas.drawString(50, 700, "Name:")
-        canvas.acroForm.textfield(value="Quill Ltd", x=120, y=694, height=18)
-        canvas.rotate(45)
-        canvas.drawString(540, 430, "PAID")
-
-    assert pages("a.pdf", pdf(draw)) == ["Name:\tQuill Ltd\nPAID"]
-
-
-def test_scans_are_read_whichever_way_up(pages):
-    page = pypdfium2.PdfDocument(pdf(ITEMS))[0]
-    picture = page.render(scale=2, crop=(30, 740, 120, 10)).to_pil()
-    scanned = pdf(column(50, "Typed"), lambda canvas: canvas.drawImage(ImageReader(picture), 50, 700, 445, 92))
-    assert pages("a.pdf", scanned) == ["Typed", TABLE]
-    for degrees in 90, 180:
-        assert pages("a.png", saved(picture.rotate(degrees, expand=True), "PNG")) == [TABLE]
-
-
 def test_a_word_file_has_its_tables_headers_and_accepted_changes(pages):
     document = docx.Document()
     document.sections[0].header.paragraphs[0].text = "Quill Ltd"
@@ -137,7 +65,7 @@ def test_a_word_file_has_its_tables_headers_and_accepted_changes(pages):
         cell.text = text
     document.add_page_break()
     document.add_paragraph("Two").runs[0]._r.insert(0, parse_xml(f"<w:lastRenderedPageBreak {nsdecls('w')}/>"))
-    assert pages("a.docx", saved(document)) == ["Quill Ltd\nNumber 7\n\nRed lamp\t2\nDesk\t1", "Two"]
+    assert pages("a.docx", saved_word(document)) == ["Quill Ltd\nNumber 7\n\nRed lamp\t2\nDesk\t1", "Two"]
 
 
 def test_a_web_page_is_what_a_browser_shows(pages, tmp_path):
@@ -210,8 +138,8 @@ def unpacks_large():
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.pdf", pdf(ITEMS)[:300], "is damaged, or is not a PDF"),
-        ("a.pdf", pdf(ITEMS, encrypt="secret"), "locked with a password"),
+        ("a.pdf", pdf(column(50, "One"))[:300], "is damaged, or is not a PDF"),
+        ("a.pdf", pdf(column(50, "One"), encrypt="secret"), "locked with a password"),
         ("a.pdf", pdf([]), "No text was found"),
         ("a.pdf", b"", "is empty"),
         ("a.docx", b"\xd0\xcf\x11\xe0", "locked with a password"),

@@ -8,7 +8,7 @@ import cachetools
 import numpy as np
 from blake3 import blake3
 
-from reame.documents.formats import ocr_marks, ocr_models, ocr_scripts
+from reame.documents.formats import ocr_leftovers, ocr_marks, ocr_models, ocr_scripts
 from reame.documents.formats.ocr_models import Corners, Letters, Pixels
 from reame.documents.layout.lines import Word
 
@@ -19,8 +19,9 @@ MOST_SEARCHED = 8e6
 
 SURE = 0.9  # Upright lines score more than this, and inverted ones less.
 LEGIBLE = 0.5
-SAMPLE_LINES = 3
+SAMPLE_LINES, SAMPLE_LENGTH = 2, 8  # The length is in heights.
 LONG_LINE = 5  # In heights. A shorter box is too roughly drawn to show the page's slant.
+WIDE_SPACE = 0.6
 MARGIN = 0.1  # Of a box's height: what the detector leaves around a line.
 MANY_LETTERS, FEW_LETTERS = 30, 10
 
@@ -64,7 +65,8 @@ def read(pixels: Pixels) -> Reading:
     problem, is_all_lost = ocr_scripts.verdict(misses)
     if is_all_lost:
         return Reading([], problem=problem)
-    lines += _lone_digits(pixels, marks, [outline for outline, _ in lines], quarters)
+    lines = ocr_leftovers.with_tick_boxes(lines, marks, quarters)
+    lines += ocr_leftovers.lone_digits(pixels, lines, marks, quarters)
     turn = _turn(corners, quarters)
     words = [word for outline, letters in lines for word in _words(outline, letters, turn, line_height, pixels)]
     return Reading(words, quarters, problem)
@@ -87,21 +89,23 @@ def _sides(corners: Corners) -> tuple[Any, Any]:
 
 
 def _quarters_turned(pixels: Pixels, corners: Corners) -> int:
-    """The lines' shapes show whether the page is on its side, and reading a few of them which end is up."""
+    """The lines' shapes show whether the page is on its side, and reading a few of them shows which end is up."""
     lengths, heights = _sides(corners)
-    on_side = int(heights[heights > 2 * lengths].sum() > lengths[lengths > 2 * heights].sum())
-    shapes = heights / lengths if on_side else lengths / heights
-    sample = corners[np.argsort(abs(shapes - 2 * LONG_LINE))[:SAMPLE_LINES]]
+    quarters = int(heights[heights > 2 * lengths].sum() > lengths[lengths > 2 * heights].sum())
+    shapes = heights / lengths if quarters else lengths / heights
+    chosen = np.argsort(abs(shapes - SAMPLE_LENGTH))[:SAMPLE_LINES]
 
-    def scores(quarters: int) -> Iterator[Letters]:
-        for outline in np.roll(sample, -quarters, axis=1):
-            yield ocr_models.read_line(ocr_models.cut_out(pixels, outline))
+    def sample(quarters: int) -> list[Letters]:
+        outlines = np.roll(corners[chosen], -quarters, axis=1)
+        return [ocr_models.read_line(ocr_models.cut_out(pixels, outline)) for outline in outlines]
 
-    one_way = list(scores(on_side))
-    if min(letters.score for letters in one_way) > SURE:
-        return on_side
-    usual, other = (sum((each.scores**2).sum() for each in way) for way in (one_way, scores(on_side + 2)))
-    return on_side + 2 if other > 1.1 * usual else on_side
+    def weight(lines: list[Letters]) -> float:
+        return sum(float((letters.scores**2).sum()) for letters in lines)
+
+    lines = sample(quarters)
+    if min(letters.score for letters in lines) > SURE:
+        return quarters
+    return quarters + 2 if weight(sample(quarters + 2)) > 1.1 * weight(lines) else quarters
 
 
 def _read_outline(pixels: Pixels, outline: Corners) -> tuple[Corners, Pixels, Letters]:
@@ -115,37 +119,23 @@ def _read_outline(pixels: Pixels, outline: Corners) -> tuple[Corners, Pixels, Le
     return max(readings, key=lambda reading: float((reading[2].scores ** 4).sum()))
 
 
-def _lone_digits(
-    pixels: Pixels, marks: ocr_marks.Marks, outlines: list[Corners], quarters: int
-) -> list[tuple[Corners, Letters]]:
-    """The detector often misses a digit that has a cell to itself, such as a quantity."""
-    if not outlines or len(marks.letter_sizes) < FEW_LETTERS:
-        return []
-    lows, highs = np.min(outlines, axis=1), np.max(outlines, axis=1)
-    size, across, down = np.median(marks.letter_sizes), quarters % 2, 1 - quarters % 2
-    digits = []
-    for low, high in marks.lone.reshape(-1, 2, 2):
-        height, width = (high - low)[[down, across]]
-        if not (0.8 * size < height < 1.8 * size and 0.2 * height < width < height):
-            continue
-        is_level = (lows[:, down] < low[down] + 0.2 * height) & (high[down] - 0.2 * height < highs[:, down])
-        if not is_level.any() or ((lows < high) & (low < highs)).all(axis=1).any():
-            continue
-        (left, top), (right, bottom) = low - 0.3 * height, high + 0.3 * height
-        outline = np.array([[left, top], [right, top], [right, bottom], [left, bottom]], np.float32)
-        outline = np.roll(outline, -quarters, axis=0)
-        letters = ocr_models.read_line(ocr_models.cut_out(pixels, outline))
-        if letters.text.isdigit() and letters.score > SURE:
-            digits.append((outline, letters))
-    return digits
-
-
 def _turn(corners: Corners, quarters: int) -> complex:
     """What takes out the page's turn and its slant, so that a row's two ends stay on one line."""
     lengths, heights = _sides(corners)
     along = (corners[:, 1] - corners[:, 0]) @ np.array([1, 1j]) * (-1j) ** quarters
-    long = along[lengths > LONG_LINE * heights]
-    return complex((-1j) ** quarters * np.exp(-1j * np.median(np.angle(long) if len(long) else [0])))
+    if (is_long := lengths > LONG_LINE * heights).any():
+        slant = np.median(np.angle(along[is_long]))
+    else:
+        slant = _slant_of_rows(corners.mean(axis=1) @ np.array([1, 1j]) * (-1j) ** quarters, np.median(heights))
+    return complex((-1j) ** quarters * np.exp(-1j * slant))
+
+
+def _slant_of_rows(centres: Any, height: Any) -> float:
+    """The slant at which most boxes are level with a neighbour, for a page of nothing but short cells."""
+    slants = np.radians(sorted(np.arange(-6, 6.1, 0.25), key=abs))
+    levels = np.sort((centres * np.exp(-1j * slants)[:, None]).imag, axis=1)
+    closeness = np.maximum(1 - np.diff(levels, axis=1) / (height / 3), 0).sum(axis=1)
+    return float(slants[closeness.argmax()]) if closeness.max() >= 2 else 0.0
 
 
 def _words(outline: Corners, letters: Letters, turn: complex, line_height: float, pixels: Pixels) -> Iterator[Word]:
@@ -159,8 +149,8 @@ def _words(outline: Corners, letters: Letters, turn: complex, line_height: float
     middle = (top_left + (along + down) / 2 - centre) * turn + centre
     half_letter = float(np.median(np.diff(letters.places))) / 2 if len(letters.text) > 1 else 0.3
     for found in re.finditer(r"\S" if is_stack else r"\S+", letters.text):
-        first = max(letters.places[found.start()] - half_letter, 0)
-        last = min(letters.places[found.end() - 1] + half_letter, 1)
+        first = max(letters.places[found.start()] - 1.3 * half_letter, 0)
+        last = min(letters.places[found.end() - 1] + 1.3 * half_letter, 1)
         corners = np.array([top_left + part * along + side * down for part in (first, last) for side in (0, 1)])
         box = corners.real.min(), corners.imag.min(), corners.real.max(), corners.imag.max()
         upright = (corners - centre) * turn + centre
@@ -170,4 +160,8 @@ def _words(outline: Corners, letters: Letters, turn: complex, line_height: float
         else:
             top, bottom = upright.imag.mean() + np.array([-0.4, 0.4]) * line_height
         left, right = float(upright.real.min()), float(upright.real.max())
+        if is_upright and found.end() < len(letters.text.rstrip()):  # A wide space in a box does not part two cells.
+            right += min(
+                WIDE_SPACE * abs(down), (letters.places[found.end() :][1] - half_letter - last) * abs(along) / 2
+            )
         yield Word(found[0], left, float(top), right, float(bottom), tuple((box / np.tile(size, 2)).tolist()))

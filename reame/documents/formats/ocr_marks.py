@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 MOST_PIXELS = 3e6  # A larger picture is searched at a smaller size.
-LOWEST = 4  # In pixels.
+LOWEST, SMALLEST_TICK_BOX = 4, 11  # In pixels.
 CONTRAST = 25  # Of 255.
 
 
@@ -15,6 +15,7 @@ class Marks(NamedTuple):
     letter_sizes: NDArray[np.float64]  # In pixels, of the marks that stand in a row with others.
     share_of_ink: float  # That those have.
     lone: NDArray[np.float64]  # The left, top, right and bottom of each other mark.
+    tick_boxes: list[tuple[NDArray[np.float64], bool]]  # Each square frame's sides, and whether it is ticked.
 
 
 def marks_of(pixels: NDArray[np.uint8]) -> Marks:
@@ -27,7 +28,8 @@ def marks_of(pixels: NDArray[np.uint8]) -> Marks:
     found = _dark_marks(small)
     if np.median(small[::4, ::4]) < 128:
         found = max(found, _dark_marks(255 - small), key=lambda marks: len(marks.letter_sizes))
-    return Marks(found.letter_sizes / scale, found.share_of_ink, found.lone / scale)
+    tick_boxes = [(sides / scale, is_ticked) for sides, is_ticked in found.tick_boxes]
+    return Marks(found.letter_sizes / scale, found.share_of_ink, found.lone / scale, tick_boxes)
 
 
 def _dark_marks(pixels: Any) -> Marks:
@@ -39,7 +41,20 @@ def _dark_marks(pixels: Any) -> Marks:
     is_letter = _have_neighbours(left, top + height, width, height) | _have_neighbours(top, left + width, height, width)
     sizes = np.minimum(np.maximum(width, height), 2 * np.minimum(width, height) + LOWEST)  # Letters may run together.
     boxes = np.stack([left, top, left + width, top + height], axis=1)
-    return Marks(sizes[is_letter], area[is_letter].sum() / all_ink, boxes[~is_letter])
+    squares = boxes[(abs(width - height) <= 0.12 * height) & (height >= SMALLEST_TICK_BOX)]
+    tick_boxes = [(sides, is_ticked) for sides in squares if (is_ticked := _is_ticked(ink, sides)) is not None]
+    return Marks(sizes[is_letter], area[is_letter].sum() / all_ink, boxes[~is_letter], tick_boxes)
+
+
+def _is_ticked(ink: Any, sides: Any) -> bool | None:
+    """None unless the mark is a thin frame."""
+    left, top, right, bottom = sides
+    square, border = ink[top:bottom, left:right] > 0, max(round((bottom - top) / 8), 2)
+    edges = square[:border], square[-border:], square.T[:border], square.T[-border:]
+    if min(edge.any(axis=0).mean() for edge in edges) < 0.95:
+        return None
+    inside = square[border + 1 : -border - 1, border + 1 : -border - 1].mean()
+    return bool(inside > 0.08) if inside < 0.7 else None
 
 
 def _have_neighbours(starts: Any, bases: Any, lengths: Any, heights: Any) -> NDArray[np.bool_]:

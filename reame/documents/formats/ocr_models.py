@@ -4,6 +4,7 @@ import functools
 import hashlib
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,9 +23,12 @@ RECOGNIZER = "PP-OCRv6_rec_small.onnx", "6f327246b50388f3c176ae304bd95767ea6dc0c
 
 # In pixels.
 GRID = 32  # The detector's sides are multiples of it.
-STRIP_PIXELS, STRIP_OVERLAP = 1_000_000, 64  # The detector takes about 300 bytes a pixel.
+STRIP_PIXELS, STRIP_OVERLAP = 600_000, 32  # The detector takes about 300 bytes a pixel.
 LINE_HEIGHT, SHORTEST_LINE, LONGEST_LINE = 48, 32, 4800
-SQUEEZE = 1.0
+
+_CHINESE_OR_JAPANESE = re.compile("[\u3040-\u9fff]")
+# The model takes an x for a times sign, and punctuation for the wide kind that Chinese has.
+_LOOKALIKES = {0xD7: ord("x")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 Pixels = NDArray[np.uint8]  # Shades of grey.
 Corners = NDArray[np.float32]  # Four points for each line, clockwise from the top left.
@@ -60,7 +64,7 @@ def _loaded(name: str, digest: str, threads: int) -> Any:
         raise MissingLibrary(f"OCR's model {FOLDER / name} is damaged or was changed. {remedy}")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.enable_cpu_mem_arena = False
+    options.enable_mem_pattern = False  # No two lines have the same length.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
@@ -101,7 +105,7 @@ def cut_out(pixels: Pixels, corners: Corners) -> Pixels:
     line = cv2.warpPerspective(
         pixels, transform, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
     )
-    length = min(max(math.ceil(SQUEEZE * LINE_HEIGHT * width / height), SHORTEST_LINE), LONGEST_LINE)
+    length = min(max(math.ceil(LINE_HEIGHT * width / height), SHORTEST_LINE), LONGEST_LINE)
     return np.asarray(cv2.resize(line, (length, LINE_HEIGHT)), np.uint8)
 
 
@@ -111,4 +115,6 @@ def read_line(line: Pixels) -> Letters:
     best = likelihoods.argmax(axis=1)
     steps = np.flatnonzero((best != 0) & (best != np.concatenate([[0], best[:-1]])))
     text = "".join(_alphabet()[number][:1] for number in best[steps])
+    if not _CHINESE_OR_JAPANESE.search(text):
+        text = text.translate(_LOOKALIKES)
     return Letters(text, (steps + 0.5) / len(best), likelihoods[steps, best[steps]])

@@ -1,8 +1,8 @@
 """Read a PDF with PDFium, which is built without JavaScript."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import PurePath
 from typing import Any
 
 import pypdfium2
@@ -16,14 +16,26 @@ from reame.documents.formats.pdf_page import PageReader
 from reame.documents.formats.source import MissingLibrary, Source
 from reame.errors import InvalidRequest
 
+_PORTFOLIO = re.compile(rb"/Collection\s*(<<|\d+ \d+ R)")
+_FOR_PROGRAMS = ".xml", ".json", ".joboptions"  # Such as the data of an electronic invoice.
+
 
 def pages_of(source: Source) -> list[Page]:
-    """Its own pages, and then those of each document that is attached to it."""
+    """A portfolio shows the files that it holds, after its cover. Other PDFs do not show what is attached to them."""
     with _opened(source) as pdf:
         pages = _own_pages(pdf, source)
-        for at in range(pdf.count_attachments()):
-            pages += _attached_pages(pdf.get_attachment(at), source)
-            limits.check(len(pages), limits.PAGES, f"{source.name} has at least {{}} pages")
+        attachments = [pdf.get_attachment(at) for at in range(pdf.count_attachments())]
+        if attachments and _PORTFOLIO.search(source.data):
+            for attachment in attachments:
+                pages += _attached_pages(attachment, source)
+                limits.check(len(pages), limits.PAGES, f"{source.name} has at least {{}} pages")
+        else:
+            names = (attachment.get_name() for attachment in attachments)
+            source.omissions += [
+                f"The attached file {name} is not read. Save it as a file of its own."
+                for name in names
+                if not name.lower().endswith(_FOR_PROGRAMS)
+            ]
         return pages
 
 
@@ -84,10 +96,7 @@ def _own_pages(pdf: Any, source: Source) -> list[Page]:
 
 
 def _attached_pages(attachment: Any, source: Source) -> list[Page]:
-    """Data for programs, such as the XML of an electronic invoice, is not for a person to read."""
     name = attachment.get_name()
-    if PurePath(name).suffix.lower() in (".xml", ".json", ".joboptions"):
-        return []
     try:
         attached = source.part(bytes(attachment.get_data()), name)
         source.spend(len(attached.data), "MB unpacked", limits.UNPACKED_MB, 1 << 20)

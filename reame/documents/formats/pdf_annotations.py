@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 
 from pypdfium2 import raw
 
-from reame.documents.layout.lines import Rectangle
-
-TICKED, UNTICKED = "☒", "☐"
+from reame.documents.layout.lines import TICKED, UNTICKED, Rectangle
 
 _NOT_ON_THE_PAGE = raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP, raw.FPDF_ANNOT_TEXT, raw.FPDF_ANNOT_FILEATTACHMENT
 _TICK_BOXES = raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON

@@ -11,6 +11,7 @@ from pypdfium2 import PdfMatrix, raw
 from reame.documents.layout.lines import Rectangle
 
 THIN = 2.5  # In points. A shape that is no thicker is a rule.
+LARGEST_TICK_BOX = 22
 OBLIQUE = -1
 UPRIGHT = 0.15  # Of a quarter turn. The text layer of a crooked scan leans a little.
 GRID_SEGMENTS = 2000  # A longer path is a drawing.
@@ -29,7 +30,9 @@ class Text(NamedTuple):
     bounds: Rectangle  # All rectangles here are the PDF's own: left, bottom, right and top.
     clip: Rectangle
     quarters: int  # How far it is turned anticlockwise, or `OBLIQUE`.
+    origin: tuple[float, float]
     font: int
+    size: float
     colour: Colour
     is_painted: bool
     is_in_layer: bool  # A layer may be switched off.
@@ -39,6 +42,11 @@ class Fill(NamedTuple):
     order: int
     bounds: Rectangle
     colour: Colour
+
+
+class Shape(NamedTuple):
+    bounds: Rectangle
+    is_hollow: bool
 
 
 class Picture(NamedTuple):
@@ -79,7 +87,8 @@ class Objects:
         self.pictures: list[Picture] = []
         self.rules: list[Rectangle] = []
         self.outlines: list[Rectangle] = []
-        self.count = 0
+        self.small_shapes: list[Shape] = []
+        self.count = self.outline_segments = 0
         self._floats = [ctypes.c_float() for _ in range(4)]
         self._channels = [ctypes.c_uint() for _ in range(4)]
         self._flags = ctypes.c_int(), ctypes.c_int()
@@ -110,8 +119,9 @@ class Objects:
 
     def _add_text(self, handle: Any, matrix: Any, clip: Rectangle, is_in_layer: bool) -> None:
         whole = self._matrix_of(handle, matrix)
-        raw.FPDFTextObj_GetFontSize(handle, size := self._floats[0])
-        angle = math.atan2(whole.b * size.value, whole.a * size.value) / (math.pi / 2)
+        raw.FPDFTextObj_GetFontSize(handle, self._floats[0])
+        font_size = self._floats[0].value
+        angle = math.atan2(whole.b * font_size, whole.a * font_size) / (math.pi / 2)
         colour, opacity = self._fill_colour(handle)
         mode = raw.FPDFTextObj_GetTextRenderMode(handle)
         text = Text(
@@ -120,7 +130,9 @@ class Objects:
             self._bounds(handle, matrix),
             self._clip(handle, matrix, clip),
             quarters=round(angle) % 4 if abs(angle - round(angle)) < UPRIGHT else OBLIQUE,
+            origin=(whole.e, whole.f),
             font=_font_of(handle),
+            size=font_size * math.hypot(whole.c, whole.d),
             colour=colour,
             is_painted=mode not in _UNPAINTED and (opacity > 0 or mode != raw.FPDF_TEXTRENDERMODE_FILL),
             is_in_layer=is_in_layer or self._has_layer(handle),
@@ -136,12 +148,15 @@ class Objects:
         is_filled, is_stroked = self._flags
         raw.FPDFPath_GetDrawMode(handle, is_filled, is_stroked)
         segments = raw.FPDFPath_CountSegments(handle)
+        colour, opacity = self._fill_colour(handle)
+        if max(right - left, top - bottom) <= LARGEST_TICK_BOX:
+            self.small_shapes.append(Shape(bounds, is_hollow=not is_filled or min(colour) > 240))
         if is_filled:
-            colour, opacity = self._fill_colour(handle)
             if opacity > 200:
                 self.fills.append(Fill(self.count, bounds, colour))
             if segments >= OUTLINE_SEGMENTS and top - bottom <= OUTLINE_HEIGHT:
                 self.outlines.append(bounds)
+                self.outline_segments += segments
         if is_stroked and segments <= GRID_SEGMENTS:
             self.rules += self._straight_strokes(handle, segments, self._matrix_of(handle, matrix))
 

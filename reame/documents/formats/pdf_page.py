@@ -11,6 +11,7 @@ from reame.documents.formats import pdf_pictures, pdf_words
 from reame.documents.formats.pdf_annotations import Entry
 from reame.documents.formats.pdf_characters import Characters, characters_of
 from reame.documents.formats.pdf_objects import OBLIQUE, Objects, left_out
+from reame.documents.formats.pdf_tick_boxes import drawn_tick_boxes
 from reame.documents.formats.pdf_view import View, are_within, turned
 from reame.documents.formats.pdf_visibility import are_shown
 from reame.documents.formats.source import Source
@@ -34,12 +35,15 @@ class PageReader:
 
     def read(self, entries: list[Entry], has_layers: bool) -> Page:
         objects, view = self._objects, self._view
+        if min(view.width, view.height) < 1:  # It is cropped to nothing.
+            return Page("")
         pdf_pictures.check_sizes(objects, self._source.name)
         with closing(view.page.get_textpage()) as text_page:
             characters = characters_of(text_page, objects, view, self._source.name)
             if len(characters):
                 characters = characters[are_shown(characters, objects, view, text_page, has_layers)]
-        characters = self._add_entries(entries, characters)
+        # A form's fields are drawn as shapes too.
+        characters = self._add_entries(entries or drawn_tick_boxes(objects, characters, view), characters)
         is_garbled = self._are_garbled(characters)
         legible = characters[~is_garbled]
         self._add_characters(legible)

@@ -12,11 +12,11 @@ from reame.documents.formats.pdf_view import Boxes, View, are_within, around
 from reame.documents.layout.lines import Rectangle, Word
 
 # In points.
-NARROWEST, LOWEST = 60, 8  # A smaller picture is an icon.
+NARROWEST, LOWEST = 90, 8  # A smaller picture is an icon.
 MARGIN = 4
 PAGE_SIDE = 2000  # In pixels: the least that a page's long side is rendered at.
 FINEST_SCALE = 300 / 72
-FEWEST_OUTLINES = 40  # Fewer are a logo.
+FEWEST_SEGMENTS = 1200  # Of about 40 letters. Fewer are a logo.
 TEXT_LAYER_CHARACTERS = 10
 
 
@@ -39,7 +39,7 @@ def whole_page(objects: Objects, view: View) -> Region:
 def regions(objects: Objects, view: View, unseen: Boxes, garbled: Boxes) -> list[Region]:
     """What may hold more text. `unseen` are the characters that an OCR program has put on the pictures already."""
     found = list(_pictures(objects, view, unseen))
-    if len(objects.outlines) >= FEWEST_OUTLINES:  # Letters that were turned into shapes.
+    if objects.outline_segments >= FEWEST_SEGMENTS:  # Letters that were turned into shapes.
         found.append(Region(around(view.boxes(objects.outlines)), 0))
     if len(garbled):
         found.append(Region(around(garbled), 0))

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +34,7 @@ def words_of(characters: Characters, texts: Sequence[Text], view: View, quarters
     """The characters are all turned anticlockwise by `quarters` in the view."""
     characters = replace(characters, boxes=turned(characters.boxes, quarters))
     if RIGHT_TO_LEFT.search(characters.string):
-        characters = _from_left_to_right(characters)
+        characters = _from_left_to_right(_at_full_height(characters, texts, view, quarters))
     characters = _with_accents_on_letters(_without_doubles(characters))
     starts = np.flatnonzero(_word_starts(characters))
     string = _with_digits_raised(characters)
@@ -82,24 +83,39 @@ def _gaps(boxes: Boxes) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     return (boxes[1:, 0] - boxes[:-1, 2]) / height, abs(np.diff(middles)) <= height / 2
 
 
+def _at_full_height(characters: Characters, texts: Sequence[Text], view: View, quarters: int) -> Characters:
+    """Browsers spell out each shaped letter, and PDFium then gives the box of its ink alone."""
+    baselines = turned(view.boxes([text.origin * 2 for text in texts]), quarters)[characters.texts, 1]
+    sizes = np.array([text.size for text in texts])[characters.texts]
+    boxes = characters.boxes.copy()
+    is_low = boxes[:, 3] - boxes[:, 1] < 0.95 * sizes
+    boxes[is_low, 1], boxes[is_low, 3] = (baselines - 0.9 * sizes)[is_low], (baselines + 0.25 * sizes)[is_low]
+    return replace(characters, boxes=boxes)
+
+
 def _from_left_to_right(characters: Characters) -> Characters:
     """Undo PDFium's own reordering, which takes no account of cells and puts numbers on the wrong side."""
-    _, is_level = _gaps(characters.boxes)
-    lines = np.concatenate([[0], np.cumsum(~is_level)])
-    codes = characters.codes.tolist()
-    lefts = (characters.boxes[:, 0] + characters.boxes[:, 2]) / 2
-    is_mark = np.array([unicodedata.category(chr(code)) == "Mn" for code in codes])
+    string, boxes = characters.string, characters.boxes
+    lines = np.concatenate([[0], np.cumsum(~_gaps(boxes)[1])])
+    is_leftwards = np.array([bool(RIGHT_TO_LEFT.match(character)) for character in string])
+    is_mark = np.array([unicodedata.category(character) == "Mn" for character in string])
     letters = np.flatnonzero(~is_mark)
-    for at in np.flatnonzero(is_mark) if len(letters) else ():  # A vowel mark comes straight after its letter.
-        near = letters[max(np.searchsorted(letters, at) - 1, 0) :][:2]
-        letter = near[abs(lefts[near] - lefts[at]).argmin()]
-        lefts[at], lines[at], characters.boxes[at] = lefts[letter], lines[letter], characters.boxes[letter]
+    owners = np.arange(len(string))  # A vowel mark goes with the nearest letter.
+    for mark in np.flatnonzero(is_mark) if len(letters) else ():
+        near = letters[max(np.searchsorted(letters, mark) - 2, 0) :][:4]
+        middle = boxes[mark, [0, 2]].mean()
+        owner = owners[mark] = near[np.maximum(boxes[near, 0] - middle, middle - boxes[near, 2]).argmin()]
+        boxes[owner, [0, 2]] = min(boxes[owner, 0], boxes[mark, 0]), max(boxes[owner, 2], boxes[mark, 2])
+    characters, lines = replace(characters, boxes=boxes[owners]), lines[owners]
+    is_mixed = np.isin(lines, lines[is_leftwards])
+    middles = np.where(is_mixed, characters.boxes[:, [0, 2]].mean(axis=1), 0)
     # The letters of a ligature share one box, and PDFium gives them in reading order.
-    is_leftwards = np.array([bool(RIGHT_TO_LEFT.match(chr(code))) for code in codes])
-    ties = np.where(is_leftwards, -1, 1) * np.arange(len(codes))
-    characters = characters[np.lexsort((ties, is_mark, lefts, lines))]
-    gaps, _ = _gaps(characters.boxes)
-    characters.spaces[1:] = np.where(gaps > WORD_GAP, SPACE, NO_SPACE)
+    ties = np.where(is_leftwards & ~is_mark, -1, 1) * np.arange(len(string))
+    order = np.lexsort((ties, is_mark & is_mixed, middles, lines))
+    characters = characters[order]
+    gaps, spaces = _gaps(characters.boxes)[0], characters.spaces
+    is_space = gaps > np.where((spaces[1:] == SPACE) | (spaces[:-1] == SPACE), WORD_GAP, 1.3 * WORD_GAP)
+    spaces[1:] = np.where(is_mixed[order][1:], np.where(is_space, SPACE, NO_SPACE), spaces[1:])
     return characters
 
 
@@ -140,13 +156,24 @@ def _word_starts(characters: Characters) -> NDArray[np.bool_]:
     goes_back = boxes[1:, 2] < boxes[:-1, 0] - 0.1 * (boxes[1:, 3] - boxes[1:, 1])
     is_certain = ~is_level | goes_back | (spaces == SPACE) | (gaps > WIDEST_LETTER_GAP)
     is_guessed = ~is_certain & (spaces == GUESSED_SPACE) & (gaps > NO_GAP)
-    # Where most of a run's letters stand apart, a space is a gap that is wider than theirs.
-    runs = np.cumsum(is_certain)
-    counts, wide = np.bincount(runs, ~is_certain), np.bincount(runs, ~is_certain & (gaps > 2 * NO_GAP))
-    for run in np.flatnonzero((counts >= 2) & (wide > 0.75 * counts)):
-        inside = (runs == run) & ~is_certain
+    # Where letters stand apart, a space is a gap that is wider than theirs.
+    for inside in _letter_spaced(~is_certain, gaps > 2 * NO_GAP, bool((spaces == SPACE).any())):
         is_guessed[inside] = gaps[inside] > np.median(gaps[inside]) + WORD_GAP
     return np.concatenate([[True], is_certain | is_guessed])
+
+
+def _letter_spaced(is_open: Any, is_wide: Any, has_spaces: bool) -> Iterator[Any]:
+    """Each stretch of gaps in which most are wide. An open gap is one that may be within a word."""
+    runs = np.cumsum(~is_open)
+    counts, wide = np.bincount(runs, is_open), np.bincount(runs, is_open & is_wide)
+    is_spaced = (counts >= 2) & (wide > 0.75 * counts)
+    for run in np.flatnonzero(is_spaced):
+        yield is_open & (runs == run)
+    if has_spaces:  # Otherwise, as in TeX, a part of a line with wide gaps is words of one letter.
+        is_apart = is_open & is_wide & ~is_spaced[runs]
+        stretches = np.cumsum(~is_apart)
+        for stretch in np.flatnonzero(np.bincount(stretches, is_apart) >= 4):
+            yield is_apart & (stretches == stretch)
 
 
 def _with_digits_raised(characters: Characters) -> str:

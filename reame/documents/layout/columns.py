@@ -1,8 +1,9 @@
 """Find how far a table reaches, where its columns are, and which column each piece is in."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from reame.documents.layout.lines import Line, Piece, pitch
 
@@ -10,8 +11,12 @@ from reame.documents.layout.lines import Line, Piece, pitch
 LONGEST_PITCH, MOST_LONE_LINES = 5.0, 15
 # Two columns are often only captions and their values, so they end sooner.
 LONGEST_PITCH_OF_PAIRS, MOST_LONE_LINES_OF_PAIRS = 3.0, 5
-HEADING_CHARACTERS = 40
+HEADING_CHARACTERS, HEADING_LINES = 40, 6
+HEADING_WORDS, HEADING_PITCH = 3, 1.4  # On one line of a heading that wraps, and between its lines.
+STAGGERED = 0.75  # Up to this pitch, a line stands beside the one above rather than under it.
 NARROW_GUTTER = 0.4  # In heights of a line. A space is narrower.
+
+_DIGIT_OR_COLON = re.compile(r"[\d:]")
 
 Cells = dict[int, Piece]  # A line's pieces, by column.
 
@@ -29,6 +34,20 @@ def is_heading(line: Line) -> bool:
     return 2 * sum(any(map(str.isdigit, piece.text)) for piece in line) < len(line)
 
 
+def ends_heading(lines: Sequence[Line]) -> bool:
+    """Whether the last line names the columns, and those above it hold the first words of names that wrap."""
+    if not 1 < len(lines) <= HEADING_LINES // 2 or not is_heading(lines[-1]):
+        return False
+    if any(pitch(upper, lower) > HEADING_PITCH for upper, lower in pairwise(lines)):
+        return False
+    above = [piece for line in lines[:-1] for piece in line]
+    if any(len(piece.words) > HEADING_WORDS or _DIGIT_OR_COLON.search(piece.text) for piece in above):
+        return False
+    names = [Column(piece.left, piece.right) for piece in lines[-1]]
+    is_staggered = pitch(lines[-2], lines[-1]) <= STAGGERED
+    return is_staggered or all(len(overlapped(names, piece)) == 1 for piece in above)
+
+
 def table_length(lines: Sequence[Line]) -> int:
     """How many lines share the first one's columns, up to the last that has several pieces."""
     columns = [Column(piece.left, piece.right) for piece in lines[0]]
@@ -39,9 +58,11 @@ def table_length(lines: Sequence[Line]) -> int:
             has_ended = distance > LONGEST_PITCH or at - length > MOST_LONE_LINES
         else:
             has_ended = distance > LONGEST_PITCH_OF_PAIRS or at - length > MOST_LONE_LINES_OF_PAIRS
-        if has_ended or (len(line) > 1 and not _fits(columns, line, distance)):
+        if has_ended:
             break
         if len(line) > 1:
+            if not (_fits(columns, line, distance, at > length) or ends_heading(lines[: at + 1])):
+                break
             _take_in(columns, line)
             length = at + 1
     return length
@@ -54,15 +75,21 @@ def columns_of(lines: Sequence[Line]) -> list[Column]:
     for line in others:
         if len(line) > 1:
             _take_in(columns, line)
-    if is_heading(lines[0]) and len(columns) > len(lines[0]):
-        _join_headings_to_their_cells(columns, lines)
+    for upper, lower in pairwise(lines):  # A heading that wraps, beside centred ones, may have no cells below it.
+        if len(lower) == 1 and pitch(upper, lower) <= STAGGERED and not overlapped(columns, lower[0]):
+            _take_in(columns, lower)
+    headings = list(takewhile(lambda line: not any(piece.is_figure for piece in line), lines[:HEADING_LINES]))
+    if len(headings) in (len(lines), HEADING_LINES):  # A table of words.
+        headings = headings[:1]
+    if any(map(is_heading, headings)):
+        _join_cells_to_their_headings(columns, headings, lines[len(headings) :])
     return columns
 
 
 def cells_of(line: Line, columns: list[Column]) -> Cells:
     """A piece that spans several columns is in the first of them."""
     cells: Cells = {}
-    pieces = [part for piece in line for part in _parted_at_gutters(piece, columns)]
+    pieces = [part for piece in line for part in _parted_at_gutters(piece, columns, line)]
     for piece in pieces:
         under = overlapped(columns, piece) or [_nearest(columns, piece)]
         free = [number for number in under if number > max(cells, default=-1)]
@@ -92,11 +119,12 @@ def _own_columns(under: list[list[int]]) -> list[int | None]:
     return [numbers[0] if len(numbers) == 1 and taken.count(numbers[0]) == 1 else None for numbers in under]
 
 
-def _fits(columns: list[Column], line: Line, distance: float) -> bool:
+def _fits(columns: list[Column], line: Line, distance: float, is_after_lone_line: bool) -> bool:
     under = [overlapped(columns, piece) for piece in line]
     aligned = sum(number is not None for number in _own_columns(under))
-    if distance < 0.75:  # Cells that are centred beside a wrapped one.
-        return all(len(numbers) < 2 for numbers in under)
+    # Cells that are centred beside a wrapped one.
+    if distance <= STAGGERED and not (is_heading(line) and is_after_lone_line):
+        return 2 * sum(len(numbers) < 2 for numbers in under) > len(line)
     if is_heading(line) and (aligned < len(line) - 1 or len(line) > len(columns) or distance > 3):
         return False
     if len(columns) == 2:
@@ -120,25 +148,25 @@ def _take_in(columns: list[Column], line: Line) -> None:
     columns.sort(key=lambda column: column.left)
 
 
-def _join_headings_to_their_cells(columns: list[Column], lines: Sequence[Line]) -> None:
-    """A column that has only a heading is one with a neighbour that has none."""
-    headed = {number for piece in lines[0] for number in overlapped(columns, piece)}
-    full_lines = [line for line in lines[1:] if len(line) > 2] or lines[1:]
-    filled = {number for line in full_lines for piece in line for number in overlapped(columns, piece)}
-    only_heading, only_cells = headed - filled, filled - headed
-    joined: list[Column] = []
-    is_taken = False
-    for number, column in enumerate(columns):
-        pair = {number - 1, number}
-        is_taken = not is_taken and bool(pair & only_heading and pair & only_cells)
-        if is_taken:
-            joined[-1].right = column.right
-        else:
-            joined.append(column)
-    columns[:] = joined
+def _join_cells_to_their_headings(columns: list[Column], headings: Sequence[Line], lines: Sequence[Line]) -> None:
+    """A column with no heading is one with a neighbour whose heading has no cells of its own."""
+    full_lines = [line for line in lines if len(line) > 2] or lines
+    for column in columns.copy():
+        number = columns.index(column)
+        headed = {each for line in headings for piece in line for each in overlapped(columns, piece)}
+        if number in headed:
+            continue
+        places = [(piece, overlapped(columns, piece)) for line in full_lines for piece in line]
+        filled = {each for _, under in places if number not in under for each in under}
+        # Figures stand to the right of their heading, and words to the left.
+        has_figures = any(piece.is_figure for piece, under in places if number in under)
+        neighbours = [number - 1, number + 1] if has_figures else [number + 1, number - 1]
+        if free := [columns[each] for each in neighbours if each in headed - filled]:
+            free[0].left, free[0].right = min(free[0].left, column.left), max(free[0].right, column.right)
+            del columns[number]
 
 
-def _parted_at_gutters(piece: Piece, columns: list[Column]) -> list[Piece]:
+def _parted_at_gutters(piece: Piece, columns: list[Column], line: Line) -> list[Piece]:
     """Two cells may stand so close that they were taken for one piece."""
     if len(piece.words) == 1 or len(under := overlapped(columns, piece)) < 2:
         return [piece]
@@ -152,8 +180,8 @@ def _parted_at_gutters(piece: Piece, columns: list[Column]) -> list[Piece]:
             head, tail = Piece(piece.words[:at]), Piece(piece.words[at:])
             were_drawn_apart = head.words[-1].drawn != tail.drawn and _is_flush(head, before)
             are_cells = _is_flush(tail, after) and (were_drawn_apart or head.is_figure or tail.is_figure)
-            if are_cells or gap > NARROW_GUTTER * piece.height:
-                return [head, *_parted_at_gutters(tail, columns)]
+            if are_cells or gap > NARROW_GUTTER * piece.height or (is_heading(line) and _is_flush(head, before)):
+                return [head, *_parted_at_gutters(tail, columns, line)]
     return [piece]
 
 

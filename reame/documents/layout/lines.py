@@ -10,6 +10,8 @@ CELL_GAP = 0.8
 TOUCHING = 0.06
 OVERPRINT_SHIFT = 0.2
 
+TICKED, UNTICKED = "☒", "☐"
+
 Rectangle = tuple[float, float, float, float]  # Left, top, right and bottom.
 
 _CURRENCY_SIGN = re.compile(r"[A-Z]{0,2}[$£¥\u20a0-\u20bf]")
@@ -132,7 +134,7 @@ def _with_near_pieces_joined(line: Line, rules: Rules) -> Line:
         # Accounts set the sign at the left of its cell, and the amount at the right.
         is_one_amount = piece.is_figure and piece.text[-1].isdigit() and _CURRENCY_SIGN.fullmatch(last.text)
         # A tick box has borders of its own, and belongs to the caption beside it.
-        is_ticks_caption = last.text in ("☐", "☑", "☒") and piece.left - last.right < 2 * piece.height
+        is_ticks_caption = last.words[-1].text in (UNTICKED, TICKED, "☑") and piece.left - last.right < 2 * piece.height
         is_ruled = rules.is_between(last.right, piece.left, piece.middle)
         if is_ticks_caption or ((is_near or is_one_amount) and not is_ruled):
             joined[-1] = _joined(last, piece)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
-from reame.documents.layout.columns import is_heading, table_length
+from reame.documents.layout.columns import ends_heading, is_heading, table_length
 from reame.documents.layout.lines import CELL_GAP, Line, Piece, Rules, lines_of, pitch
 
 T = TypeVar("T")
@@ -17,12 +17,14 @@ PROSE_LINES = 3
 def blocks_of(lines: list[Line], rules: Rules, leftwards: bool) -> list[list[Line]]:
     """`leftwards` says that the page's script runs from right to left."""
     blocks: list[list[Line]] = [[]]
+    tables = _clear_tables(lines, rules)
     at = 0
     while at < len(lines):
         rest = lines[at:]
-        if count := _clear_table_length(rest, rules):
+        before_table = min((start - at for start in tables if start >= at), default=len(rest))
+        if count := tables.get(at, 0):
             blocks[-1] += rest[:count]
-        elif not _is_title_of_table(rest, rules) and (found := _side_by_side(rest)):
+        elif found := _side_by_side(rest, before_table):
             count, sides = found
             for side in sorted(sides[::-1] if leftwards else sides, key=lambda side: side[0].drawn):
                 blocks += blocks_of(lines_of(side), rules, leftwards)
@@ -34,6 +36,16 @@ def blocks_of(lines: list[Line], rules: Rules, leftwards: bool) -> list[list[Lin
     return [block for block in blocks if block]
 
 
+def _clear_tables(lines: list[Line], rules: Rules) -> dict[int, int]:
+    """Each one's length, by its first line."""
+    tables, at = {}, 0
+    while at < len(lines):
+        if length := _clear_table_length(lines[at:], rules):
+            tables[at] = length
+        at += length or 1
+    return tables
+
+
 def _clear_table_length(lines: list[Line], rules: Rules) -> int:
     """The lines of a table that starts here and shows itself by its figures or its borders, or 0.
 
@@ -43,16 +55,13 @@ def _clear_table_length(lines: list[Line], rules: Rules) -> int:
     if len(first) < 2:
         return 0
     is_bordered = rules.is_between(first[0].right, first[1].left, first[0].middle)
-    if not (is_bordered or is_heading(first) or _has_figures(first)):
+    has_heading = is_heading(first) or ends_heading(lines[:2]) or ends_heading(lines[:3])
+    if not (is_bordered or has_heading or _has_figures(first)):
         return 0
     table = lines[: table_length(lines)]
     if is_bordered and any(rules.is_below(upper[0], lower[0].middle) for upper, lower in pairwise(table)):
         return len(table)
     return len(table) if any(map(_has_figures, table[1:])) else 0
-
-
-def _is_title_of_table(lines: list[Line], rules: Rules) -> bool:
-    return len(lines) > 1 and len(lines[0]) == 1 and _clear_table_length(lines[1:], rules) > 0
 
 
 def _has_figures(line: Line) -> bool:
@@ -64,8 +73,11 @@ def _has_figures(line: Line) -> bool:
     return is_amount or sum(piece.is_figure for piece in line) > 1
 
 
-def _side_by_side(lines: list[Line]) -> tuple[int, list[list[Piece]]] | None:
-    """If two blocks of text stand side by side from the first line on: how many lines they take, and their pieces."""
+def _side_by_side(lines: list[Line], before_table: int) -> tuple[int, list[list[Piece]]] | None:
+    """If two blocks of text stand side by side from the first line on: how many lines they take, and their pieces.
+
+    Only columns of prose go on past the start of a table.
+    """
     first = lines[0]
     # Where the blocks' lines are not level, the gap between them first shows between two lines.
     beside = first if len(first) > 1 else sorted(first + [p for line in lines[1:2] for p in line], key=lambda p: p.left)
@@ -73,7 +85,7 @@ def _side_by_side(lines: list[Line]) -> tuple[int, list[list[Piece]]] | None:
         band, divide = _beside_gap(lines, before.right, after.left)
         if len(band) < 2:
             continue
-        for block in _drawn_apart(band, divide), band:
+        for block in _drawn_apart(band[:before_table], divide), band:
             left, right = ([p for line in block for p in line if (p.left < divide) is side] for side in (True, False))
             if len(lines_of(left)) < 2 or len(lines_of(right)) < 2:
                 continue

@@ -5,14 +5,22 @@ import statistics
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 
-from reame.documents.layout.columns import Cells, cells_of, columns_of, is_heading, overlapped, table_length
+from reame.documents.layout.columns import (
+    HEADING_WORDS,
+    STAGGERED,
+    Cells,
+    cells_of,
+    columns_of,
+    is_heading,
+    overlapped,
+    table_length,
+)
 from reame.documents.layout.lines import Line, Piece, Rules, pitch
 
 # Pitches, in heights of a line.
-STAGGERED = 0.75  # Up to this, a line stands beside the one above rather than under it.
 LONGEST_IN_CELL = 1.75
 LONGEST_TO_NOTE = 2.5
-CLEARLY_LESS = 0.15
+CLEARLY_LESS, CLEARLY_LESS_IN_SCAN = 0.15, 0.3
 
 SAME_SIZE, SAME_SIZE_IN_SCAN = 0.88, 0.7
 MOST_ABOVE, MOST_BELOW = 4, 12  # Lines with one piece that may be part of the first row, and of the last.
@@ -23,7 +31,7 @@ Row = list[list[Piece]]  # Each cell's pieces, from the top down.
 
 def rows_of(lines: list[Line], rules: Rules) -> Iterator[list[Row]]:
     """Each table's rows. A line that is in no table comes alone, as one row."""
-    done = 0
+    lines, done = _with_centred_figures_raised(lines), 0
     for start, end in _tables(lines):
         # The first row's cells may start above its first line with several pieces, and the last row's may go on below.
         first, last = start, end
@@ -34,9 +42,22 @@ def rows_of(lines: list[Line], rules: Rules) -> Iterator[list[Row]]:
         table = _Table(lines[first:last], range(start - first, end - first), rules)
         groups = table.groups()
         yield from map(_alone, lines[done : first + groups[0].start])
-        yield [table.row(group) for group in groups]
+        yield [row for group in groups for row in _with_notes_below(table.row(group))]
         done = first + groups[-1].stop
     yield from map(_alone, lines[done:])
+
+
+def _with_centred_figures_raised(lines: list[Line]) -> list[Line]:
+    """A lone amount halfway down a wrapped cell is level with none of its lines, so it would make no row."""
+    raised = lines[:1]
+    for line in lines[1:]:
+        above, piece = raised[-1], line[0]
+        is_beside = piece.left > above[-1].right and pitch(above, line) <= STAGGERED
+        if len(above) == len(line) == 1 and piece.is_figure and is_beside:
+            raised[-1] = [*above, piece]
+        else:
+            raised.append(line)
+    return raised
 
 
 def _alone(line: Line) -> list[Row]:
@@ -85,7 +106,6 @@ class _Table:
                 stop = next(at for at in range(boundary + 1, count + 1) if at in starts)
                 if self._are_one_row(start, boundary, stop):
                     starts.remove(boundary)
-        starts.update([note for start, stop in pairwise(sorted(starts)) for note in self._notes(start, stop)])
         groups = [range(start, stop) for start, stop in pairwise(sorted(starts)) if stop > self._body.start]
         return list(takewhile(lambda group: group.start < self._body.stop or self._is_indented(group.start), groups))
 
@@ -100,18 +120,6 @@ class _Table:
             for column, piece in self._cells[at].items():
                 row[column].append(piece)
         return row
-
-    def _notes(self, start: int, stop: int) -> Iterator[int]:
-        """The lines at a row's end that start a remark in other type, as below a product's name."""
-        for at in range(stop - 1, start, -1):
-            if len(self._cells[at]) > 1:
-                return
-            [(column, piece)] = self._cells[at].items()
-            above = _nearest_cells(self._cells[start:at]).get(column)
-            if not above:
-                return
-            if not _have_same_type(above, piece):
-                yield at
 
     def _usual_row_pitch(self) -> float:
         """Between two cells of a column that does not wrap, the widest boundary parts two rows."""
@@ -160,19 +168,31 @@ class _Table:
         distance = self._pitches[boundary]
         if distance <= STAGGERED and not self._cells[boundary - 1].keys() & self._cells[boundary].keys():
             return True
-        if not shared or not all(self._can_go_on(upper[column], lower[column]) for column in shared):
+        if not shared:  # An amount that is set a line lower than the rest of its row.
+            return len(upper) > 1 and lower_figures == lower.keys() == {len(self._columns) - 1}
+        if not all(self._can_go_on(upper[column], lower[column]) for column in shared):
             return False
         if any(lower[column].is_figure for column in shared) and lower.keys() != shared:
             return False
-        is_tight = distance < self._row_pitch - CLEARLY_LESS
+        is_tight = self._is_tight(boundary)
         if boundary <= self._body.start or upper.keys() == lower.keys():  # Only headings wrap so.
-            is_at_top = start <= self._body.start and is_heading(self._lines[self._body.start])
-            return is_tight and is_at_top and not lower_figures
+            is_at_top = start <= self._body.start and any(
+                map(is_heading, self._lines[start : max(stop, self._body.start + 1)])
+            )
+            is_short = all(len(upper[column].words) <= HEADING_WORDS for column in shared)
+            return is_tight and is_at_top and is_short and not lower_figures
         if is_tight:
             return len(lower_figures & shared) == 0 or len(lower) == 1
         if upper_figures and lower_figures:
             return False
         return all(self._was_wrapped(upper[column], lower[column], column) for column in shared)
+
+    def _is_tight(self, boundary: int) -> bool:
+        """Whether the lines are clearly nearer than rows are. Two columns may be no table, unless they are ruled."""
+        if len(self._columns) == 2 and self._row_pitch < math.inf:
+            return False
+        is_scan = not self._lines[boundary][0].words[0].font
+        return self._pitches[boundary] < self._row_pitch - (CLEARLY_LESS_IN_SCAN if is_scan else CLEARLY_LESS)
 
     def _can_go_on(self, upper: Piece, lower: Piece) -> bool:
         if not _have_same_type(upper, lower):
@@ -184,7 +204,8 @@ class _Table:
 
     def _was_wrapped(self, upper: Piece, lower: Piece, number: int) -> bool:
         """Whether the lower line's first word had no room on the upper line."""
-        if upper.is_figure or lower.is_figure:
+        is_table = len(self._body) > 1 or _columns_with_figures(self._cells)
+        if upper.is_figure or lower.is_figure or not is_table:
             return False
         column, word = self._columns[number], lower.words[0]
         needed = upper.right - upper.left + upper.height / 4 + word.right - word.left
@@ -195,6 +216,20 @@ class _Table:
         if len(self._columns) < 3 or number + 1 == len(self._columns) or len(upper.words) == 1:
             return False
         return needed > FULL_WIDTH * (self._columns[number + 1].left - column.left)
+
+
+def _with_notes_below(row: Row) -> Iterator[Row]:
+    """What follows in a cell in other type, or after a blank line, as below a product's name, gets a row of its own."""
+    while any(row):
+        ends = [
+            next((at for at in range(1, len(cell)) if _starts_note(*cell[at - 1 : at + 1])), len(cell)) for cell in row
+        ]
+        yield [cell[:end] for cell, end in zip(row, ends, strict=True)]
+        row = [cell[end:] for cell, end in zip(row, ends, strict=True)]
+
+
+def _starts_note(upper: Piece, lower: Piece) -> bool:
+    return not _have_same_type(upper, lower) or pitch([upper], [lower]) > LONGEST_IN_CELL
 
 
 def _have_same_type(upper: Piece, lower: Piece) -> bool:
