@@ -5,6 +5,7 @@ import logging
 import signal
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 from reame.batch.checked import CheckedRows
 from reame.batch.stored_job import StoredJob
@@ -21,11 +22,11 @@ def run(args: argparse.Namespace) -> int:
     if args.edited and args.port is not None:
         raise InvalidRequest("--port is for the page, and --from serves none. Give one of them.")
     job = StoredJob(args.output)
-    checked, has_conflicts = _import(job, args) if args.edited else (_serve(job, args), False)
+    checked, imported, has_conflicts = _import(job, args) if args.edited else (_serve(job, args), [], False)
     if args.edited or (checked.path.exists() and job.row_count <= MOST_REWRITTEN):
         from reame.review.rewrite import rewrite_output
 
-        rewrite_output(job.output, args.edited)
+        rewrite_output(job.output, imported)
     elif checked.path.exists():
         log.info("the next `reame batch` puts the checked rows in %s", job.output)
     if checked.by_key:
@@ -35,14 +36,15 @@ def run(args: argparse.Namespace) -> int:
     return exit_codes.FAILED if has_conflicts else exit_codes.OK
 
 
-def _import(job: StoredJob, args: argparse.Namespace) -> tuple[CheckedRows, bool]:
-    """Also returns whether any edit conflicts with a newer correction."""
+def _import(job: StoredJob, args: argparse.Namespace) -> tuple[CheckedRows, list[Path], bool]:
+    """Also returns the files that were read, and whether any edit conflicts with a newer correction."""
     from reame.review.edited import HOW_TO_FORCE, EditedCopy
 
     checked = CheckedRows(job.output)
     with checked.locked(), job.journal() as journal:
         fitting = {key: each for key, each in checked.by_key.items() if job.schema.allows_columns(each.values)}
-        imported = EditedCopy(args.edited, options.layout(args), job, journal, fitting).corrections()
+        copy = EditedCopy(args.edited, options.layout(args), job, journal, fitting)
+        imported = copy.corrections()
         checked.save(imported.checks)
     corrected = sum(check.changed for check in imported.checks)
     print(f"{corrected} rows corrected, {len(imported.checks) - corrected} marked as right")
@@ -50,7 +52,8 @@ def _import(job: StoredJob, args: argparse.Namespace) -> tuple[CheckedRows, bool
         log.info("%s", line)
     if not_taken := imported.conflicts + imported.passed_over:
         log.warning("cells that were not taken: %d\n%s\n%s", len(not_taken), "\n".join(not_taken), HOW_TO_FORCE)
-    return checked, bool(imported.conflicts)
+    files = dict.fromkeys([args.edited, *(each.table.path for each in copy.item_copies)])
+    return checked, list(files), bool(imported.conflicts)
 
 
 def _serve(job: StoredJob, args: argparse.Namespace) -> CheckedRows:

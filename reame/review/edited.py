@@ -12,25 +12,17 @@ from reame.batch.folder_source import FORMER_PATHS
 from reame.batch.journal import FINISHED, Journal
 from reame.batch.stored_job import AnsweredRow, StoredJob
 from reame.errors import InvalidRequest
+from reame.review import item_copy
+from reame.review.edited_items import EditedItems, Version
 from reame.review.matching import FORCE, MARK, CopiedRow, pair_up
 from reame.review.respelling import is_respelling, learn_conventions, tidy
 from reame.schema.cell_text import plain_name, tick_in
 from reame.schema.cells import CellReader
 from reame.schema.spellings import CellConventions
-from reame.schema.validate import Values
 from reame.tables.cells import added_column, distinct_names, unguarded
-from reame.tables.readers import open_table
 from reame.tables.readers.table import Layout
 
 PROBLEMS_SHOWN = 10
-
-
-class _Version(NamedTuple):
-    """A row as some output has shown it."""
-
-    values: Values
-    cells: list[str]  # One for each of the job's columns.
-    is_checked: bool
 
 
 class Imported(NamedTuple):
@@ -50,7 +42,12 @@ class EditedCopy:
         self._answers = job.columns.places
         # A row is known by what was asked of it, and a file by its path.
         self._known_by = ["path"] if job.description.unit == "file" else list(dict.fromkeys(job.prompt.columns))
-        self._table = open_table(path, dict.fromkeys(self._known_by, "the job"), layout)
+        self._items_alone = item_copy.given_alone(path, layout, job)
+        if self._items_alone:
+            self._table, self.item_copies = self._items_alone.table, [self._items_alone]
+        else:
+            self._table = item_copy.open_answers(path, dict.fromkeys(self._known_by, "the job"), layout, job)
+            self.item_copies = item_copy.beside(path, layout, job)
         self._is_the_output = job.output.exists() and path.samefile(job.output)
         self._fresh_rows: set[bytes] = set()  # Those that show an answer which the job had never given before.
         # How the copy spells things: if its cells are taken for respelt ones, and by those cells alone.
@@ -59,9 +56,14 @@ class EditedCopy:
 
     def corrections(self) -> Imported:
         """From the rows that are changed or marked. Refuses the whole file if any of them cannot be read."""
-        pairs, lost = pair_up(list(self._copies()), self._known_by, self._job, self._journal, self._distance)
-        if not pairs:
+        copies = [] if self._items_alone else list(self._copies())
+        pairs, lost = pair_up(copies, self._known_by, self._job, self._journal, self._distance)
+        if not (pairs or self._items_alone):
             raise InvalidRequest(f"{self._table.path} has none of the answered rows of {self._job.output}.")
+        if self.item_copies:
+            items = EditedItems(self._job, self._journal, self._checked, self._versions, self._moved_files())
+            pairs = items.merged(self.item_copies, self._table, pairs)
+            self._imported.passed_over.extend(items.passed_over)
         unknown = (
             f"no answered row has this {' and '.join(self._known_by)}. Undo the change to that, or delete the row."
         )
@@ -118,7 +120,7 @@ class EditedCopy:
         assert found
         return self._job.answered(found)
 
-    def _versions(self, row: AnsweredRow) -> list[_Version]:
+    def _versions(self, row: AnsweredRow) -> list[Version]:
         """The job's own answers come latest first, and so do the checked ones that an output has shown."""
         job = self._job
         answers = [row.answer, *(results.load(each) for each in self._journal.earlier(row.key) if each)]
@@ -126,7 +128,7 @@ class EditedCopy:
             answers.append(results.load(result_of_check(check, job.description.spec, job.schema, row.answer)))
         answers = [each for each in answers if each.answered_by or each.error] or answers
         return [
-            _Version(job.schema.columns_of(each.value), job.columns.cells(each), each.answered_by == "person")
+            Version(job.schema.columns_of(each.value), job.columns.cells(each), each.answered_by == "person")
             for each in answers
         ]
 
@@ -147,7 +149,7 @@ class EditedCopy:
         """Whether the other rows show that the copy was made after the job's latest answers."""
         return any(key != row.key for key in self._fresh_rows) and row.key not in self._checked
 
-    def _differing(self, copy: CopiedRow, version: _Version, places: Iterable[int]) -> list[int]:
+    def _differing(self, copy: CopiedRow, version: Version, places: Iterable[int]) -> list[int]:
         cells = ((at, copy.added[at]) for at in places if at in copy.added)
         return [at for at, cell in cells if not is_respelling(cell, version.cells[at], self._conventions)]
 
@@ -160,11 +162,11 @@ class EditedCopy:
             return len(self._job.columns.names) + 1
         return len(self._differing(copy, self._as_copied(copy, row), self._answers.values()))
 
-    def _candidates(self, copy: CopiedRow, row: AnsweredRow) -> list[_Version]:
+    def _candidates(self, copy: CopiedRow, row: AnsweredRow) -> list[Version]:
         versions = self._versions(row)
         return [each for each in versions if each.is_checked == self._says_checked(copy)] or versions
 
-    def _as_copied(self, copy: CopiedRow, row: AnsweredRow) -> _Version:
+    def _as_copied(self, copy: CopiedRow, row: AnsweredRow) -> Version:
         """The version that the row had when the copy was made. The job may have answered it again since."""
         candidates = self._candidates(copy, row)
         if candidates[0].is_checked:  # Nothing tells one checked version from another.
@@ -174,7 +176,7 @@ class EditedCopy:
             return alike[0]
         return min(alike, key=lambda version: len(self._differing(copy, version, self._answers.values())))
 
-    def _alike(self, copy: CopiedRow, versions: list[_Version]) -> list[_Version]:
+    def _alike(self, copy: CopiedRow, versions: list[Version]) -> list[Version]:
         """Those that the copy may have been made from. Nobody edits the confidence and its like, so they tell."""
         telling = [at for at in copy.added if at not in self._answers.values()]
         distances = [len(self._differing(copy, version, telling)) for version in versions]
@@ -207,7 +209,7 @@ class EditedCopy:
                 if check.changed and values[name] != now.values[name] != row.values[name]
             )
 
-    def _is_edit(self, copy: CopiedRow, row: AnsweredRow, name: str, seen: _Version, now: _Version) -> bool:
+    def _is_edit(self, copy: CopiedRow, row: AnsweredRow, name: str, seen: Version, now: Version) -> bool:
         """Whether to take the cell. `seen` is the row as it was copied.
 
         `now` is its check, or else the latest answer that the copy could have been made from.
@@ -238,7 +240,7 @@ class EditedCopy:
         """If so, the copy may be an unedited old one, or have been imported before."""
         return any(each.is_checked and not self._differing(copy, each, [at]) for each in self._versions(row))
 
-    def _may_mean_otherwise(self, name: str, cell: str, version: _Version) -> bool:
+    def _may_mean_otherwise(self, name: str, cell: str, version: Version) -> bool:
         """Whether a cell that a spreadsheet could have respelt would be another value, had a person typed it."""
         if tidy(cell) == tidy(version.cells[self._answers[name]]):
             return False

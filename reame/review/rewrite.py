@@ -2,6 +2,7 @@
 
 import filecmp
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from reame.batch.output import Busy, Edited, keep_edited, only_writer, release
@@ -14,13 +15,13 @@ from reame.tables.writers.item_tables import file_beside
 log = logging.getLogger(__name__)
 
 
-def rewrite_output(output: Path, imported: Path | None = None) -> None:
-    """The checks are safe already, so a failure is only a warning. `imported` is a table whose edits are among them."""
+def rewrite_output(output: Path, imported: Sequence[Path] = ()) -> None:
+    """The checks are safe already, so a failure is only a warning. They hold the edits of the `imported` tables."""
     try:
         job = StoredJob(output)
         for path in output, *(file_beside(output, field) for field in job.schema.lists):
-            if imported and path.exists() and filecmp.cmp(path, imported, shallow=False):
-                _give_up(job, path, keep_copy=path.samefile(imported))
+            if path.exists() and any(filecmp.cmp(path, each, shallow=False) for each in imported):
+                _give_up(job, path, keep_copy=any(map(path.samefile, imported)))
         stored = job.description
         options = BatchOptions(stored.source_beside(output), output, stored.spec, stored.reading(), stored.command)
         with only_writer(output):

@@ -103,21 +103,19 @@ ITEMS = [{"name": "Bolts", "count": 2, "amount": 9}, {"name": "Thanks", "count":
 
 @pytest.fixture
 def with_items(job, monkeypatch):  # noqa: F811
-    """Runs a job that gives every row the same record, with a list of objects."""
+    """Runs a job with a list of objects. `record_of` gives a text's answer."""
 
-    class Answering:
-        def __init__(self, task, router):
-            self.report = {"notes": []}
+    def run(source, output, record_of=lambda text: {"shop": "Acme", "day": None, "total": 12.5, "items": ITEMS}):
+        class Answering:
+            def __init__(self, task, router):
+                self.report = {"notes": []}
 
-        def run(self, rows, caller, wanted, say):
-            record = {"shop": "Acme", "day": None, "total": 12.5, "items": ITEMS}
-            return ([(row, Answer(record, 0.5, answered_by="model"))] for row in wanted)
+            def run(self, rows, caller, wanted, say):
+                return ([(row, Answer(record_of("".join(rows[row])), 0.5, answered_by="model"))] for row in wanted)
 
-    monkeypatch.setattr(fit, "FittedJob", Answering)
-
-    def run(source, output, *flags):
+        monkeypatch.setattr(fit, "FittedJob", Answering)
         schema = job.schema(type="object", properties=INVOICE_FIELDS, required=list(INVOICE_FIELDS))
-        job.between(source, output, *schema, *flags)
+        job.between(source, output, *schema)
         assert job.run() == 0, job.said
         return job
 

@@ -22,6 +22,10 @@ log = logging.getLogger(__name__)
 _UNCOMPUTED = "holds a formula that was never computed. Open the workbook in a spreadsheet, and save it."
 
 
+class NoSuchSheet(InvalidRequest):
+    pass
+
+
 class WorkbookTable(Table):
     unit = "row"
 
@@ -108,7 +112,7 @@ def _sheets(path: Path, only: str | None) -> Iterator[Sheet | OverLimit]:
                 names = [each.name for each in sheets if each.visible == calamine.SheetVisibleEnum.Visible]
             elif not (names := [each.name for each in sheets if plain_name(each.name) == plain_name(only)]):
                 listed = ", ".join(repr(each.name) for each in sheets)
-                raise InvalidRequest(f"{path} has no sheet {only!r}. Its sheets are {listed}.")
+                raise NoSuchSheet(f"{path} has no sheet {only!r}. Its sheets are {listed}.")
             for name in names:
                 try:
                     survey = survey_of(name)
