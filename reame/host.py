@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path("/")
+M_ARENA_MAX = -8  # From glibc's malloc.h.
 MACOS = platform.system() == "Darwin"
 # The bits of Linux's AT_HWCAP (16) and AT_HWCAP2 (26) on ARM64, lowest first, as /proc/cpuinfo names them.
 ARM_CAPABILITIES = {
@@ -78,6 +79,12 @@ def library_name(name: str) -> str:
 def library_origin() -> str:
     """How a library's search path names the library's own folder."""
     return "@loader_path" if MACOS else "$ORIGIN"
+
+
+def limit_malloc_arenas() -> None:
+    """Call this before starting threads. glibc gives them up to eight heaps a core, and each keeps its peak size."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 2)
 
 
 def logical_cpus() -> int:

@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from reame import host
 from reame.cli import exit_codes, options, warm
 from reame.config import Config
 from reame.engine.runtime import cache_folder
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def run(args: argparse.Namespace) -> int:
+    host.limit_malloc_arenas()  # Or the memory grows with each thread that happens to fit a job.
     config = options.load_config(args)
     to_warm = {path: warm.body_of(path, []) for path in map(Path, config.cache.warm)}
     jobs = _job_folder(config)
