@@ -176,7 +176,7 @@ class Model:
         examples: Iterable[Any] | os.PathLike[str] | None = None,
         shortcut: float | None = None,
         multi: bool = False,
-        answer_with: Literal["model", "classifier"] | None = None,
+        answer_with: Literal["model", "names", "classifier"] | None = None,
         **options: Any,
     ) -> list[Labelled]:
         """Each text's `.label`, `.confidence` and `.answered_by`, in the texts' order."""

@@ -18,6 +18,7 @@ from reame.jobs.service import JobService
 from reame.server.http import HttpServer, bind
 from reame.service.events import Caller
 from reame.text.template import ChatTemplate
+from tests.fake_embedder import FakeEmbedder
 from tests.fakes import CHATML, VOCAB
 
 
@@ -85,6 +86,7 @@ def fake_service(backend, config=None, template=CHATML, lazy=False):
     with closing(make_engine(backend, config)) as engine, closing(FakeRuntime(engine, config, template)) as runtime:
         engine.start()
         with closing(JobService(runtime, config)) as service:
+            service.embedder = FakeEmbedder()
             if not lazy:
                 service.load()
             yield service

@@ -33,6 +33,9 @@ def load(monkeypatch):
     return loaded
 
 
+SURE = pytest.approx(1, abs=0.001)
+
+
 def test_any_iterable_gives_a_list_in_its_order(load):
     texts = [f"{['dog', 'cat'][number % 2]} {number}" for number in range(40)]
     with load() as model:
@@ -53,7 +56,7 @@ def test_examples_in_every_usual_shape(load, tmp_path):
     pairs = list(zip(frame.text, frame.label, strict=True))
     with load() as model:
         for examples in frame, pairs, dict(pairs), frame.to_dict("records"), tmp_path / "examples.csv":
-            assert model.classify("dog barks", examples=examples) == [reame.Labelled("dog", 1.0, "model")]
+            assert model.classify("dog barks", examples=examples) == [reame.Labelled("dog", SURE, "model")]
 
 
 def test_a_value_that_is_not_in_the_text_is_reported_with_a_schema_or_a_class(load):

@@ -8,7 +8,7 @@ import msgspec
 
 from reame.batch import results
 from reame.jobs.answers import ADDS_UP, Answer
-from reame.jobs.label_checks import learns
+from reame.jobs.label_checks import learns, names_often_answer
 from reame.jobs.spec import LABEL, JobSpec
 from reame.schema.cell_text import cell_of, plain_name, to_json
 from reame.schema.field import WHOLE, Field
@@ -50,7 +50,7 @@ def wanted_columns(spec: JobSpec, schema: Schema, has_checked_rows: bool = False
         details = ["consensus", "confidence", "answered_by"]
     is_wanted = {
         "confidence": spec.kind != "text",
-        "answered_by": spec.kind == "records" or learns(spec) or has_checked_rows,
+        "answered_by": spec.kind == "records" or learns(spec) or names_often_answer(spec) or has_checked_rows,
         "consensus": spec.best_of is not None,
         "sources": bool(spec.docs),
         "error": True,

@@ -28,6 +28,7 @@ from reame.documents.lines import read_lines
 from reame.documents.read import is_document, read
 from reame.errors import InvalidRequest
 from reame.jobs.answers import Answer
+from reame.jobs.label_checks import learns
 from reame.jobs.spec import Example, JobSpec, plain_text, schema_of
 from reame.private_files import file_digest
 from reame.schema.cell_text import cell_of, plain_name, to_json
@@ -100,7 +101,9 @@ def upgrade(journal: Journal, source: Source, worklist: Worklist, starts_over: b
             upgrade_alone(journal, before)
         else:
             # Before version 3, a record job had none of these columns.
-            later = ("confidence", "answered_by", "adds_up") if source.spec.kind == "records" else ()
+            later: tuple[str, ...] = ("confidence", "answered_by", "adds_up") if source.spec.kind == "records" else ()
+            if source.spec.kind == "labels" and not learns(source.spec):
+                later = ("answered_by",)
             columns = [each for each in wanted_columns(source.spec, source.schema) if each.holds not in later]
             today = source.describe(journal.settings(), None, worklist)
             if starts_over:  # They are of another job, with columns that nothing names.

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from reame.cache import keys
-from reame.config import Config
+from reame.config import Config, EmbeddingsConfig
 from reame.engine.runtime import cache_folder
 from reame.errors import Conflict
 from reame.ffi import build
@@ -37,10 +37,12 @@ def settings_of(spec: JobSpec, config: Config, before: Settings) -> Settings:
     given = {flag_of(key): getattr(spec, key) for key in spec.given if key not in (*_NOT_SETTINGS, *_REASONING)}
     # A document is known by its bytes, since a later release may read it better.
     examples = [(each.file_digest or each.text, each.answer) for each in spec.examples]
+    # The labels' names use the embedder too. Journals from before they did have no entry for the default one.
+    uses_embedder = spec.shortcut or spec.examples or (is_labels and config.embeddings != EmbeddingsConfig())
     settings = dict.fromkeys(flag_of(key) for key, option in OPTIONS.items() if option.help) | given
     settings |= {
         MODEL: _model_setting(config, before.get(MODEL)),
-        EMBEDDER: embedder_digest(config) if spec.shortcut or spec.examples else None,
+        EMBEDDER: embedder_digest(config) if uses_embedder else None,
         "model.chat_template": template and read_text(Path(template)),
         "model.schema_in_prompt": config.model.schema_in_prompt,
         "--temp": spec.temperature or 0,

@@ -37,6 +37,7 @@ class Proposal:
     tokens: Tokens = field(default_factory=Tokens)
     consensus: int | None = None
     cut_off: bool = False
+    stored_answer: bool = False  # It came from the cache.
     error: str | None = None  # Why a field is missing.
     written: str | None = None  # The record, if it was written as JSON.
     key_confidence: dict[str, float] = field(default_factory=dict)  # For a record that is one field.

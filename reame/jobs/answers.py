@@ -39,6 +39,7 @@ class Answer:
     cut_off: bool = field(default=False, repr=False)
     written: str | None = field(default=None, repr=False, compare=False)  # A record as JSON, in the model's own digits.
     tokens: Tokens = field(default=Tokens(), repr=False, compare=False)
+    stored_answer: bool = field(default=False, repr=False, compare=False, kw_only=True)
     warning: str | None = field(default=None, repr=False)  # What could not be read of its document.
     # For each list of objects, whether its amounts add up to one in the text. None if there is nothing to add.
     adds_up: dict[str, bool | None] | None = field(default=None, repr=False)

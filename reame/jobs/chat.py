@@ -7,6 +7,7 @@ from reame.documents.values import check_locale
 from reame.engine.job import Job
 from reame.errors import InvalidRequest
 from reame.jobs.answerers.label_model.model import LabelModel
+from reame.jobs.answerers.names import NamesAnswerer
 from reame.jobs.answerers.shortcut import Shortcut
 from reame.jobs.answers import Answer
 from reame.jobs.fit import fit
@@ -101,8 +102,14 @@ def with_one_question(messages: list[Message]) -> list[Message]:
     return [*messages[:start], *others, {**messages[-1], "content": "\n\n".join(texts)}]
 
 
+def follows_model(job: FittedJob) -> bool:
+    """Whether a label job has the model's own answers, or its shortcut's."""
+    has_names = any(isinstance(answerer, NamesAnswerer) for answerer in job.router.answerers)
+    return not (has_names or job.spec.examples or job.spec.passages)
+
+
 def label_reply(job: FittedJob, model: LabelModel, text: str, caller: Caller) -> Reply:
-    """For a chat with labels and no examples, which may ask for several choices or their logprobs."""
+    """For a job that `follows_model`. Its chat may ask for several choices or their logprobs."""
     learn = None
     if isinstance(shortcut := job.router.answerers[0], Shortcut):
         body = model.body
@@ -127,7 +134,7 @@ def label_reply(job: FittedJob, model: LabelModel, text: str, caller: Caller) ->
 
 
 def ready_reply(answer: Answer, spec: JobSpec, confidence_by_field: bool = False) -> ReadyReply:
-    extras = answer.details(spec, confidence_by_field)
+    extras = answer.details(spec, confidence_by_field) | {"stored_answer": answer.stored_answer}
     return ReadyReply([answer.text], Usage(*answer.tokens), extras, "length" if answer.cut_off else "stop")
 
 

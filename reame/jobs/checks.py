@@ -15,7 +15,7 @@ _NEEDS = {
     ("records",): "`schema`",
     ("labels", "records"): "`labels`, `examples` or `schema`",
 }
-_LEARNERS = {"labels": "classifier", "records": "extractor"}
+_ANSWERERS = {"labels": ("model", "names", "classifier"), "records": ("model", "extractor")}
 _NOT_WITH_DOCS = {
     "examples": "they would lack the passages that each question is given",
     "shortcut": "its classifier would not see a change in the documents",
@@ -36,14 +36,15 @@ def checked(spec: JobSpec) -> JobSpec:
     for key in "label_column", "examples_encoding", "nearest":
         if key in spec.given and not spec.examples:
             raise OptionError(f"`{key}` needs `examples`, and there are none.", key)
-    if spec.answer_with and spec.answer_with not in ("model", learner := _LEARNERS[spec.kind]):
-        raise OptionError(f"In this job, `answer_with` is model or {learner}.", "answer_with")
+    if spec.answer_with and spec.answer_with not in _ANSWERERS[spec.kind]:
+        *others, last = _ANSWERERS[spec.kind]
+        raise OptionError(f"In this job, `answer_with` is {', '.join(others)} or {last}.", "answer_with")
     if spec.split and (spec.passages or spec.docs):
         raise OptionError(
             f"`split` reads everything, so it does not go with `{'docs' if spec.docs else 'passages'}`.", "split"
         )
     has_only_lists = spec.kind == "records" and all(each.kind == "objects" for each in schema_of(spec).fields)
-    if spec.answer_with not in (None, "model") and not spec.examples and not has_only_lists:
+    if spec.answer_with in ("classifier", "extractor") and not spec.examples and not has_only_lists:
         raise OptionError(f"`answer_with` {spec.answer_with} needs `examples` to learn from.", "answer_with")
     for example in spec.examples:
         if not example.text.strip():

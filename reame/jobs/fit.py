@@ -34,7 +34,10 @@ def fit(service: JobHost, spec: JobSpec, caller: Caller, conversation: Conversat
     # A record job's model finds passages for each field by itself.
     if not (spec.docs or (spec.passages and spec.kind != "records")):
         return FittedJob(task, _fit_router(task))
-    router = _fit_router(Task(service, spec.but(docs=None, passages=None), conversation, caller))
+    on_passages = spec.but(docs=None, passages=None)
+    if spec.kind == "labels":  # The label answers a question about the passages, and need not be like them.
+        on_passages = on_passages.but(answer_with="model")
+    router = _fit_router(Task(service, on_passages, conversation, caller))
     return QuestionJob(task, router) if spec.docs else PassagesJob(task, router)
 
 

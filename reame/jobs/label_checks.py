@@ -2,10 +2,13 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from reame.errors import OptionError
 from reame.jobs.spec import Example, JobSpec, plain_text
+from reame.learning.routing import MIN_EVIDENCE
+from reame.service import bodies
 
 MAX_LABELS = 1000
 MAX_LABEL_LENGTH = 200
@@ -25,8 +28,31 @@ def checked(spec: JobSpec) -> JobSpec:
 
 
 def learns(spec: JobSpec) -> bool:
-    """Whether a row may be answered by a classifier, so that each should say who answered it."""
+    """Whether a row may be answered by a classifier."""
     return spec.shortcut is not None or (bool(spec.examples) and not spec.multi)
+
+
+def names_often_answer(spec: JobSpec) -> bool:
+    """Whether an output should say who answered each row. Two labels are nearly always the model's to choose from."""
+    return spec.answer_with == "names" or (len(spec.labels) > 2 and not spec.answer_with)
+
+
+def has_enough_to_compare(spec: JobSpec) -> bool:
+    """Whether half of each label's examples are enough to compare a classifier with the model."""
+    if spec.multi:
+        return False
+    return sum(count // 2 for count in Counter(example.answer for example in spec.examples).values()) >= MIN_EVIDENCE
+
+
+def option_for_model(body: bodies.Chat) -> str | None:
+    """An option of the request that asks for something which only the language model can give."""
+    is_set = {
+        "n": body.n > 1,
+        "logprobs": body.logprobs,
+        "best_of": (body.best_of or 1) > 1,
+        "reasoning": body.reasoning_effort not in (None, "none"),
+    }
+    return next(filter(is_set.get, is_set), None)
 
 
 def in_words(label: str) -> str:
@@ -42,11 +68,11 @@ def disputes(examples: Iterable[Example]) -> dict[str, list[Example]]:
     """For each folded text that has several answers, the first example of each answer."""
     by_text: dict[str, dict[frozenset[str], Example]] = {}
     for example in examples:
-        by_text.setdefault(folded(example.text), {}).setdefault(frozenset(_names_in(example)), example)
+        by_text.setdefault(folded(example.text), {}).setdefault(frozenset(names_in(example)), example)
     return {text: list(by_answer.values()) for text, by_answer in by_text.items() if len(by_answer) > 1}
 
 
-def _names_in(example: Example) -> list[str]:
+def names_in(example: Example) -> list[str]:
     names = example.answer if isinstance(example.answer, list | tuple | set) else [example.answer]
     return [str(name).strip() for name in names if name is not None and str(name).strip()]
 
@@ -55,7 +81,7 @@ def _labels_in(spec: JobSpec) -> list[str]:
     """Sorted, so that the order of the rows does not change the list. Of two spellings, the first is kept."""
     first: dict[str, str] = {}
     for example in spec.examples:
-        for name in _names_in(example):
+        for name in names_in(example):
             first.setdefault(folded(name), name)
     return [first[key] for key in sorted(first)]
 
@@ -80,6 +106,10 @@ def _check_pairs(spec: JobSpec) -> None:
     others = [key for key, is_set in (("multi", spec.multi), ("best_of", (spec.best_of or 1) > 1)) if is_set]
     if others and spec.answer_with == "classifier":
         raise OptionError(f"`answer_with` classifier does not go with `{others[0]}`.", "answer_with")
+    if spec.answer_with == "names" and (spec.docs or spec.passages):
+        raise OptionError(
+            f"`answer_with` names does not go with `{'docs' if spec.docs else 'passages'}`.", "answer_with"
+        )
     if spec.shortcut is None:
         return
     if not LOOSEST_SHORTCUT <= spec.shortcut < 1:
@@ -91,7 +121,7 @@ def _check_pairs(spec: JobSpec) -> None:
 
 
 def _checked_example(example: Example, spellings: Mapping[str, str], multi: bool) -> Example:
-    names = _names_in(example)
+    names = names_in(example)
     if not multi and len(names) != 1:
         problem = "several labels, which needs `multi`" if names else "no label"
         raise OptionError(f"{example.source}: the example has {problem}.", "examples")

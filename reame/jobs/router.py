@@ -47,7 +47,7 @@ class Router:
             proposals.append(proposal)
             for name, guess in proposal.guesses.items():
                 taken = row.settled if guess.confidence >= answerer.thresholds[name] else unsure
-                taken.setdefault(name, guess._replace(answered_by=answerer.name))
+                taken.setdefault(name, guess._replace(answered_by=guess.answered_by or answerer.name))
         guesses = proposed = unsure | row.settled
         for proposal in proposals:
             if proposal.revise:
@@ -67,7 +67,7 @@ class Router:
         if self._spec.kind == "text":
             return Answer(value, None, cut_off=last.cut_off, **common)
         if self._spec.kind == "labels":
-            return Answer(value, confidence, **common)
+            return Answer(value, confidence, stored_answer=last.stored_answer, **common)
         if last.written and answered_by == self.model.name:
             value, written = json.loads(last.written), last.written
         else:

@@ -51,7 +51,7 @@ class JobService(JobHost):
         if chat.asks_for_job(body):
             messages = chat.with_one_question(messages)
             job, text = chat.described_job(self, body, messages, caller), messages[-1]["content"]
-            if isinstance(job.router.model, LabelModel) and not (job.spec.examples or job.spec.passages):
+            if isinstance(job.router.model, LabelModel) and chat.follows_model(job):
                 return chat.label_reply(job, job.router.model, text, caller)
             return chat.RowReply(job, ["", text, ""], body, caller)
         if body.quote or body.confidence:

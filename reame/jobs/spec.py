@@ -82,7 +82,8 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     label_column: Annotated[str | None, _of_examples("their column of answers (default: label)", "NAME", True)] = None
     examples_encoding: Annotated[str | None, _of_examples("default: as --encoding", "ENCODING", True)] = None
     answer_with: Annotated[
-        Literal["model", "classifier", "extractor"] | None, _of_examples("default: whichever tests better")
+        Literal["model", "names", "classifier", "extractor"] | None,
+        _of_examples("default: whichever suits the labels, or tests better"),
     ] = None
 
     max_tokens: Annotated[Positive | None, _sampling("the longest answer (default: all that fits)", "N")] = None

@@ -5,8 +5,7 @@ Each formula is a line in log odds, fitted on two dozen jobs that SmolLM2-360M a
 
 import math
 
-# With no examples, some texts fit another label better than the one that the user means.
-SUREST = 0.95
+SUREST_OF_SET = 0.8
 # A few labels are broad, and a text often names one of them while it belongs to another.
 BROAD_LIST, SUREST_OF_BROAD_NAMES, SUREST_OF_NARROW_NAMES = 6, 0.89, 0.99
 # A small model is as sure of itself on a long list of labels as on a short one, and is mostly wrong.
@@ -20,8 +19,10 @@ def of_names(probability: float, label_count: int) -> float:
 
 def of_model(probability: float, label_count: int, foreign: bool = False) -> float:
     """`foreign` is for a text that is not in English, which the model may not know."""
-    log_odds = 0.8 * _log_odds(probability) + 0.5 - 0.6 * math.log(max(1, label_count - 1))
-    confidence = _probability(log_odds) * (SUREST_ON_LONG_LIST if label_count > LONG_LIST else SUREST)
+    log_odds = 0.75 * _log_odds(probability) + 0.45 - 0.65 * math.log(max(1, label_count - 1))
+    confidence = _probability(log_odds)
+    if label_count > LONG_LIST:
+        confidence *= SUREST_ON_LONG_LIST
     return (confidence + 1 / label_count) / 2 if foreign else confidence
 
 
@@ -29,7 +30,12 @@ def of_both(by_model: float, by_names: float, cosine: float, names_share: float)
     """From the probability that each gives to the label. The names count for more in a text that is like the name."""
     from_model = 1.1 * (1 - names_share) * _log_odds(by_model)
     from_names = 2.4 * names_share**2 * max(0.0, cosine) * _log_odds(by_names)
-    return SUREST * _probability(from_model + from_names + 0.3)
+    return _probability(from_model + from_names + 0.1)
+
+
+def of_label_set(probability: float) -> float:
+    """For a whole set of labels. Names and model alike often miss a label, or add one, with no sign of doubt."""
+    return SUREST_OF_SET * probability
 
 
 def _log_odds(probability: float) -> float:

@@ -122,7 +122,7 @@ def fit(vectors: Vectors, labels: Labels, names: Vectors, prior: Classifier | No
         errors /= totals[:, None]
         errors[rows, labels] -= 1
         gradient = ((errors * importance[:, None]).T @ inputs).ravel()
-        return loss + flat @ flat / (2 * INVERSE_REGULARIZATION), gradient + flat / INVERSE_REGULARIZATION
+        return loss + float(flat @ flat) / (2 * INVERSE_REGULARIZATION), gradient + flat / INVERSE_REGULARIZATION
 
     with one_thread("scipy"):
         zeros = np.zeros(len(names) * inputs.shape[1])

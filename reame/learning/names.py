@@ -40,6 +40,10 @@ CATCH_ALL = regex.compile(
 )
 CHANCE_COSINE_PER_LOG_LABELS, HIGHEST_CHANCE_COSINE = 0.085, 0.38
 
+LISTED_FROM = 0.3  # The probability, in one sentence, that puts a label in a set.
+MOST_PARTS = 12
+
+_SENTENCE_BREAK = regex.compile(r"(?<=[.!?;])\s+|(?<=[。！？])|\n+")
 _WORD = regex.compile(r"\p{L}{3}|[^\P{L}A-Za-z]")
 _WORD_BREAK = regex.compile(r"_+|(?<=\p{Ll})(?=\p{Lu}\p{Ll})")
 
@@ -63,7 +67,12 @@ class Scored(NamedTuple):
         return self.probability(self.label) >= SURE_PROBABILITY and bool(self.cosines[self.label] >= SURE_COSINE)
 
     def probability(self, label: int) -> float:
-        return float(np.exp(self.logits[label] - np.logaddexp.reduce(self.logits)))
+        return float(self.probabilities[label])
+
+    @property
+    def probabilities(self) -> Logits:
+        probabilities: Logits = np.exp(self.logits - np.logaddexp.reduce(self.logits))
+        return probabilities
 
 
 class Names(NamedTuple):
@@ -79,20 +88,24 @@ class Names(NamedTuple):
     def score(self, vectors: Vectors) -> list[Scored]:
         return list(map(Scored, self.classifier.logits(vectors), vectors @ self.vectors.T))
 
-    def with_model(self, scored: Scored, model_probabilities: Logits) -> tuple[int, float]:
-        """The label and the confidence that the names and the model give together."""
-        label = int((self.weight * scored.logits + np.log(model_probabilities.clip(1e-9))).argmax())
+    def with_model(self, scored: Scored, model_probabilities: Logits, foreign: bool = False) -> tuple[int, float]:
+        """The label and the confidence that the names and the model give together.
+
+        `foreign` is for a text in a language that the model may not know.
+        """
+        weight = FOREIGN_WEIGHT * self.weight if foreign else self.weight
+        label = int((weight * scored.logits + np.log(model_probabilities.clip(1e-9))).argmax())
         confidence = calibration.of_both(
             float(model_probabilities[label]),
             scored.probability(label),
             float(scored.cosines[label]),
-            self.weight / (1 + self.weight),
+            weight / (1 + weight),
         )
         return label, confidence
 
 
-def embed_names(labels: Mapping[str, str], embed: Embed, foreign: bool = False) -> Names:
-    """`labels` has each label's description, or an empty text. `foreign` is for texts that are not in English."""
+def embed_names(labels: Mapping[str, str], embed: Embed) -> Names:
+    """`labels` has each label's description, or an empty text."""
     phrases = [phrase_of(label, description) for label, description in labels.items()]
     worded = embed([wording.format(phrase) for phrase in phrases for wording in WORDINGS])
     vectors = worded.reshape(len(phrases), len(WORDINGS), -1).sum(axis=1)
@@ -100,13 +113,29 @@ def embed_names(labels: Mapping[str, str], embed: Embed, foreign: bool = False) 
 
     weights, biases = LOGITS_PER_COSINE * vectors, np.zeros(len(phrases), np.float32)
     catch_all = [bool(CATCH_ALL.fullmatch(_in_words(label))) for label in labels]
-    chance = min(CHANCE_COSINE_PER_LOG_LABELS * math.log(len(labels)), HIGHEST_CHANCE_COSINE)
-    weights[catch_all], biases[catch_all] = 0, LOGITS_PER_COSINE * chance
+    weights[catch_all], biases[catch_all] = 0, LOGITS_PER_COSINE * _chance_cosine(len(labels))
+    return Names(vectors, Classifier(weights, biases), len(labels) / LABELS_AT_EQUAL_WEIGHT)
 
-    weight = len(labels) / LABELS_AT_EQUAL_WEIGHT
-    if foreign:
-        weight *= FOREIGN_WEIGHT
-    return Names(vectors, Classifier(weights, biases), weight)
+
+def sentences_of(text: str) -> list[str]:
+    """The parts that each may bring a label to a set. In a long text, several sentences make one part."""
+    sentences = [part for part in _SENTENCE_BREAK.split(text) if _WORD.search(part)] or [text]
+    size = math.ceil(len(sentences) / MOST_PARTS)
+    return [" ".join(sentences[start : start + size]) for start in range(0, len(sentences), size)]
+
+
+def label_set(sentences: Sequence[Scored]) -> tuple[list[int], float]:
+    """The labels that are likely for some sentence of a text, and the confidence that this is the whole set."""
+    label_count = len(sentences[0].logits)
+    probabilities = np.array([scored.probabilities for scored in sentences])
+    if label_count > MOST_LABELS_FOR_MODEL:
+        # No model is there to say that a sentence such as a greeting has no label.
+        like_a_name = [scored.cosines.max() >= _chance_cosine(label_count) for scored in sentences]
+        probabilities[np.logical_not(like_a_name)] = 0
+    best = probabilities.max(axis=0)
+    listed = best >= LISTED_FROM
+    all_right = float(np.where(listed, best, 1 - best).prod())
+    return np.flatnonzero(listed).tolist(), calibration.of_label_set(all_right)
 
 
 def choose(labels: Mapping[str, str], embed: Embed) -> tuple[Choice, str]:
@@ -116,6 +145,8 @@ def choose(labels: Mapping[str, str], embed: Embed) -> tuple[Choice, str]:
         return "model", "the labels are codes with no descriptions"
     if len(labels) > MOST_LABELS_FOR_MODEL:
         return "names", f"there are more than {MOST_LABELS_FOR_MODEL} labels"
+    if len(labels) == 1:
+        return "model", "there is only one label"
     if len(labels) <= MOST_OPPOSITES and _mean_cosine(embed(phrases)) >= OPPOSITES_COSINE:
         return "model", "the labels' names are too alike for the embedder"
     return "both", "the labels are few and differ in meaning"
@@ -132,6 +163,11 @@ def phrase_of(label: str, description: str) -> str:
 def _in_words(label: str) -> str:
     """`card_lost` or `CardLost`, as a text would write it."""
     return _WORD_BREAK.sub(" ", label).strip() or label
+
+
+def _chance_cosine(label_count: int) -> float:
+    """How like its nearest name a text is that fits no label. That rises with the number of names."""
+    return min(CHANCE_COSINE_PER_LOG_LABELS * math.log(label_count), HIGHEST_CHANCE_COSINE)
 
 
 def _mean_cosine(vectors: Vectors) -> float:

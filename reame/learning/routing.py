@@ -61,6 +61,11 @@ class Routing(NamedTuple):
     first_error: str = ""
 
 
+def is_plainly_ahead(accuracy: float, favoured: bool) -> bool:
+    """Whether a classifier with this cross-validated accuracy need not be compared with the model."""
+    return accuracy >= (PLAINLY_AHEAD_IF_FAVOURED if favoured else 1 - FEW_ERRORS)
+
+
 def compare(
     held_out: Predictions,
     truth: Labels,
@@ -76,8 +81,6 @@ def compare(
     classifier_right = held_out.labels == truth
     if len(candidates) < MIN_EVIDENCE:
         return Comparison(NO_ROWS, votes=_beats_guessing(classifier_right, label_count))
-    if classifier_right.mean() >= (PLAINLY_AHEAD_IF_FAVOURED if favoured else 1 - FEW_ERRORS):
-        return Comparison(ALL_ROWS)
     ranked = candidates[np.argsort(held_out.confidence[candidates], kind="stable")]
     evenly_spaced = np.linspace(0, len(ranked) - 1, min(len(ranked), MOST_COMPARED)).round().astype(np.intp)
     ranked, model_right = _try_model(ranked[evenly_spaced], truth, classifier_right, ask)

@@ -56,6 +56,14 @@ def find_stored(name_or_path: str) -> Path | None:
         raise ReameError(f"Cannot read the model file {name_or_path}: {error.strerror}.") from error
 
 
+def known_size(name_or_path: str) -> int | None:
+    """A model's size in bytes, if that can be told without fetching it."""
+    if stored := find_stored(name_or_path):
+        return split_files.total_size(stored)
+    model = _named(name_or_path)
+    return None if isinstance(model, HubName) else model.approximate_size
+
+
 def full_name(name_or_path: str) -> str | None:
     """The one spelling of a model's name. None for a path."""
     if _is_path(name_or_path):

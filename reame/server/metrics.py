@@ -13,7 +13,7 @@ from reame.server.gate import Gate
 from reame.server.history import Results, Timeline
 
 BUCKETS = (0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600)
-ALWAYS_LISTED = ("model", "classifier")  # Among those who answer rows.
+ALWAYS_LISTED = ("model", "names", "classifier")  # Among those who answer rows.
 
 
 class Metrics:

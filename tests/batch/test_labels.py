@@ -102,4 +102,5 @@ def test_run_gives_the_bare_label(job, monkeypatch):
     words = "run", job.model, "dog barks", "--labels", "cat,dog", "--set", "cache.max_size_mb=0"
     assert (job.command(*words), job.printed) == (0, "dog\n")
     assert job.command(*words, "--json") == 0
-    assert json.loads(job.printed).items() >= {"answer": "dog", "confidence": 1.0, "answered_by": "model"}.items()
+    assert json.loads(job.printed).items() >= {"answer": "dog", "answered_by": "model"}.items()
+    assert json.loads(job.printed)["confidence"] > 0.99

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from reame.errors import InvalidRequest
-from reame.learning import agreement
+from reame.learning import agreement, calibration
 from reame.protocols import jobs, prompts
 from reame.service import bodies
 from reame.service.events import Caller
@@ -42,9 +42,9 @@ def test_the_confidence_is_the_share_among_the_labels_and_decoding_stops_when_de
             logits[[*b"cdz"]] = np.log(3), 0, 20
         return logits
 
-    [choice], usage, extras = ask(open_fake(mind), "purr", labels=["cat of the house", "dog"])
+    [choice], usage, extras = ask(open_fake(mind), "purr", labels=["cat of the house", "dog"], answer_with="model")
     assert (choice.text, choice.finish_reason, usage.completion) == ("cat of the house", "stop", 2)
-    assert extras["confidence"] == pytest.approx(0.75)
+    assert extras["confidence"] == pytest.approx(calibration.of_model(0.75, 2))
 
 
 def test_a_liking_for_one_label_is_measured_once_and_corrected(open_fake):
@@ -63,7 +63,7 @@ def test_a_label_comes_after_the_reasoning_only_if_that_is_asked_for(open_fake):
     mind = replying("<think>It barks.</think>\n\nLabel: dog")
     service = open_fake(mind, template=CHATML + "{# </think> #}")
     [choice], _, extras = ask(service, labels=["cat", "dog"], reasoning_effort="low")
-    assert (choice.reasoning, choice.text, extras["confidence"]) == ("It barks.", "dog", pytest.approx(1))
+    assert (choice.reasoning, choice.text, extras["confidence"]) == ("It barks.", "dog", pytest.approx(1, abs=0.001))
     [choice], _, _ = ask(service, labels=["cat", "dog"], reasoning_effort="low", thinking_token_budget=2)
     assert (choice.reasoning.strip(), choice.text in WORDS) == ("It", True)
     assert not ask(service, labels=["cat", "dog"]).choices[0].reasoning

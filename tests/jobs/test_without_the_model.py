@@ -25,6 +25,8 @@ def order(number):
 def test_a_stored_classifier_answers_without_the_model_that_it_was_tested_against(tmp_path):
     words = {"fruit": "apple pear plum", "tool": "saw drill hammer"}
     examples = [{"text": f"{text} {n}", "label": label} for n in range(30) for label, text in words.items()]
+    # With these, the classifier is not so plainly ahead that the model goes untested.
+    examples += [{"text": f"apple pear plum {n}", "label": "tool"} for n in range(100, 105)]
     loaded = []
     for _ in range(2):
         backend = FakeBackend(replying(lambda prompt: "fruit"))

@@ -14,11 +14,6 @@ def wrong_on_least_sure(count):
     return Predictions((np.arange(100) >= count).astype(np.intp), np.linspace(0, 1, 100, dtype=np.float32))
 
 
-@pytest.mark.parametrize(("errors", "favoured"), [(4, False), (15, True)])
-def test_a_classifier_that_is_plainly_ahead_needs_no_model(errors, favoured):
-    assert compare(wrong_on_least_sure(errors), TRUTH, np.arange(100), pytest.fail, 2, favoured).threshold == ALL_ROWS
-
-
 def test_a_favoured_classifier_keeps_a_tie_and_yields_to_a_better_model():
     held_out = wrong_on_least_sure(40)
     tie = compare(held_out, TRUTH, np.arange(100), lambda rows: held_out.labels[rows], 2, favoured=True)

@@ -62,7 +62,7 @@ def correct(job, text, **cells):  # noqa: F811
 
 @pytest.fixture
 def pets(job):  # noqa: F811
-    job.between(job.file("in.csv", PETS), "out.csv", "--labels", "cat,dog,bird")
+    job.between(job.file("in.csv", PETS), "out.csv", "--labels", "cat,dog,bird", "--answer-with", "model")
     assert job.run() == 0
     return job
 

@@ -60,7 +60,7 @@ def test_labels_by_keyboard_through_a_reload_a_kill_and_a_restart(pets, tab):
         tab.wait_for("#count", "1 of 4")
         tab.press(Keys.ESCAPE)
         tab.wait_for("#notice", "Skipped")
-        assert tab.text("#command").endswith("--labels cat,dog,bird --relearn")
+        assert tab.text("#command").endswith("--labels cat,dog,bird --answer-with model --relearn")
     typed_in = tab.text("#text")
     tab.press("bird", Keys.ENTER)
     tab.wait_for("#problem", "Not saved. Reame does not answer.")
@@ -109,7 +109,7 @@ def test_a_record_on_a_phone_is_plain_text_and_takes_a_selection(bills, tab):
 def test_a_set_of_labels_is_typed_one_by_one(job, tab):
     job.table("text\nboth\n")
     job.answer = lambda prompt: '["dog"]'
-    job.run("--labels", "cat,dog,bird", "--multi")
+    job.run("--labels", "cat,dog,bird", "--multi", "--answer-with", "model")
     with served(job) as (address, _):
         tab.open(address)
         tab.press("do", Keys.ENTER, "c", Keys.ENTER, "ird")

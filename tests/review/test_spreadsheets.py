@@ -159,7 +159,7 @@ def test_only_a_yes_marks_a_row_as_right(pets):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
 def test_overwriting_keeps_edits_that_were_not_imported_yet(pets, name):
-    pets.between(pets.input, name, "--labels", "cat,dog,bird")
+    pets.between(pets.input, name, "--labels", "cat,dog,bird", "--answer-with", "model")
     copy = pets.folder / f"{name}.edited{pets.output.suffix}"
     assert (pets.run(), pets.run("--overwrite"), copy.exists()) == (0, 0, False)
     if name == "out.csv":

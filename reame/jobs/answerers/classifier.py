@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reame.arrays import Logits
-from reame.errors import Cancelled, InvalidRequest, ReameError, Unavailable
+from reame.errors import InvalidRequest, ReameError
 from reame.jobs import report
 from reame.jobs.answerer import Answerer, Guesses, OpenRow, Proposal
+from reame.jobs.answerers import names
+from reame.jobs.answerers.label_model.embedders import load_error
 from reame.jobs.answerers.label_model.model import LabelModel
-from reame.jobs.label_checks import disputes, folded, learns
+from reame.jobs.label_checks import disputes, folded, has_enough_to_compare, learns
 from reame.jobs.runner import Steps, ready
 from reame.jobs.spec import LABEL
 from reame.jobs.task import Task
@@ -20,7 +22,7 @@ from reame.learning.classifier import Labels, Vectors, most_likely
 from reame.learning.familiarity import FEWEST_EXAMPLES, Familiarity, familiarity
 from reame.learning.features import train_on_best
 from reame.learning.folds import near_copies
-from reame.learning.routing import ALL_ROWS, MIN_EVIDENCE, Comparison, Routing, compare
+from reame.learning.routing import ALL_ROWS, MIN_EVIDENCE, Comparison, Routing, compare, is_plainly_ahead
 from reame.learning.training_set import NO_ANSWER
 from reame.schema.field import Guess
 from reame.service.events import Caller
@@ -51,11 +53,13 @@ class ClassifierAnswerer:
         self._model = model
         disputed = disputes(task.spec.examples)
         has_shortcut = task.spec.shortcut is not None  # It trains a classifier of its own, on the model's answers.
-        self._learnt = learnt = Learnt() if has_shortcut else _Trainer(task, model).learn()
+        names_answer = names.may_answer(task) and names.choose(task)[0] != "model"
+        is_idle = has_shortcut or names_answer
+        self._learnt = learnt = Learnt() if is_idle else _Trainer(task, model).learn()
         self._ceilings = {} if has_shortcut else {text: 1 / len(examples) for text, examples in disputed.items()}
         self._routing = learnt.routing if learnt.routing and learnt.routing.comparison.uses_classifier else None
         self.thresholds = {LABEL: self._routing.comparison.threshold} if self._routing else {}
-        self.report: dict[str, Any] = {"notes": []} if has_shortcut else self._findings(task)
+        self.report: dict[str, Any] = {"notes": []} if is_idle else self._findings(task)
         self.report["notes"] += report.of_disputes(list(disputed.values()))
 
     def _findings(self, task: Task) -> dict[str, Any]:
@@ -121,17 +125,21 @@ class _Trainer:
 
     @property
     def _may_answer(self) -> bool:
-        is_testable = self._trains and len(self._texts) >= MIN_EVIDENCE
-        return self._is_forced or (is_testable and len(self._not_shown) >= MIN_EVIDENCE)
+        if self._is_forced or (self._trains and has_enough_to_compare(self._task.spec)):
+            return True
+        return self._trains and len(self._texts) >= MIN_EVIDENCE and len(self._not_shown) >= MIN_EVIDENCE
+
+    @cached_property
+    def _is_favoured(self) -> bool:
+        """With labels that the names would answer alone, the model is unlikely to beat a classifier."""
+        return names.choose(self._task)[0] == "names"
 
     def learn(self) -> Learnt:
         if len(self._texts) < FEWEST_EXAMPLES and not self._may_answer:
             return Learnt()
-        try:
-            _ = self._task.service.embedder.identity
-        except ReameError as error:
-            if self._may_answer or isinstance(error, Cancelled | Unavailable):
-                raise
+        if error := load_error(self._task.service.embedder):
+            if self._may_answer:
+                raise error
             return Learnt(no_embedder=str(error))
         return self._task.remembered(
             Learnt,
@@ -161,15 +169,20 @@ class _Trainer:
     def _measure(self) -> Routing:
         model = self._model
         truth = np.array([model.labels.index(label) for _, label in self._examples], np.intp)
-        names = model.embed_names(self._task.caller)
-        trained, without_layer, with_layer = train_on_best(self._vectors, truth, names, self._groups, self._layer)
+        named = model.embed_names(self._task.caller)
+        trained, without_layer, with_layer = train_on_best(
+            self._vectors, truth, named.vectors, self._groups, self._layer, named.classifier
+        )
+        accuracy = float((trained.held_out.labels == truth).mean())
         comparison = Comparison(ALL_ROWS)
-        if not self._is_forced:
-            comparison = compare(trained.held_out, truth, self._not_shown, self._ask, len(model.labels))
+        if not (self._is_forced or (self._may_answer and is_plainly_ahead(accuracy, self._is_favoured))):
+            comparison = compare(
+                trained.held_out, truth, self._not_shown, self._ask, len(model.labels), self._is_favoured
+            )
         return Routing(
             trained.classifier,
             comparison,
-            accuracy=float((trained.held_out.labels == truth).mean()),
+            accuracy=accuracy,
             without_layer=without_layer,
             with_layer=with_layer,
             model_failed=len(self._errors),
@@ -177,7 +190,8 @@ class _Trainer:
         )
 
     def _layer(self, rows: Labels) -> Vectors | None:
-        if not (self._may_answer and self._model.layer_width):
+        # The layer knows a text's tone, and a long list of labels is about topics.
+        if self._is_favoured or not (self._may_answer and self._model.layer_width):
             return None
         texts = [self._texts[row] for row in rows.tolist()]
         return self._task.service.middle_layer.embed(texts, self._task.caller.abandoned)

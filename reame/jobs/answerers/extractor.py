@@ -17,6 +17,7 @@ from reame.jobs.runner import Steps, ready
 from reame.jobs.task import Task
 from reame.learning import extraction, field_routing
 from reame.learning.field_routing import ALL_CELLS, NO_CELLS, HeldOut
+from reame.models.store import known_size
 from reame.schema.field import Field, Guess, fields_of, is_empty
 from reame.schema.same import agreement, same
 from reame.service.events import Caller
@@ -24,6 +25,7 @@ from reame.service.events import Caller
 VERDICTS_VERSION = 3
 FEWEST_EXAMPLES = 10
 PREDICTED_AT_ONCE = 16
+SMALL_MODEL_BYTES = 1_200_000_000  # Up to SmolLM2-1.7B and Qwen2.5-1.5B.
 # Shares of a field's values that stand in their texts.
 ALWAYS_FOUND, OFTEN_FOUND, SELDOM_FOUND = 0.95, 0.8, 0.5
 # Where the extractor is sure of no field, the text is unlike the examples. The model may be only so much surer.
@@ -216,9 +218,23 @@ class ExtractorAnswerer:
             is_worth_keeping=lambda made: not made.failure,  # An error is no measurement.
         )
 
+    def _fields_plainly_ahead(self) -> list[str]:
+        """The fields that a small model need not be tried on. A larger one may copy better than the extractor."""
+        model = self._task.service.config.model.path
+        size = known_size(model) if model else None
+        if size is None or size > SMALL_MODEL_BYTES:
+            return []
+        texts = [example.text for example in self._task.spec.examples]
+        return [
+            name
+            for name, field in self._fields.items()
+            if field.kind != "choice" and field_routing.is_plainly_ahead(self._held_out[name], texts)
+        ]
+
     def _compare(self) -> _Verdicts:
         task, examples, verdicts = self._task, self._task.spec.examples, _Verdicts({})
-        compared = [name for name in self._fields if not self._is_composed(name)]
+        ahead = self._fields_plainly_ahead()
+        compared = [name for name in self._fields if not (self._is_composed(name) or name in ahead)]
         answers: dict[int, Guesses] = {}  # The model's, by example.
 
         def ask(rows: list[int]) -> dict[int, dict[str, float]]:
@@ -238,7 +254,7 @@ class ExtractorAnswerer:
         shown = {example.text for example in self._model.shown} if most_wrong >= field_routing.LEAST_LEAD else set()
         candidates = [row for row, example in enumerate(examples) if example.text not in shown]
         thresholds = field_routing.thresholds({name: self._held_out[name] for name in compared}, candidates, ask)
-        verdicts.fields = {name: Verdict(NO_CELLS) for name in self._fields}
+        verdicts.fields = {name: Verdict(ALL_CELLS if name in ahead else NO_CELLS) for name in self._fields}
         for name in compared:
             results = [(each[name].confidence, self._is_right(row, name, each[name])) for row, each in answers.items()]
             verdicts.fields[name] = Verdict(

@@ -18,7 +18,7 @@ from reame.jobs.router import Router
 from reame.jobs.runner import Steps, ready
 from reame.jobs.spec import LABEL
 from reame.jobs.task import Task
-from reame.learning import codec
+from reame.learning import calibration, codec
 from reame.learning.agreement import Tested
 from reame.learning.classifier import Labels, Predictions, Vectors
 from reame.learning.set_shortcut import Features, Indices, SetShortcut
@@ -29,6 +29,7 @@ from reame.service.events import Caller
 
 log = logging.getLogger(__name__)
 
+MOST_AGREEMENT = 0.98  # To be sure of the model's label is not to know that the model is sure of it.
 SAVE_EVERY = 64  # Of the model's answers. A killed process has only so many to ask for again.
 
 
@@ -64,7 +65,7 @@ class Shortcut:
         stream = memory.stream(self._target)
         verdict = stream.consult(vector)
         if verdict.taken:
-            return Proposal({LABEL: Guess(labels[verdict.label], verdict.confidence)})
+            return Proposal({LABEL: Guess(labels[verdict.label], _chance_right(verdict.confidence, labels))})
 
         def learn(guesses: Guesses) -> Guesses:
             stream.record(verdict, key_of(text), vector, labels.index(guesses[LABEL].value))
@@ -86,7 +87,7 @@ class ShortcutMemory:
         self._jobs, self._labels, self._scope = model.service.learnt_jobs, model.labels, model.scope
         self._name = keys.digest("shortcut", model.identity)
         self._layered_name = keys.digest("shortcut with layer", model.identity)
-        self.training = TrainingSet(model.embed_names(caller), self._jobs.load(self._name, Answers))
+        self.training = TrainingSet(model.embed_names(caller).vectors, self._jobs.load(self._name, Answers))
         self.layered: TrainingSet | None = None  # Where a set of rows has chosen to read the middle layer.
         if (answers := self._jobs.load(self._layered_name, Answers)) and model.layer_width:
             self.layered = TrainingSet(self.training.names, answers, model.layer_width)
@@ -141,6 +142,11 @@ class ShortcutMemory:
         self.in_background(self.save)
 
 
+def _chance_right(confidence: float, labels: Sequence[str]) -> float:
+    """The classifier foretells the model's label, so it is right no more often than the model is."""
+    return calibration.of_model(min(confidence, MOST_AGREEMENT), len(labels))
+
+
 def describe(tested: Tested, labels: Sequence[str]) -> str:
     size = int(tested.sampled.sum())
     if not tested.taken.any():
@@ -192,7 +198,8 @@ class RowSet:
 
     def take(self, rows: Indices, predictions: Predictions) -> Results:
         columns = zip(rows.tolist(), predictions.labels.tolist(), predictions.confidence.tolist(), strict=True)
-        return [(row, Answer(self._model.labels[label], sure, "classifier")) for row, label, sure in columns]
+        labels = self._model.labels
+        return [(row, Answer(labels[label], _chance_right(sure, labels), "classifier")) for row, label, sure in columns]
 
     def report(self, tested: Tested | None) -> None:
         too_few = "these rows are too few to test the shortcut on, so the model answers them. It learns from them."

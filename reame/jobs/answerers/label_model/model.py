@@ -1,9 +1,10 @@
 """The two models that a label job asks: the language model for a label, and the embedder for a vector."""
 
 import json
+import logging
 import math
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,11 +12,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from reame.arrays import Logits
 from reame.cache import keys
 from reame.engine.request import Outcome, Request
 from reame.errors import InvalidRequest
 from reame.jobs.answerer import OpenRow, Proposal
 from reame.jobs.answerers.label_model import bias
+from reame.jobs.answerers.label_model.embedders import load_error
 from reame.jobs.answerers.label_model.prompt import ANSWER_START, LabelPrompt
 from reame.jobs.answers import Tokens
 from reame.jobs.label_checks import in_words
@@ -23,14 +26,23 @@ from reame.jobs.prompt import Segments
 from reame.jobs.runner import Steps, result_of
 from reame.jobs.spec import LABEL
 from reame.jobs.task import Task
+from reame.learning import calibration
 from reame.learning.classifier import Vectors
+from reame.learning.names import Names, embed_names
 from reame.schema.field import Guess
 from reame.service import bodies
-from reame.service.events import Caller, Json
+from reame.service.embeddings import Embedder
+from reame.service.events import Caller, Json, Result
 from reame.service.reply import Reply
+from reame.text.english import is_english
+from reame.text.foreign import doubtful_words
+
+log = logging.getLogger(__name__)
 
 # Raise this when the same examples would teach something else, or the middle layer is read otherwise.
-LEARNING_VERSION = 3
+LEARNING_VERSION = 4
+# A model with fewer tokens than this was made for English, and may not know other languages.
+MULTILINGUAL_VOCABULARY = 100_000
 
 # Fields that shape the answer in another way, or that could leave it short of a label.
 _NOT_WITH_LABELS = (
@@ -72,12 +84,22 @@ class LabelModel:
         request = self.prompt.request(self.body, turns, self.scope if self.body.cache_prompt else None)
         return replace(request, private_scope=private_scope)
 
-    def start(self, text: str, caller: Caller) -> Reply:
-        request = self.request(text, private_scope=object())
+    def start(self, text: str, caller: Caller, rivals: bool = False) -> Reply:
+        request = replace(self.request(text, private_scope=object()), rivals=rivals)
         if request.grammar is self.prompt.labels and not self.spec.multi:
             offsets = (self._known_bias or self._bias(request, caller)).offsets
             request = replace(request, grammar=bias.Adjusted(self.prompt.labels, lambda logits: logits + offsets))
-        return self.service.start([request], self.body, caller, partial(_bare, request))
+        calibrated: Callable[[float], float] = calibration.of_label_set
+        if not self.spec.multi:
+            calibrated = partial(calibration.of_model, label_count=len(self.labels), foreign=self.is_foreign(text))
+        return self.service.start([request], self.body, caller, partial(_bare, request, calibrated))
+
+    def is_foreign(self, text: str) -> bool:
+        """Whether the text is in a language that the model may not know."""
+        vocab = self.service.engine.vocab
+        if vocab.size >= MULTILINGUAL_VOCABULARY:
+            return False
+        return not is_english([doubtful_words(text).lower()], lambda word: len(vocab.tokenize(f" {word}")) == 1)
 
     def _bias(self, row: Request, caller: Caller) -> bias.Bias:
         """Without the cache, the probes share their prefix with each other and with this one row."""
@@ -99,18 +121,41 @@ class LabelModel:
         )
 
     def ask(self, text: str, caller: Caller) -> Steps[Proposal]:
-        [choice], usage, extras = yield from result_of(self.start(text, caller))
-        label = json.loads(choice.text) if self.spec.multi else choice.text
-        guess = Guess(label, extras["confidence"])
-        return Proposal({LABEL: guess}, tokens=Tokens.of(usage), consensus=extras.get("consensus"))
+        return self._proposal((yield from result_of(self.start(text, caller))))
+
+    def ask_all(self, text: str, caller: Caller) -> Steps[tuple[Proposal, Logits]]:
+        """The model's answer, and its probability for every label."""
+        reply = self.start(text, caller, rivals=True)
+        proposal = self._proposal((yield from result_of(reply)))
+        [choice] = reply.outcomes[0].answer.choices
+        steps = (dict(token.rivals) for token in choice.probabilities)
+        return proposal, self.prompt.labels.probabilities(proposal.guesses[LABEL].value, steps)
+
+    def _proposal(self, result: Result) -> Proposal:
+        [choice], usage, extras = result
+        guess = Guess(json.loads(choice.text) if self.spec.multi else choice.text, extras["confidence"])
+        return Proposal(
+            {LABEL: guess},
+            tokens=Tokens.of(usage),
+            consensus=extras.get("consensus"),
+            stored_answer=extras["stored_answer"],
+        )
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        """For a classifier: the one that suits the language of the examples."""
+        suited = self.service.embedder.suited_to([example.text for example in self.spec.examples])
+        if suited is not self.service.embedder and (error := load_error(suited)):
+            log.warning("the examples are not in English, and the embedder for them could not be loaded: %s", error)
+            return self.service.embedder
+        return suited
 
     def embed(self, texts: Sequence[str], caller: Caller, with_layer: bool = False) -> Vectors:
-        vectors = self.service.embedder.embed(texts, caller.abandoned)
+        vectors = self.embedder.embed(texts, caller.abandoned)
         return np.hstack([vectors, self.service.middle_layer.embed(texts, caller.abandoned)]) if with_layer else vectors
 
-    def embed_names(self, caller: Caller) -> Vectors:
-        names = [f"{in_words(label)} {meaning}".strip() for label, meaning in self.spec.labels.items()]
-        return self.embed(names, caller)
+    def embed_names(self, caller: Caller) -> Names:
+        return embed_names(self.spec.labels, partial(self.embed, caller=caller))
 
     @property
     def layer_width(self) -> int:
@@ -120,7 +165,7 @@ class LabelModel:
     @cached_property
     def identity(self) -> str:
         """A digest of all that could change what is learnt beside this model."""
-        models = self._task.model_identity, self.service.embedder.identity.hex()
+        models = self._task.model_identity, self.embedder.identity.hex()
         examples = [(example.text, example.answer) for example in self.spec.examples]
         return keys.digest(LEARNING_VERSION, self.scope, models, examples).hex()
 
@@ -133,7 +178,7 @@ def _refuse_other_forms(body: bodies.Chat) -> None:
         raise InvalidRequest(f"Labels do not go with `{others[0]}`: the answer is the label alone.", others[0])
 
 
-def _bare(request: Request, outcome: Outcome, extras: Json) -> Outcome:
+def _bare(request: Request, calibrated: Callable[[float], float], outcome: Outcome, extras: Json) -> Outcome:
     """Take our own wording out of each answer, and add its confidence."""
     choices, confidence = [], []
     for choice in outcome.answer.choices:
@@ -144,7 +189,8 @@ def _bare(request: Request, outcome: Outcome, extras: Json) -> Outcome:
             start = answer.index(ANSWER_START, answer.index(request.form.reasoning.close))
             thought, answer = answer[:start], answer[start + len(ANSWER_START) :]
         first_byte = len(thought.encode())
-        confidence.append(math.prod(each.probability for each in choice.probabilities if each.span[0] >= first_byte))
+        probability = math.prod(each.probability for each in choice.probabilities if each.span[0] >= first_byte)
+        confidence.append(calibrated(probability))
         choices.append(msgspec.structs.replace(choice, text=thought + answer.lstrip()))
     extras.update(answered_by="model", confidence=confidence if len(choices) > 1 else confidence[0])
     return replace(outcome, answer=msgspec.structs.replace(outcome.answer, choices=choices))

@@ -8,10 +8,9 @@ from dataclasses import replace
 import msgspec
 
 from reame.engine.request import Request
-from reame.jobs.label_checks import in_words
+from reame.jobs.label_checks import has_enough_to_compare, in_words
 from reame.jobs.spec import Example, JobSpec
 from reame.learning.examples import choose
-from reame.learning.routing import MIN_EVIDENCE
 from reame.sampling.after_thought import AfterThought
 from reame.sampling.labels import LabelSet
 from reame.service import bodies
@@ -102,11 +101,9 @@ class LabelPrompt:
     def _showable(self) -> list[Example]:
         """Half of each label's examples are held back to compare the model with the classifier, if that is enough."""
         examples = list(self._spec.examples)
-        if self._spec.multi:
+        if not has_enough_to_compare(self._spec):
             return examples
         room = Counter(example.answer for example in examples)
-        if sum(count // 2 for count in room.values()) < MIN_EVIDENCE:
-            return examples
         showable = []
         for example in examples:
             if room[example.answer] > 0:
