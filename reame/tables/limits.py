@@ -12,6 +12,7 @@ UNPACKING_FACTOR = 100
 ALWAYS_UNPACKED_BYTES = 100 * MB
 # A workbook is held in memory.
 WORKBOOK_BYTES = 1000 * MB
+BYTES_PER_CELL = 40  # About what one takes in an .xlsx file. It counts for a cell that is stored as a repeat too.
 SHEET_CELLS = 20_000_000  # From A1 to the last row and column in use.
 EMPTY_ROWS = 50_000
 NEARLY_EMPTY_CELLS = 5_000_000  # Of a sheet that uses less than one cell in 100.
@@ -29,7 +30,7 @@ def check_unpacked(path: Path, packed: int, unpacked: int) -> None:
     """`unpacked` may be only what is known so far."""
     if unpacked > most_unpacked(packed):
         raise OverLimit(
-            f"{path} is {packed / MB:,.2f} MB, and unpacks to {unpacked // MB:,} MB or more. The limit is "
+            f"{path} has {packed:,} bytes, and unpacks to {unpacked // MB:,} MB or more. The limit is "
             f"{ALWAYS_UNPACKED_BYTES // MB} MB, or {UNPACKING_FACTOR} times the file's size if that is more. "
             "Save it as CSV."
         )

@@ -37,7 +37,7 @@ def _looked_up(path: Path, surveys: dict[str, Survey]) -> Callable[[str], Survey
     """Calamine loads all the sheets of these formats at once, so each of them must be within the limits."""
     for survey in surveys.values():
         survey.check_size()
-    limits.check_workbook(path, sum(survey.characters for survey in surveys.values()))
+    limits.check_workbook(path, sum(survey.unpacked for survey in surveys.values()))
     return lambda name: surveys.get(name) or Survey(path, name, failure="the sheet was not found")
 
 

@@ -41,6 +41,7 @@ class _ContentReader:
     def __init__(self, path: Path) -> None:
         self.surveys: dict[str, Survey] = {}
         self._survey = Survey(path, "")
+        self._unpacked = 0  # Of the sheets before it.
         self._rows = self._columns = range(0)  # Of the latest row, and of the latest cell or description of columns.
         self._cells: list[_Cell] = []  # Of this row.
         self._cell: _Cell | None = None
@@ -52,6 +53,8 @@ class _ContentReader:
             self._within.append(name)
             self._start_within(self._cell, attributes)
         elif tag == f"{_TABLE}table":
+            self._unpacked += self._survey.unpacked
+            limits.check_workbook(self._survey.path, self._unpacked)
             self._survey = Survey(self._survey.path, attributes.get(f"{_TABLE}name", ""))
             self.surveys[self._survey.name] = self._survey
             self._rows = self._columns = range(0)
@@ -76,7 +79,7 @@ class _ContentReader:
             # A relative link starts from within the file.
             cell.link = attributes.get(_TARGET, "").removeprefix("../")
         elif self._within[-1] == "s":
-            self._survey.characters += _spaces(attributes) * len(cell.columns) * len(self._rows)
+            self._survey.unpacked += _spaces(attributes) * len(cell.columns) * len(self._rows)
 
     def data(self, text: str) -> None:
         if self._cell and self._cell.texts is not None and self._within[:1] == ["p"]:

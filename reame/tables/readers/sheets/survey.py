@@ -39,7 +39,7 @@ class Survey:
     notes: dict[Place, str] = field(default_factory=dict)
     hidden_rows: list[range] = field(default_factory=list)
     hidden_columns: list[range] = field(default_factory=list)
-    characters: int = 0  # Of the texts that the file stores once for many cells.
+    unpacked: int = 0  # The bytes that its cells come to, though the file may store one text or cell for many.
     _cells: int = 0
     _rows: int = 0
     _lowest: Place = (-1, -1)
@@ -48,7 +48,7 @@ class Survey:
     def count(self, place: Place, characters: int = 0) -> None:
         """Take note of a cell that is in use."""
         self._cells += 1
-        self.characters += characters
+        self.unpacked += limits.BYTES_PER_CELL + characters
         if place > self._lowest:
             self._rows += place[0] > self._lowest[0]
             self._lowest = place
@@ -73,7 +73,7 @@ class Survey:
     def _check_totals(self) -> None:
         if self._area > limits.SHEET_CELLS:
             raise self.too_large((self._lowest[0], self._rightmost[1]))
-        limits.check_workbook(self.path, self.characters)
+        limits.check_workbook(self.path, self.unpacked)
 
     def too_large(self, corner: Place) -> limits.OverLimit:
         return limits.OverLimit(
