@@ -41,6 +41,9 @@ class Original:
             raise InvalidRequest(f"{row.title} is no longer in the job's folder, {_TEXT_INSTEAD}")
         self._digest = file_digest(self._path)
         if not row.key.startswith(self._digest[:DIGEST_BYTES]):
+            with job.journal() as journal:
+                if not journal.files():  # An earlier release kept no digests of files.
+                    raise InvalidRequest("To see the pages here, run this job's `reame batch` command once more.")
             raise InvalidRequest(f"{row.title} has changed since it was answered, {_TEXT_INSTEAD}")
 
     def picture(self, page: int) -> bytes:
