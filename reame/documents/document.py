@@ -55,6 +55,7 @@ class Document:
     pages: list[str]
     omissions: list[str] = field(default_factory=list)  # Why each part that was lost could not be read.
     packed_boxes: list[bytes] = field(default_factory=list, repr=False)  # Each page's `Page.boxes`.
+    cache_key: bytes = field(default=b"", repr=False, compare=False)  # Among the stored texts. A text file has none.
 
     @cached_property
     def text(self) -> str:

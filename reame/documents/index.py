@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from reame.cache import indexes, keys
+from reame.cache import indexes, keys, texts
 from reame.cache.database import DamagedDatabase, Database
 from reame.cache.folder import CacheFolder
 from reame.documents import index_tables as tables
@@ -45,12 +45,18 @@ class Found(NamedTuple):
     cosine: float
     score: float  # By words and meaning together.
 
+    @property
+    def with_path(self) -> str:
+        """A file's name tells what its passages are about, too."""
+        return f"{self.path}\n{self.text}"
+
 
 class Storage(NamedTuple):
     cache: CacheFolder
     scope: str
     embedder: bytes  # Its identity.
     on_growth: Callable[[], None] | None = None  # Has the blocks give up the room that the index takes.
+    forget_answers: Callable[[], None] | None = None  # Erases all that the model has stored from these passages.
 
 
 class _Stale(Exception):
@@ -64,8 +70,9 @@ class _TooLarge(Exception):
 class FolderIndex:
     """Safe to use from several threads and processes. With no `storage`, or none that works, it lives in memory."""
 
-    def __init__(self, root: Path, embed: Embed, storage: Storage | None) -> None:
+    def __init__(self, root: Path, embed: Embed, storage: Storage | None, follow_links: bool = False) -> None:
         self.root = root.resolve()
+        self._follow_links = follow_links
         self._unreadable: dict[bytes, tuple[str, str]] = {}  # Not stored, since installing a reader may mend them.
         self._warnings: set[str] = set()
         self.file_count = 0
@@ -76,7 +83,8 @@ class FolderIndex:
         self._database: Database | None = None
         if storage:
             versions = tables.VERSION, READERS_VERSION, unicodedata.unidata_version, storage.embedder.hex()
-            path = indexes.path_of(storage.cache, keys.digest(*versions, storage.scope, str(self.root)))
+            name = keys.digest(*versions, storage.scope, str(self.root), follow_links)
+            path = indexes.path_of(storage.cache, name)
             self._database = Database(storage.cache, path, tables.VERSION, tables.SCHEMA)
             weakref.finalize(self, self._database.close)
 
@@ -142,31 +150,56 @@ class FolderIndex:
         due = [path for path in present if known.get(path) != present[path][1] and path not in self._unreadable]
         files: list[tables.File] = []
         waiting = 0
+        if due and not known:
+            self._forget_answers()  # An earlier index may have had files that are gone by now.
+        self._save([], gone=[path for path in known if path not in present])
         for number, path in enumerate(due, 1):
             if abandoned():
                 raise Cancelled
             if file := self._read(path, *present[path]):
                 files.append(file)
                 waiting += len(file.passages)
+            elif path in known:
+                self._save([], gone=[path])
             now = time.monotonic()
-            if files and (number == len(due) or waiting > SAVE_PASSAGES or now > saved + SAVE_SECONDS):
-                with self._transaction(write=True) as db:
-                    for file in files:
-                        tables.put(db, file)
+            if number == len(due) or waiting > SAVE_PASSAGES or now > saved + SAVE_SECONDS:
+                self._save(files, gone=[])
                 files, waiting, saved = [], 0, time.monotonic()
             if now > told + PROGRESS_SECONDS:
                 log.info("indexing %s: %d of %d files", self.root, number, len(due))
                 told = now
-        if gone := [path for path in known if path not in present or path in self._unreadable]:
-            with self._transaction(write=True) as db:
-                for path in gone:
-                    tables.remove(db, path)
         self.file_count, self._walked_at = len(present) - len(self._unreadable), started
+
+    def _save(self, files: list[tables.File], gone: list[bytes]) -> None:
+        """Text that has left the folder is erased from the cache. The index forgets last, so a kill loses no task."""
+        if not (files or gone):
+            return
+        with self._transaction(write=False) as db:
+            loses_text = bool(gone) or any(tables.loses_text(db, file) for file in files)
+            old_texts = tables.cache_keys(db, [*gone, *(file.path for file in files)])
+        if self._storage:
+            for key in old_texts - {file.cache_key for file in files}:
+                texts.remove(self._storage.cache, key)
+        if loses_text:
+            self._forget_answers()
+        with self._transaction(write=True) as db:
+            for path in gone:
+                tables.remove(db, path)
+            for file in files:
+                tables.put(db, file)
+            if loses_text:
+                word_search.purge(db)
+        if loses_text and self._database:
+            self._database.empty_log()
+
+    def _forget_answers(self) -> None:
+        if self._storage and self._storage.forget_answers:
+            self._storage.forget_answers()
 
     def _walk(self) -> Iterator[tuple[bytes, tuple[str, str]]]:
         """Each file's path, with its name and stamp."""
         cache = f"{self._storage.cache.root.resolve()}/" if self._storage else None
-        for name, path, stamp in stamped_files(self.root, self._warn_of_folder):
+        for name, path, stamp in stamped_files(self.root, self._warn_of_folder, self._follow_links):
             if not (cache and str(path).startswith(cache)):
                 yield os.fsencode(path), (name, stamp)
 
@@ -182,7 +215,7 @@ class FolderIndex:
             log.warning("%s is left out: %s", name, error)
             self._unreadable[path] = name, stamp
             return None
-        return tables.File(path, name, stamp, tables.paged_passages(document.pages))
+        return tables.File(path, name, stamp, document.cache_key, tables.paged_passages(document.pages))
 
     def _find(self, query: str, count: int, abandoned: Callable[[], bool]) -> list[Found]:
         with self._transaction(write=False) as db:

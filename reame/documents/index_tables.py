@@ -7,9 +7,9 @@ from typing import NamedTuple
 from reame.documents import passages, word_search
 
 # Raise this when the tables change, or when a text is cut or searched differently.
-VERSION = 1
+VERSION = 2
 SCHEMA = f"""
-CREATE TABLE files (path BLOB PRIMARY KEY, name TEXT, stamp TEXT) WITHOUT ROWID;
+CREATE TABLE files (path BLOB PRIMARY KEY, name TEXT, stamp TEXT, cache_key BLOB) WITHOUT ROWID;
 CREATE TABLE passages (id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB, page INTEGER, text TEXT, vector BLOB);
 CREATE INDEX by_path ON passages (path);
 {word_search.SCHEMA}
@@ -20,6 +20,7 @@ class File(NamedTuple):
     path: bytes
     name: str
     stamp: str  # Changes when the file does.
+    cache_key: bytes  # Of its text among the stored documents. Empty for a text file.
     passages: list[tuple[int, str]]  # Each with its page.
 
 
@@ -54,6 +55,17 @@ def _searched(db: sqlite3.Connection, path: bytes) -> list[tuple[int, str]]:
     return [(at, f"{name.rsplit('.', 1)[0]} {text}") for at, name, text in rows]
 
 
+def cache_keys(db: sqlite3.Connection, paths: Iterable[bytes]) -> set[bytes]:
+    query = "SELECT cache_key FROM files WHERE path = ? AND length(cache_key)"
+    return {key for path in paths for [key] in db.execute(query, [path])}
+
+
+def loses_text(db: sqlite3.Connection, file: File) -> bool:
+    """Whether the index has some passage of this file that the file no longer has."""
+    known = {text for [text] in db.execute("SELECT text FROM passages WHERE path = ?", [file.path])}
+    return not known <= {text for _, text in file.passages}
+
+
 def remove(db: sqlite3.Connection, path: bytes) -> None:
     word_search.remove(db, _searched(db, path))
     db.execute("DELETE FROM passages WHERE path = ?", [path])
@@ -64,7 +76,7 @@ def put(db: sqlite3.Connection, file: File) -> None:
     """The passages that an edit has left alone keep their vectors."""
     vectors = dict(db.execute("SELECT text, vector FROM passages WHERE path = ?", [file.path]))
     remove(db, file.path)
-    db.execute("INSERT INTO files VALUES (?, ?, ?)", file[:3])
+    db.execute("INSERT INTO files VALUES (?, ?, ?, ?)", (file.path, file.name, file.stamp, file.cache_key))
     rows = [(file.path, page, text, vectors.get(text, b"")) for page, text in file.passages]
     db.executemany("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?)", rows)
     word_search.add(db, _searched(db, file.path))

@@ -47,11 +47,12 @@ def read_bytes(
     kind = kinds.kind_of(source)
     if kind == kinds.TEXT:
         return Document([_LINE_BREAK.sub("\n", page).strip() for page in source.plain_text().split("\f")])
-    parsed = _parsed(source, kind, cache if cache and cache.budget("texts") else None, scope)
+    cache_key = keys.digest(READERS_VERSION, scope, kind, source.encoding, blake3(source.data).hexdigest())
+    parsed = _parsed(source, kind, cache if cache and cache.budget("texts") else None, cache_key, scope)
     for omission in parsed.omissions:
         log.warning("a part of %s is left out: %s", source.name, omission)
     pages = [_trimmed(_LINE_BREAK.sub("\n", page.text)) for page in parsed.pages]
-    return Document(pages, parsed.omissions, [page.boxes for page in parsed.pages])
+    return Document(pages, parsed.omissions, [page.boxes for page in parsed.pages], cache_key)
 
 
 def render_page(path: str | os.PathLike[str], page: int, long_side: int = 1600) -> bytes:
@@ -86,8 +87,7 @@ def _content(path: Path) -> bytes:
         raise InvalidRequest(f"Could not read {path}: {error.strerror}.") from error
 
 
-def _parsed(source: Source, kind: str, cache: CacheFolder | None, scope: str) -> worker.Parsed:
-    name = keys.digest(READERS_VERSION, scope, kind, source.encoding, blake3(source.data).hexdigest())
+def _parsed(source: Source, kind: str, cache: CacheFolder | None, name: bytes, scope: str) -> worker.Parsed:
     if cache and (stored := texts.get(cache, name)):
         return msgspec.msgpack.decode(stored, type=worker.Parsed)
     parsed = worker.parse(source)

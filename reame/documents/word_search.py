@@ -55,6 +55,11 @@ def remove(db: sqlite3.Connection, passages: Iterable[tuple[int, str]]) -> None:
     db.executemany(statement, ((at, _searchable(text)) for at, text in passages))
 
 
+def purge(db: sqlite3.Connection) -> None:
+    """Erase the words of removed passages. FTS5 only marks them as deleted, until its segments are merged."""
+    db.execute("INSERT INTO words (words) VALUES ('optimize')")
+
+
 def matches(db: sqlite3.Connection, query: str, limit: int) -> dict[int, float]:
     """The scores of the best passages that have a telling word of the query, by their ids, the best first."""
     asked = telling_words(query)[:MAX_QUERY_WORDS]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from reame import __version__, host
-from reame.cache import keys
+from reame.cache import keys, upkeep
 from reame.cache.folder import CacheFolder
 from reame.cache.learnt import LearntStore
 from reame.config import Config
@@ -17,7 +17,7 @@ from reame.engine.engine import Engine
 from reame.engine.loading import LoadedModel, loading
 from reame.engine.request import BEHAVIOUR_VERSION
 from reame.errors import ReameError, Unavailable
-from reame.ffi import build
+from reame.ffi import build, split_files
 from reame.models import store
 from reame.text.template import ChatTemplate
 
@@ -31,7 +31,7 @@ def cache_folder(config: Config) -> CacheFolder:
 class Runtime:
     """Safe to use from several threads.
 
-    `path`, `name` and `model_digest` download the model if it is missing. `load` and the properties after it load it.
+    `path` and what is made from it download the model if it is missing. `load` and the properties after it load it.
     """
 
     def __init__(self, config: Config, users: int = 4) -> None:
@@ -54,6 +54,10 @@ class Runtime:
     @cached_property
     def name(self) -> str:
         return self.path.stem
+
+    @cached_property
+    def model_bytes(self) -> int:
+        return split_files.total_size(self.path)
 
     @cached_property
     def model_digest(self) -> bytes:
@@ -87,6 +91,13 @@ class Runtime:
         """Make room for a store that borrows from the KV blocks' budget. Otherwise the next block written does."""
         if self._loaded and self._loaded.engine.stores.blocks:
             self._loaded.engine.stores.blocks.trim()
+
+    def forget(self, scope: str) -> None:
+        """Remove all that this node's disk holds of a scope, without loading the model."""
+        if self._loaded:
+            self._loaded.engine.stores.forget(scope)
+        elif self.folder:
+            upkeep.forget(self.folder, scope)
 
     @property
     def is_loaded(self) -> bool:

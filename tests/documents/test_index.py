@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from reame.cache import indexes, upkeep
+from reame.cache import indexes, texts, upkeep
 from reame.cache.folder import CacheFolder
 from reame.documents import index as index_module
 from reame.documents.index import FolderIndex, Storage
@@ -61,6 +61,26 @@ def test_it_follows_added_changed_and_deleted_files(root, cache, stored):
     index.refresh()
     assert not [found for found in index.find("rent", 99) if "rent" in found.text]
     assert cache.root.exists() == stored
+
+
+@pytest.mark.parametrize("change", ["delete", "edit", "spoil"])
+def test_words_that_leave_the_folder_leave_the_cache(root, cache, change):
+    (secret := root / "safe.html").write_text("<p>The password is zebrawood.</p>")
+    forgotten = []
+    index = FolderIndex(root, FakeEmbedder().embed, Storage(cache, "", b"", None, lambda: forgotten.append(True)))
+    best(index, "password")
+    text_key = index_module.read(secret).cache_key
+    assert texts.get(cache, text_key) and files_holding(cache.root, b"zebrawood")
+    forgotten.clear()
+    (root / "new.txt").write_text("Adding a file erases nothing.")
+    index.refresh()
+    assert not forgotten
+    if change == "delete":
+        secret.unlink()
+    else:
+        secret.write_bytes(b"<p>The password is gone.</p>" if change == "edit" else b"%PDF-\0\1\2")
+    index.refresh()
+    assert forgotten and not texts.get(cache, text_key) and not files_holding(cache.root, b"zebrawood")
 
 
 def test_a_later_start_works_only_on_what_has_changed(root, cache, work):
