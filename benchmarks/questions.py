@@ -1,6 +1,7 @@
 """How well `docs` and `passages` answer questions, and what a large folder costs.
 
-    python -m benchmarks.questions {folder,left-out,passages,scale,contracts} MODEL FILE.csv [--rows N] [--threads N]
+    python -m benchmarks.questions {folder,left-out,passages,scale,contracts} MODEL FILE.csv [--rows N]
+    python -m benchmarks.questions manual MODEL benchmarks/wget_questions.csv --docs FOLDER
 
 The file has the columns `text`, `question` and `true_answer`. A text's paragraphs are parted by blank lines.
 
@@ -9,11 +10,14 @@ left-out  The same, without the files that hold the question's answer.
 passages  Each question is asked of its own text, with two passages.
 scale     Passages are found in 10,000 files of a page each, made of the texts' sentences. No answer is written.
 contracts The file has `text` and `true_jurisdiction` instead. Two passages are timed against the whole text.
+manual    The file has no `text`, and is asked of FOLDER. `|` parts the ways to spell a true answer. A question that
+          FOLDER does not answer has none. wget_questions.csv is model-labelled, and is about wget 1.21.3's man page.
 """
 
 import argparse
 import csv
 import random
+import re
 import statistics
 import tempfile
 import time
@@ -23,6 +27,7 @@ from pathlib import Path
 from reame.cache import indexes
 from reame.config import Config
 from reame.documents.index import FolderIndex, Storage
+from reame.jobs.answers import Answer
 from reame.jobs.fit import fit
 from reame.jobs.questions import DEFAULT_PASSAGES
 from reame.jobs.service import JobService, open_service
@@ -39,7 +44,7 @@ def schema_of(name: str, description: str) -> dict[str, object]:
 
 
 def paragraphs(rows: list[Row]) -> dict[str, str]:
-    distinct = dict.fromkeys(paragraph for row in rows for paragraph in row["text"].split("\n\n"))
+    distinct = dict.fromkeys(paragraph for row in rows for paragraph in row.get("text", "").split("\n\n"))
     return {f"{number:03}.txt": paragraph for number, paragraph in enumerate(distinct)}
 
 
@@ -47,21 +52,52 @@ def holds(text: object, row: Row) -> bool:
     return row["true_answer"].casefold() in str(text).casefold()
 
 
-def folder(service: JobService, rows: list[Row], files: dict[str, str], root: Path, leave_out: bool = False) -> None:
+def folder(
+    service: JobService, spec: JobSpec, rows: list[Row], files: dict[str, str], root: Path, leave_out: bool
+) -> None:
     for name, text in files.items():
         (root / name).write_text(text, "utf-8")
-    job, cited, right, not_told = fit(service, JobSpec(docs=str(root)), Caller()), 0, 0, 0
+    job, cited, marked = fit(service, spec.but(docs=str(root)), Caller()), 0, []
     for row in rows:
         absent = [name for name, text in files.items() if leave_out and holds(text, row) and text in row["text"]]
         for name in absent:
             (root / name).unlink()
         answer = job.one(["", row["question"], ""], Caller())
         cited += any(holds(files[source["path"]], row) for source in answer.sources)
-        right, not_told = right + holds(answer.text, row), not_told + (not answer.sources)
+        marked.append((answer, holds(answer.text, row)))
         for name in absent:
             (root / name).write_text(files[name], "utf-8")
-    print(f"{len(files)} files, {len(rows)} questions. A cited file holds the true answer: {cited}.")
-    print(f"The answer holds it: {right}. The documents do not tell: {not_told}.")
+    print(f"{len(files)} files. A cited file holds the true answer: {cited}.")
+    summarise("Questions", marked)
+
+
+def manual(service: JobService, spec: JobSpec, rows: list[Row]) -> None:
+    job, answerable, unanswerable = fit(service, spec, Caller()), [], []
+    for row in rows:
+        answer = job.one(["", row["question"], ""], Caller())
+        if row["true_answer"]:
+            spellings = "|".join(map(re.escape, row["true_answer"].split("|")))
+            is_right = re.search(rf"(?<![\w-])({spellings})(?!\w)", answer.text, re.IGNORECASE)
+            answerable.append((answer, bool(is_right)))
+        else:
+            unanswerable.append((answer, False))
+    summarise("Answerable", answerable)
+    summarise("Unanswerable", unanswerable)
+    summarise("Both", answerable + unanswerable)
+
+
+def summarise(name: str, marked: list[tuple[Answer, bool]]) -> None:
+    """`marked` has each answer, and whether it holds the true one."""
+    given = sorted(((answer.confidence, right) for answer, right in marked if answer.sources), reverse=True)
+    print(f"{name}: {len(marked)}. The documents do not tell: {len(marked) - len(given)}.")
+    groups = {
+        "answers": given,
+        "in the surer half": given[: len(given) // 2],
+        "given 0.9 or more": [each for each in given if each[0] >= 0.9],
+    }
+    for words, group in groups.items():
+        print(f"  Of {len(group)} {words}, {sum(right for _, right in group)} are right.")
+    print(f"  The model was asked for {sum(answer.tokens.prompt > 0 for answer, _ in marked)}.")
 
 
 def own_text(service: JobService, rows: list[Row]) -> None:
@@ -107,22 +143,26 @@ def scale(service: JobService, rows: list[Row], files: dict[str, str], root: Pat
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measure", choices=["folder", "left-out", "passages", "scale", "contracts"])
+    parser.add_argument("measure", choices=["folder", "left-out", "passages", "scale", "contracts", "manual"])
     parser.add_argument("model")
     parser.add_argument("file", type=Path)
     parser.add_argument("--rows", type=int, help="how many questions to ask (default: all)")
+    parser.add_argument("--docs", help="the folder, for `manual`")
+    parser.add_argument("--answer-with", choices=["model", "reader"], help="for `folder`, `left-out` and `manual`")
     parser.add_argument("--threads", type=int, default=1)
     args = parser.parse_args()
     csv.field_size_limit(1 << 30)
     with args.file.open(encoding="utf-8-sig", newline="") as file:
         every = list(csv.DictReader(file))
     rows, files, config = every[: args.rows], paragraphs(every), Config()
+    spec = JobSpec(docs=args.docs, answer_with=args.answer_with)
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as root:
         config.model.path, config.model.threads, config.cache.directory = args.model, args.threads, cache
         with open_service(config) as service:
             measure = {
-                "folder": lambda: folder(service, rows, files, Path(root)),
-                "left-out": lambda: folder(service, rows, files, Path(root), leave_out=True),
+                "folder": lambda: folder(service, spec, rows, files, Path(root), leave_out=False),
+                "manual": lambda: manual(service, spec, rows),
+                "left-out": lambda: folder(service, spec, rows, files, Path(root), leave_out=True),
                 "passages": lambda: own_text(service, rows),
                 "contracts": lambda: contracts(service, rows),
                 "scale": lambda: scale(service, rows, files, Path(root)),

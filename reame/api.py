@@ -226,9 +226,8 @@ class Model:
             embedder = self._open().embedder
             vectors = np.empty((len(rows), embedder.dimensions), np.float32)
             for start in range(0, len(rows), EMBEDDED_AT_ONCE):
-                tokenized = [embedder.tokenize(text) for text in rows[start : start + EMBEDDED_AT_ONCE]]
-                for index, tokens in enumerate(tokenized, start):
-                    embedder.check(index, tokens)
+                some = rows[start : start + EMBEDDED_AT_ONCE]
+                tokenized = [embedder.checked_tokens(index, text) for index, text in enumerate(some, start)]
                 vectors[start : start + len(tokenized)] = embedder.embed_tokens(tokenized)
                 bar.update(len(tokenized))
         return vectors

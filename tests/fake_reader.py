@@ -1,11 +1,15 @@
 """A reader that needs no model. It finds what a test tells it to."""
 
+import re
+
 from reame.service.reader import Reader, Span
 
 NOTHING = -20.0
 
 
 class FakeReader(Reader):
+    problem = None
+
     def __init__(self, answers=None):
         """`answers` gives, for some words of a question, its answers and their margins. With none, no text suits it."""
         super().__init__(runtime=None, config=None)
@@ -26,4 +30,6 @@ class FakeReader(Reader):
             for answer, margin in margins.items()
             if answer in text
         ]
-        return sorted(found, key=lambda span: -span.margin) or [Span(0, 1, NOTHING)]
+        return sorted(found, key=lambda span: -span.margin) or [
+            Span(*word.span(), NOTHING) for word in re.finditer(r"\S+", text)
+        ]

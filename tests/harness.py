@@ -19,6 +19,7 @@ from reame.server.http import HttpServer, bind
 from reame.service.events import Caller
 from reame.text.template import ChatTemplate
 from tests.fake_embedder import FakeEmbedder
+from tests.fake_reader import FakeReader
 from tests.fakes import CHATML, VOCAB
 
 
@@ -74,6 +75,7 @@ class FakeRuntime(Runtime):
     def __init__(self, engine, config, template=CHATML, trained_context=None, model=b"fake"):
         super().__init__(config)
         self.name, self.model_digest, self.identity = "fake", model.ljust(32), model.hex()
+        self.model_bytes = 0
         self._fake = LoadedModel(engine, "none", template and ChatTemplate(template), trained_context)
 
     def _loading(self):
@@ -86,7 +88,7 @@ def fake_service(backend, config=None, template=CHATML, lazy=False):
     with closing(make_engine(backend, config)) as engine, closing(FakeRuntime(engine, config, template)) as runtime:
         engine.start()
         with closing(JobService(runtime, config)) as service:
-            service.embedder = FakeEmbedder()
+            service.embedder, service.reader = FakeEmbedder(), FakeReader()
             if not lazy:
                 service.load()
             yield service

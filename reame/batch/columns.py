@@ -48,9 +48,10 @@ def wanted_columns(spec: JobSpec, schema: Schema, has_checked_rows: bool = False
     details = ["confidence", "answered_by", "consensus"]
     if spec.kind != "labels":
         details = ["consensus", "confidence", "answered_by"]
+    has_several_answerers = spec.kind == "records" or bool(spec.docs) or learns(spec) or names_often_answer(spec)
     is_wanted = {
-        "confidence": spec.kind != "text",
-        "answered_by": spec.kind == "records" or learns(spec) or names_often_answer(spec) or has_checked_rows,
+        "confidence": spec.kind != "text" or bool(spec.docs),
+        "answered_by": has_several_answerers or has_checked_rows,
         "consensus": spec.best_of is not None,
         "sources": bool(spec.docs),
         "error": True,

@@ -36,6 +36,7 @@ class _Stored(msgspec.Struct, omit_defaults=True):
     error: str | None = None
     warning: str | None = None
     adds_up: dict[str, bool | None] | None = None
+    passages_digest: str | None = None
 
 
 _DECODER = msgspec.json.Decoder(_Stored)

@@ -5,6 +5,8 @@ import json
 import logging
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,9 @@ from reame.errors import ContextOverflow, InvalidRequest, ReameError
 from reame.jobs.answers import Answer
 from reame.jobs.checks import checked
 from reame.jobs.date_order import with_order_of_table
+from reame.jobs.job import FittedJob
 from reame.jobs.prompt import Prompt
+from reame.jobs.questions import QuestionJob
 from reame.jobs.service import JobService
 from reame.jobs.spec import Example, JobSpec, schema_of, with_flags
 from reame.schema.cell_text import to_json
@@ -60,6 +64,7 @@ class TableSource:
         names = table.columns if table.has_header else None
         self.facts: dict[str, Any] = {"--prompt": self.prompt.source, "the input's columns": names}
         self._learnt: tuple[Example, ...] = ()
+        self._journal: Journal | None = None  # From `begin` on.
 
     def check(self, worklist: Worklist) -> None:
         worklist.fill(self._rows(), self.options.input)
@@ -104,11 +109,12 @@ class TableSource:
         return self.corrections.examples() if before is None or before.learnt else ()
 
     def begin(self, worklist: Worklist, journal: Journal, settings: dict[str, Any], starts_over: bool) -> list[str]:
+        self._journal = journal
         before = None if starts_over else self._before
         description = self.describe(settings, before, worklist)
         has_new_docs = bool(before and before.docs_stamp != description.docs_stamp)
         if has_new_docs:
-            log.info("--docs has changed, so the questions are looked up again")
+            log.info("--docs has changed, so the questions whose passages have changed are answered again")
         again = has_new_docs or bool(before and before.relearnt != description.relearnt)
         journal.begin(settings, description.as_json(), forget=starts_over, again=again)
         left = note_lines(worklist, journal)
@@ -150,12 +156,36 @@ class TableSource:
     def answer(self, service: JobService, worklist: Worklist, wanted: Iterable[int]) -> Groups:
         rows = Mapped(worklist.questions, json.loads)
         job = self.options.fit(service, self._with_date_order(worklist))
-        groups = job.run(rows, Caller(), wanted, lambda note: log.info("%s", with_flags(note)))
-        return ([(row, self._finished(row, outcome)) for row, outcome in group] for group in groups)
+        kept: list[tuple[int, Finished]] = []
+
+        def asked() -> Iterator[int]:
+            for position in wanted:
+                if earlier := self._answer_that_holds(job, worklist, position):
+                    kept.append((position, results.finished(earlier)))
+                else:
+                    yield position
+
+        with closing(job.run(rows, Caller(), asked(), lambda note: log.info("%s", with_flags(note)))) as groups:
+            for group in chain(groups, [[]]):
+                finished = [*kept, *((row, self._finished(row, outcome)) for row, outcome in group)]
+                kept.clear()
+                if finished:
+                    yield finished
 
     def _with_date_order(self, worklist: Worklist) -> JobSpec:
         rows = (json.loads(worklist.questions[position]) for position, _ in worklist.asking())
         return with_order_of_table(self.spec, ("\n".join(row[1::2]) for row in rows))
+
+    def _answer_that_holds(self, job: FittedJob, worklist: Worklist, position: int) -> Answer | None:
+        """A question's earlier answer, if that was whole, and the documents have changed only elsewhere."""
+        if not (isinstance(job, QuestionJob) and self._journal):
+            return None
+        result = self._journal.result(worklist.key_and_line(position)[0])
+        if not result:
+            return None
+        answer, row = results.load(result), json.loads(worklist.questions[position])
+        is_whole = not (answer.cut_off or answer.error)
+        return answer if is_whole and job.still_holds(row, answer, Caller()) else None
 
     def _finished(self, position: int, outcome: Answer | ReameError) -> Finished:
         # A record job names the ways to read a long row itself, and a label job that learns has none.

@@ -144,7 +144,9 @@ def _remarks(spec: JobSpec, answer: Answer, extras: Json) -> Iterator[str]:
     if spec.docs and answer.value is None:
         yield "The documents do not tell."
     elif spec.docs:
-        yield from (f"from {each['path']}, page {each['page']}: {plain_text(each['text'])}" for each in answer.sources)
+        yield from (f"from {each['path']}, page {each['page']}: {plain_text(each['quote'])}" for each in answer.sources)
+        if answer.sources and not spec.confidence:
+            yield f"confidence: {answer.confidence:.2f}"
     elif spec.sources:
         yield f"sources: {json.dumps(answer.sources, ensure_ascii=False)}"
     for name, agrees in (answer.adds_up or {}).items():

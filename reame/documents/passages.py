@@ -26,12 +26,15 @@ REMEMBERED = 8192
 _PAGE = regex.compile(r"\S(?:[^\f]*\S)?")
 _TEXT = regex.compile(r"\S")
 _PARAGRAPH_END = regex.compile(r"\S(?=[^\S\n]*\n[^\S\n]*\n|[^\S\u2029]*\u2029)")
+# Neither an initial, a title such as "Dr." nor a list's number ends a sentence.
+SENTENCE_END = (
+    r"""(?<!\b\p{Lu}\p{Ll}{0,2}|\n *\d+)\p{STerm}[\p{Pe}\p{Pf}"']*(?=\s+[^\s\p{Ll}])|[。！？][\p{Pe}\p{Pf}]*"""
+)
 # The strongest first. A line's end is weak, since many texts are wrapped.
 _ENDS = [
     regex.compile(pattern)
     for pattern in (
-        # Neither an initial, a title such as "Dr." nor a list's number ends a sentence.
-        r"""(?<!\b\p{Lu}\p{Ll}{0,2}|\n *\d+)\p{STerm}[\p{Pe}\p{Pf}"']*(?=\s+[^\s\p{Ll}])|[。！？][\p{Pe}\p{Pf}]*""",
+        SENTENCE_END,
         r"\S(?=[^\S\r\n]*[\r\n])",
         r"[,;:](?=\s)|[、，；]",
         r"\S(?=\s)",

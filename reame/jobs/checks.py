@@ -7,6 +7,7 @@ from reame.errors import InvalidRequest, OptionError
 from reame.jobs import label_checks
 from reame.jobs.prompt import Prompt
 from reame.jobs.spec import OPTIONS, Example, JobSpec, schema_of
+from reame.schema.field import Field
 from reame.schema.validate import Schema
 from reame.service import bodies, structured
 
@@ -15,7 +16,11 @@ _NEEDS = {
     ("records",): "`schema`",
     ("labels", "records"): "`labels`, `examples` or `schema`",
 }
-_ANSWERERS = {"labels": ("model", "names", "classifier"), "records": ("model", "extractor")}
+_ANSWERERS = {
+    "text": ("model", "reader"),
+    "labels": ("model", "names", "classifier"),
+    "records": ("model", "reader", "extractor"),
+}
 _NOT_WITH_DOCS = {
     "examples": "they would lack the passages that each question is given",
     "shortcut": "its classifier would not see a change in the documents",
@@ -36,9 +41,13 @@ def checked(spec: JobSpec) -> JobSpec:
     for key in "label_column", "examples_encoding", "nearest":
         if key in spec.given and not spec.examples:
             raise OptionError(f"`{key}` needs `examples`, and there are none.", key)
+    if spec.answer_with and spec.kind == "text" and not spec.docs:
+        raise OptionError("`answer_with` needs `labels`, `examples`, `schema` or `docs`.", "answer_with")
     if spec.answer_with and spec.answer_with not in _ANSWERERS[spec.kind]:
         *others, last = _ANSWERERS[spec.kind]
         raise OptionError(f"In this job, `answer_with` is {', '.join(others)} or {last}.", "answer_with")
+    if spec.answer_with == "reader":
+        _check_reader(spec)
     if spec.split and (spec.passages or spec.docs):
         raise OptionError(
             f"`split` reads everything, so it does not go with `{'docs' if spec.docs else 'passages'}`.", "split"
@@ -73,6 +82,23 @@ def _check_passages(spec: JobSpec) -> None:
         for key in spec.given:
             if key in ("examples", "shortcut"):
                 raise OptionError(f"In a label job, `{key}` does not go with `passages`: it learns whole texts.", key)
+
+
+def suits_reader(field: Field) -> bool:
+    """The description is the reader's question, and any of the text's words must do as the answer."""
+    return field.kind == "text" and field.is_plain and bool(field.description) and field.parent is None
+
+
+def _check_reader(spec: JobSpec) -> None:
+    if spec.kind == "text":
+        refused = ["instructions", "best_of"]
+    else:
+        refused = ["examples", "docs", "passages", "best_of"]
+        if not any(map(suits_reader, schema_of(spec).fields)):
+            raise OptionError("`answer_with` reader needs a text field that has a description.", "answer_with")
+    for key in spec.given:
+        if key in refused:
+            raise OptionError(f"In this job, `answer_with` reader does not go with `{key}`.", "answer_with")
 
 
 def _checked_records(spec: JobSpec) -> JobSpec:

@@ -14,7 +14,7 @@ from reame.jobs.checks import checked
 from reame.jobs.date_order import with_order_of_examples
 from reame.jobs.host import JobHost
 from reame.jobs.job import FittedJob
-from reame.jobs.questions import PassagesJob, QuestionJob
+from reame.jobs.questions import PassagesJob, QuestionJob, inner_task
 from reame.jobs.report import lines_of
 from reame.jobs.router import Router
 from reame.jobs.spec import JobSpec, Kind, with_flags
@@ -34,10 +34,7 @@ def fit(service: JobHost, spec: JobSpec, caller: Caller, conversation: Conversat
     # A record job's model finds passages for each field by itself.
     if not (spec.docs or (spec.passages and spec.kind != "records")):
         return FittedJob(task, _fit_router(task))
-    on_passages = spec.but(docs=None, passages=None)
-    if spec.kind == "labels":  # The label answers a question about the passages, and need not be like them.
-        on_passages = on_passages.but(answer_with="model")
-    router = _fit_router(Task(service, on_passages, conversation, caller))
+    router = _fit_router(inner_task(task))
     return QuestionJob(task, router) if spec.docs else PassagesJob(task, router)
 
 

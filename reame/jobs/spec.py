@@ -82,8 +82,8 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     label_column: Annotated[str | None, _of_examples("their column of answers (default: label)", "NAME", True)] = None
     examples_encoding: Annotated[str | None, _of_examples("default: as --encoding", "ENCODING", True)] = None
     answer_with: Annotated[
-        Literal["model", "names", "classifier", "extractor"] | None,
-        _of_examples("default: whichever suits the labels, or tests better"),
+        Literal["model", "names", "reader", "classifier", "extractor"] | None,
+        Option("default: whichever suits the job, or tests better"),
     ] = None
 
     max_tokens: Annotated[Positive | None, _sampling("the longest answer (default: all that fits)", "N")] = None

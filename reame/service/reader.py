@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import regex
 from numpy.typing import NDArray
 
 from reame.engine.embedding_steps import EmbeddingSteps
-from reame.errors import BackendError, Cancelled
+from reame.errors import BackendError, Cancelled, ReameError, Unavailable
 from reame.ffi.embedding_context import SpanContext
 from reame.models.catalog import READER
 from reame.service.encoder import Encoder
@@ -55,6 +56,18 @@ class _Window(NamedTuple):
 
 
 class Reader(Encoder[LoadedReader]):
+    @cached_property
+    def problem(self) -> str | None:
+        """Why it cannot be fetched or loaded, if it cannot. The language model then answers alone."""
+        try:
+            _ = self._model
+        except Unavailable:
+            raise
+        except ReameError as error:
+            log.warning("the reader could not be loaded, so answers are less often right: %s", error)
+            return str(error)
+        return None
+
     def suits(self, texts: Sequence[str]) -> bool:
         """Whether the texts are in English."""
         tokenize = self._model.vocab.tokenize

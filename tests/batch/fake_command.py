@@ -11,6 +11,7 @@ from pathlib import Path
 
 from reame.cli import batch, batch_stdin, main
 from tests.fake_embedder import FakeEmbedder
+from tests.fake_reader import FakeReader
 from tests.fakes import FakeBackend, last_user_message, replying
 from tests.harness import fake_service
 
@@ -29,7 +30,7 @@ def opener(answer=echo, prepare=lambda service: None):
         backend = FakeBackend(replying(answer))
         backend.batches = deque(maxlen=1)
         with fake_service(backend, config, lazy=lazy) as service:
-            service.embedder = FakeEmbedder()
+            service.embedder, service.reader = FakeEmbedder(), FakeReader()
             prepare(service)
             yield service
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -6,7 +7,7 @@ from reame.batch.stored_job import StoredJob
 from reame.review.session import Session
 from tests.review.conftest import correct
 
-SOURCE = {"path": "lease.txt", "page": 1, "text": "The rent is 900."}
+SOURCE = {"path": "lease.txt", "page": 1, "text": "The rent is 900.", "quote": "The rent is 900."}
 
 
 @pytest.fixture
@@ -31,6 +32,7 @@ def test_each_row_has_its_answer_and_sources(job, docs):
         ("900", [SOURCE]),
         ("The documents do not tell.", []),
     ]
+    assert [(0 < float(row["confidence"]) < 1, row["answered_by"]) for row in job.rows] == [(True, "model"), (True, "")]
 
 
 def test_questions_are_answered_again_when_their_documents_change(job, docs):
@@ -40,6 +42,15 @@ def test_questions_are_answered_again_when_their_documents_change(job, docs):
     (job.folder / "docs/lease.txt").rename(job.folder / "docs/new.txt")
     assert (job.run(*docs), "--docs has changed" in job.said, "new.txt" in job.text) == (0, True, True)
     assert (job.run(*docs), "has changed" in job.said, job.loaded) == (0, False, False)
+
+
+def test_a_question_whose_passages_are_the_same_keeps_its_answer(job, docs):
+    job.answer = lambda prompt: "900"
+    job.run(*docs, "--passages", 1)
+    (job.folder / "docs/pets.txt").write_text("No cats.")
+    shutil.rmtree(job.folder / "cache")
+    job.answer = lambda prompt: "The rent is 900."
+    assert (job.run(*docs, "--passages", 1), job.rows[0]["answer"]) == (0, "900")
 
 
 def test_the_review_page_shows_the_passages(job, docs):

@@ -2,19 +2,21 @@ import pytest
 
 import reame
 from reame.documents import support
-from reame.errors import OptionError
+from reame.errors import OptionError, ReameError
 from reame.jobs.files.spec_files import load_spec
 from reame.jobs.fit import fit
 from reame.jobs.folder import JobFolder
 from reame.jobs.parsing import spec_of
 from reame.jobs.questions import NOT_TOLD
 from reame.service.events import Caller
+from reame.service.reader import Reader
 from tests.cache.support import files_holding
+from tests.fake_reader import FakeReader
 from tests.fakes import last_user_message, replying
 from tests.harness import serving
 
 RENT = "The rent is 1,450 pounds a month."
-SOURCE = {"path": "lease.txt", "page": 2, "text": RENT}
+SOURCE = {"path": "lease.txt", "page": 2, "text": RENT, "quote": RENT}
 QUESTION, UNRELATED = "What is the rent?", "Who wrote Hamlet?"
 SCHEMA = {"type": "object", "properties": {"rent": {"type": "string"}}, "required": ["rent"]}
 
@@ -106,6 +108,9 @@ def test_an_empty_folder_is_noted(open_fake, tmp_path):
         ({"docs": __file__}, "is a file"),
         ({"docs": ".", "examples": [("a", "b")]}, "`examples` does not go with `docs`"),
         ({"docs": ".", "schema": SCHEMA, "sources": True}, "`sources` does not go with `docs`"),
+        ({"answer_with": "reader"}, "`answer_with` needs"),
+        ({"docs": ".", "answer_with": "names"}, "model or reader"),
+        ({"docs": ".", "answer_with": "reader", "instructions": "Be brief."}, "reader does not go with `instructions`"),
         ({"passages": 2, "labels": ["a", "b"], "shortcut": 0.9}, "`shortcut` does not go with `passages`"),
     ],
 )
@@ -138,10 +143,127 @@ def test_passages_shorten_a_rows_longest_cell(open_fake):
         job.one(["", text, ""], Caller())
 
 
-def test_the_real_models_answer_a_question_in_other_words(model_path, minilm_path, docs, tmp_path):
+def test_the_model_and_the_index_forget_what_leaves_the_folder(open_fake, docs, tmp_path):
+    (secret := tmp_path / "docs/safe.txt").write_text("The safe's password is zebrawood.")
+    service = open_fake(replying(lambda prompt: "zebrawood" if "zebrawood" in prompt else "1450 pounds"))
+    assert ask(service, "What is the safe's password?", docs=docs).value == "zebrawood"
+    service.engine.stores.worker.flush()
+    assert any(name.startswith("answers") for name in files_holding(tmp_path / "cache", b"zebrawood"))
+    secret.unlink()
+    assert ask(service, docs=docs).value == "1450 pounds"
+    assert not files_holding(tmp_path / "cache", b"zebrawood")
+
+
+def test_a_link_out_of_the_folder_is_read_only_if_asked(open_fake, docs, tmp_path):
+    (tmp_path / "salary.txt").write_text("The salary is 900.")
+    (tmp_path / "docs/link.txt").symlink_to(tmp_path / "salary.txt")
+    service, question = open_fake(replying("900")), "What is the salary?"
+    assert ask(service, question, docs=docs, follow_links=True).sources[0]["path"] == "link.txt"
+    assert "salary" not in str(ask(service, question, docs=docs).sources)
+
+
+def with_reader(service, margin, words="1,450 pounds"):
+    service.reader = FakeReader({"": {words: margin}})
+    return service
+
+
+@pytest.mark.parametrize(
+    ("margin", "written", "value", "answered_by", "asks_model"),
+    [
+        (12, "", "1,450 pounds", "reader", False),
+        (0, "It is 1450 pounds.", "It is 1450 pounds.", "both", True),
+        (0, "It is 900 pounds.", "1,450 pounds", "reader", True),
+        (0, "The rent is not 1450 pounds.", "1,450 pounds", "reader", True),
+        (-9, "It is 900 pounds.", NOT_TOLD, None, True),
+    ],
+)
+def test_the_reader_and_the_model_check_each_other(open_fake, docs, margin, written, value, answered_by, asks_model):
+    answer = ask(with_reader(open_fake(replying(written)), margin), docs=docs)
+    assert (answer.value, answer.answered_by, answer.tokens.prompt > 0) == (value, answered_by, asks_model)
+    assert answer.sources == ([SOURCE] if answered_by else [])
+
+
+def test_confidence_rises_with_the_readers_margin_and_the_models_agreement(open_fake, docs):
+    cases = (0, "It is 900."), (0, "1450 pounds"), (15, "")
+    answers = [
+        ask(with_reader(open_fake(replying(written), "cache.answers=false"), margin), docs=docs)
+        for margin, written in cases
+    ]
+    assert 0.35 < answers[0].confidence < answers[1].confidence < 0.9 < answers[2].confidence
+
+
+def test_a_hopeless_question_needs_no_model(open_fake, docs):
+    answer = ask(with_reader(open_fake(), -12), "What is the garage rent?", docs=docs)
+    assert (answer.value, answer.tokens.prompt) == (NOT_TOLD, 0)
+
+
+@pytest.mark.parametrize(
+    ("question", "written", "value"),
+    [
+        ("Is the rent 1,450 pounds?", "Yes, it is.", "Yes, it is."),
+        ("Is the rent 900 pounds?", "No.", "No."),
+        ("Is the rent 900 pounds a month?", "Yes.", RENT),
+        ("Is the rent 1,450 pounds?", "No, the rent is not 1,450 pounds.", RENT),
+    ],
+)
+def test_a_yes_or_no_that_contradicts_its_quote_gives_way_to_it(open_fake, docs, question, written, value):
+    answer = ask(with_reader(open_fake(replying(written)), 8), question, docs=docs)
+    assert (answer.value, answer.sources[0]["quote"]) == (value, RENT) and answer.confidence < 0.9
+
+
+@pytest.mark.parametrize(
+    ("question", "options"),
+    [("Summarise the rent.", {}), ("How do I pay the rent?", {}), (QUESTION, {"answer_with": "model"})],
+)
+def test_the_model_alone_answers_what_no_span_can(open_fake, docs, question, options):
+    service = with_reader(open_fake(replying("Pay 1450 pounds a month.")), 15)
+    answer = ask(service, question, docs=docs, **options)
+    assert (answer.value, answer.answered_by, answer.sources) == ("Pay 1450 pounds a month.", "model", [SOURCE])
+    assert 0 < answer.confidence < 0.9 and not service.reader.pairs_read
+
+
+def test_with_instructions_the_model_words_the_answer(open_fake, docs):
+    answer = ask(with_reader(open_fake(replying("1450 livres")), 15), docs=docs, instructions="Answer in French.")
+    assert answer.value == "1450 livres"
+
+
+def test_the_reader_alone_never_asks_the_model(open_fake, docs):
+    for question, value in (QUESTION, "1,450 pounds"), ("Is the rent high?", RENT):
+        answer = ask(with_reader(open_fake(), 8), question, docs=docs, answer_with="reader")
+        assert (answer.value, answer.answered_by, answer.tokens.prompt) == (value, "reader", 0)
+    with pytest.raises(OptionError, match="only English"):
+        ask(open_fake(), docs=docs, answer_with="reader")
+
+
+def test_a_reader_that_cannot_be_fetched_leaves_the_question_to_the_model(open_fake, docs, monkeypatch, caplog):
+    def offline(name):
+        raise ReameError("No network.")
+
+    monkeypatch.setattr("reame.service.encoder.resolve", offline)
+    service = open_fake(replying("1450 pounds"))
+    service.reader = Reader(service.runtime, service.config)
+    assert [ask(service, docs=docs).answered_by for _ in range(2)] == ["model", "model"]
+    assert caplog.text.count("No network.") == 1
+
+
+def test_an_answer_holds_until_its_passages_change(open_fake, docs, tmp_path):
+    service, row = open_fake(replying("1450")), ["", QUESTION, ""]
+    spec = spec_of({"docs": docs, "passages": 1})
+    answer = fit(service, spec, Caller()).one(row, Caller())
+    (tmp_path / "docs/boiler.txt").write_text("Error E4 means high pressure.")
+    assert fit(service, spec, Caller()).still_holds(row, answer, Caller())
+    (tmp_path / "docs/lease.txt").write_text("The rent is 1,500 pounds a month.")
+    assert not fit(service, spec, Caller()).still_holds(row, answer, Caller())
+
+
+def test_the_real_models_answer_or_decline(model_path, minilm_path, reader_path, docs, tmp_path):
+    (tmp_path / "docs/boiler.txt").write_text("Error E4 means low water pressure. The boiler weighs 31 kg.")
+    (tmp_path / "docs/fan.txt").write_text("The fan's default delay is 45 seconds.\nIts timer has 12 steps.")
+    questions = ["How much is the rent?", "What is the default delay?", "How much does the pump weigh?", UNRELATED]
     with reame.load(model_path, cache_dir=tmp_path / "cache", settings={"model.threads": 1}) as model:
-        found, unrelated = model.job(docs=docs, max_tokens=24).run(["How much is the rent?", UNRELATED])
-        assert "1,450" in found.value and found.sources == [SOURCE]
-        assert unrelated.value == NOT_TOLD
+        rent, delay, pump, unrelated = model.job(docs=docs, max_tokens=24).run(questions)
+        assert "1,450" in rent.value and rent.sources == [SOURCE]
+        assert (delay.value, delay.sources[0]["quote"]) == ("45 seconds", "The fan's default delay is 45 seconds.")
+        assert pump.value == unrelated.value == NOT_TOLD
         [record] = model.job(docs=docs, labels=["cheap", "dear"]).run("What does my flat cost?")
         assert record.sources[0] == SOURCE

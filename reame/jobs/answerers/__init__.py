@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from reame.jobs.answerer import Answerer
-from reame.jobs.answerers import classifier, extractor, names, shortcut
+from reame.jobs.answerers import classifier, extractor, names, reader, shortcut
 from reame.jobs.task import Task
 
 # Each is given the task and the language model's answerer, and gives None if it has nothing to offer the job.
@@ -13,4 +13,5 @@ ANSWERERS: list[Callable[[Task, Answerer], Answerer | None]] = [
     names.fit,
     shortcut.fit,
     extractor.fit,
+    reader.fit,
 ]

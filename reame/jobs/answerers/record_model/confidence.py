@@ -6,12 +6,12 @@ from typing import Any
 
 from reame.jobs.answerers.record_model.line_prompt import LONG_TEXT
 from reame.jobs.sources import leaves_of, places_of
+from reame.learning.odds import chance, log_odds
 from reame.schema.field import Field, is_empty
 
 # A slope and a shift for the log odds, since a small model is too sure of itself. They were fitted on its answers with
 # no examples, which benchmarks/extraction.py collects. In a long text it overlooks much, so "no value" is less sure.
 FILLED, EMPTY, EMPTY_IN_LONG_TEXT = (0.75, -0.5), (0.3, 1.2), (0.3, -0.5)
-SUREST = 0.99
 # The most for a value that is not in the text, and for one that stands in the prompt instead.
 NOT_IN_TEXT, FROM_PROMPT = 0.3, 0.05
 PRIOR_WEIGHT = 1.0  # Of no further shift, against the measured answers.
@@ -24,7 +24,7 @@ def of_value(
     slope, usual = FILLED
     if is_empty(value):
         slope, usual = EMPTY_IN_LONG_TEXT if len(text) > LONG_TEXT else EMPTY
-    confidence = _chance(_log_odds(probability) * slope + usual + shift)
+    confidence = chance(log_odds(probability) * slope + usual + shift)
     # A choice need not stand in the text, and nor need the parts of a value that is JSON.
     if field.kind == "choice":
         return confidence
@@ -32,7 +32,7 @@ def of_value(
         if not places_of(leaf, text, locale):
             copied = len(str(leaf)) > 2 and places_of(leaf, prompt, locale)
             if not field.needs_json:
-                confidence = min(confidence, FROM_PROMPT if copied else _chance(_log_odds(NOT_IN_TEXT) + shift))
+                confidence = min(confidence, FROM_PROMPT if copied else chance(log_odds(NOT_IN_TEXT) + shift))
             elif copied and str(leaf) not in repr(field.schema):
                 confidence = min(confidence, NOT_IN_TEXT)
     return confidence
@@ -42,16 +42,7 @@ def measured_shift(results: Sequence[tuple[float, bool]]) -> float:
     """The shift under which these confidences best foretell which answers were right."""
 
     def loss(shift: float) -> float:
-        chances = (_chance((_log_odds(confidence) + shift) * (1 if right else -1)) for confidence, right in results)
+        chances = (chance((log_odds(confidence) + shift) * (1 if right else -1)) for confidence, right in results)
         return PRIOR_WEIGHT * shift**2 / 2 - sum(map(math.log, chances))
 
     return min((step / 10 for step in range(-40, 41)), key=loss)
-
-
-def _log_odds(probability: float) -> float:
-    probability = min(max(probability, 1 - SUREST), SUREST)
-    return math.log(probability / (1 - probability))
-
-
-def _chance(log_odds: float) -> float:
-    return 1 / (1 + math.exp(-log_odds))
