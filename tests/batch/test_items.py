@@ -1,10 +1,13 @@
 """A list of objects in a job's output: its check, its sheet and its file."""
 
 import csv
+import io
 import json
 
 import openpyxl
 import pytest
+
+from tests.review.conftest import correct
 
 ITEM = {"name": {"type": "string"}, "amount": {"type": "number"}}
 ITEMS = {"type": "array", "items": {"type": "object", "properties": ITEM, "required": list(ITEM)}}
@@ -86,3 +89,20 @@ def test_a_workbook_gets_a_sheet_of_items(job, run):
     ]
     assert sheet["B3"].data_type == "s"
     assert [sheet.cell(line, 2).fill.fill_type for line in (2, 4)] == [None, "solid"]
+
+
+def test_a_checked_row_is_checked_again_and_teaches(job, run):
+    texts = [f"{name}: large  4.00\nJam  1.00\nTotal  5.00" for name in ("Soup", "Bread", "Cheese")]
+    job.table("id,text\n" + "".join(f'{at},"{text}"\n' for at, text in enumerate(texts)))
+    run()
+    correct(job, texts[0], items=json.dumps([{"name": "Soup", "amount": 4}, {"name": "Jam", "amount": 2}]))
+    assert run("--relearn") == 0
+    assert [(row["answered_by"], row["items_adds_up"]) for row in job.rows[:2]] == [("person", "false"), ("extractor", "true")]
+    assert job.items.read_text().splitlines()[1:4] == ["1,Soup,4", "1,Jam,2", "2,Bread,4.0"]
+
+
+def test_run_reads_the_table_of_a_piped_text(job, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(RECEIPTS[0].encode())))
+    schema = job.schema(type="object", properties={"items": ITEMS}, required=["items"])
+    assert job.command("run", job.model, *schema, "--json", "--set", "cache.max_size_mb=0") == 0
+    assert json.loads(job.printed).items() >= {"answered_by": "extractor", "items_adds_up": True}.items()

@@ -466,6 +466,20 @@ Subtotal→427.00""",
 Total→113.00""",
         [("2025-06-02", "City Cabs", "Travel", 23), ("2025-06-03", "Inn on the Green", "Lodging", 90)],
     ),
+    "codes with the name, and positions in its column": Layout(
+        BOUGHT,
+        """Pos Description→Qty→Price→Amount
+1 Desk lamp SKU: L-20 Our part no.: 4711→2→10.00→20.00
+EAN: 4000000000017→1→5.00→5.00
+Cable, length: 3m→→→
+Total→25.00""",
+        [("Desk lamp", 2, 20), ("Cable, length: 3m", 1, 5)],
+    ),
+    "a statement's references": Layout(
+        SIGNED,
+        "Date→Details→Amount\n2025-01-02→Water Ref: 88120031→-20.00\n2025-01-03→Rent→-500.00\nTotal→-520.00",
+        [("2025-01-02", "Water Ref: 88120031", -20), ("2025-01-03", "Rent", -500)],
+    ),
     "prose": Layout(BOUGHT, "I bought two lamps for $30.00 and a rug, which cost $45.50.\nIn all I paid $75.50", None),
     "a short sentence": Layout(BOUGHT, "Yesterday Sam ordered three coffees at the station, £7.50.", None),
     "a form": Layout(BOUGHT, "Invoice number:→17\nDate:→3 May 2025\nTotal due:→120.00", None),

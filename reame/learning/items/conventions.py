@@ -12,6 +12,8 @@ class Conventions(Struct, frozen=True):
     free_lines_are_items: bool = True
     # Whether a code that starts a description is a part of it, when no field asks for codes.
     keeps_codes: bool = True
+    # Whether such as "SKU: K-7" is a part of a description.
+    keeps_labelled_codes: bool = False
     # Whether a description goes on after a colon.
     keeps_details: bool = True
     # Whether a quantity that is not printed is 1, though it may be null.

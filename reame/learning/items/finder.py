@@ -14,7 +14,8 @@ from reame.learning.items.priced_lines import priced_table, unpriced_tables
 from reame.learning.items.rows import PrintedAmounts, Run, choose_rows
 from reame.learning.items.sums import adds_up
 from reame.learning.items.table import Row, Table
-from reame.learning.items.values import Value, number_value, signed_amounts, value_of, whole_cells
+from reame.learning.items.text_cells import whole_cells
+from reame.learning.items.values import Value, number_value, signed_amounts, value_of
 from reame.schema.field import Field, Span
 
 NO_EXAMPLES = Conventions()

@@ -22,11 +22,12 @@ from reame.learning.items.values import value_of
 from reame.schema.field import Field
 
 VERSION = 1  # Raise this when the rules change: what was learnt corrects the rules as they were.
-MOST_EXAMPLES, FOLDS = 200, 4
+FEW_EXAMPLES, MOST_EXAMPLES, FOLDS = 5, 200, 4
 ALTERNATIVES: list[dict[str, Any]] = [
     {"discounts_are_items": False},
     {"free_lines_are_items": False},
     {"keeps_codes": False},
+    {"keeps_labelled_codes": True},
     {"keeps_details": False},
     {"wrapping": "all"},
     {"wrapping": "none"},
@@ -70,7 +71,10 @@ def learn(
             if not any(count and example.errors(changed) < count for example, count in zip(known, errors, strict=True)):
                 continue
             after = [example.errors(changed) for example in known]
-            if _helps(errors, after, least_mended=1 if "headings" in change or len(known) < 5 else 2):
+            # One example may show how values are written, but not that a kind of line is never an item.
+            drops_items = any(key.endswith("are_items") for key in change)
+            is_one_enough = "headings" in change or (len(known) < FEW_EXAMPLES and not drops_items)
+            if _helps(errors, after, least_mended=1 if is_one_enough else 2):
                 conventions, errors = changed, after
         conventions = _with_words(known, conventions, errors)
     return replace(conventions, confidences=_confidences(known, conventions))
