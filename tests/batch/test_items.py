@@ -1,7 +1,6 @@
 """A list of objects in a job's output: its check, its sheet and its file."""
 
 import csv
-import io
 import json
 
 import openpyxl
@@ -97,12 +96,15 @@ def test_a_checked_row_is_checked_again_and_teaches(job, run):
     run()
     correct(job, texts[0], items=json.dumps([{"name": "Soup", "amount": 4}, {"name": "Jam", "amount": 2}]))
     assert run("--relearn") == 0
-    assert [(row["answered_by"], row["items_adds_up"]) for row in job.rows[:2]] == [("person", "false"), ("extractor", "true")]
+    assert [(row["answered_by"], row["items_adds_up"]) for row in job.rows[:2]] == [
+        ("person", "false"),
+        ("extractor", "true"),
+    ]
     assert job.items.read_text().splitlines()[1:4] == ["1,Soup,4", "1,Jam,2", "2,Bread,4.0"]
 
 
 def test_run_reads_the_table_of_a_piped_text(job, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(RECEIPTS[0].encode())))
+    monkeypatch.setattr("reame.cli.one_shot._piped_input", lambda: RECEIPTS[0])
     schema = job.schema(type="object", properties={"items": ITEMS}, required=["items"])
     assert job.command("run", job.model, *schema, "--json", "--set", "cache.max_size_mb=0") == 0
     assert json.loads(job.printed).items() >= {"answered_by": "extractor", "items_adds_up": True}.items()

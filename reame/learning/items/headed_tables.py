@@ -1,6 +1,7 @@
 """Reads the tables whose columns are marked by headings or by tabs, across pages."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from reame.learning.items.column_roles import settle_roles
 from reame.learning.items.glossary import MONEY_ROLES, NUMBER_ROLES, Role, plain_words, role_of
@@ -18,6 +19,7 @@ def headed_tables(lines: Sequence[Line], is_known: Callable[[str], bool]) -> lis
     by_width: dict[int, _TableReader] = {}
     current: _TableReader | None = None
     for line in lines:
+        line = _with_line_above(lines, line, is_known)
         headings = headings_of(line, is_known)
         if current and current.takes_as_headings(line, headings):
             continue
@@ -40,6 +42,19 @@ def headed_tables(lines: Sequence[Line], is_known: Callable[[str], bool]) -> lis
         elif current:
             current.add(line)
     return [settle_roles(reader.table) for reader in readers.values() if reader.table.rows]
+
+
+def _with_line_above(lines: Sequence[Line], line: Line, is_known: Callable[[str], bool]) -> Line:
+    """A wide gap may have broken a line of headings in two. Together they have as many cells as the next line."""
+    if not 0 < line.index < len(lines) - 1 or line.columns == 1:
+        return line
+    above = lines[line.index - 1]
+    if above.columns + line.columns != lines[line.index + 1].columns:
+        return line
+    if not all(is_known(cell.text) and not cell.figure for cell in above.cells + line.cells):
+        return line
+    moved = [replace(token, column=above.columns + token.column) for token in line.tokens]
+    return replace(line, tokens=above.tokens + moved, columns=above.columns + line.columns)
 
 
 def _starts_grid(lines: Sequence[Line], line: Line) -> bool:

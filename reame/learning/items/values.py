@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from reame.documents.values_phrases import skeleton
-from reame.learning.items.glossary import MONEY_ROLES, Role
+from reame.learning.items.glossary import MONEY_ROLES
 from reame.learning.items.lines import Cell
 from reame.learning.items.table import Row, Table, cents
 from reame.schema.field import Field, Span
