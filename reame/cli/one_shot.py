@@ -25,7 +25,7 @@ from reame.jobs.files.whole_files import decode
 from reame.jobs.fit import fit_and_report
 from reame.jobs.prompt import Prompt, Segments
 from reame.jobs.service import open_service
-from reame.jobs.spec import JobSpec, plain_text
+from reame.jobs.spec import JobSpec, plain_text, schema_of
 from reame.protocols.choices import usage_fields
 from reame.service import bodies
 from reame.service.events import Caller, Json, Usage
@@ -58,7 +58,8 @@ def run(args: argparse.Namespace) -> int:
     if not document.text.strip():
         _refuse_file_name(question)
     # A document gets the same record as it would in a folder.
-    is_job = job_options.is_job(args) or bool(args.file and args.schema)
+    has_items = bool(document.text.strip() and spec.schema and schema_of(spec).lists)
+    is_job = job_options.is_job(args) or bool(args.file and args.schema) or has_items
     shown = (_answer_job if is_job else _answer_chat)(args, config, spec, document, question)
     consensus = report(shown.finish_reason, shown.extras, spec.best_of)
     if args.json:

@@ -1,12 +1,13 @@
 """Tells a line of column headings from other lines, and puts a line's cells under those headings."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from reame.learning.items.glossary import NUMBER_ROLES, UNITS, Role, plain_words, role_of
 from reame.learning.items.lines import Cell, Line, Token
 
-LONGEST_HEADING = 45
+LONGEST_HEADING, MOST_GUESSED_COLUMNS = 45, 30
 # What it costs to put a cell under a heading, in units of one clear mistake.
 WRONG_TYPE, PER_CHARACTER_OFF, FARTHEST_OFF, JOINING_CELLS, PARTING_WORDS = 1.0, 0.06, 1.2, 0.5, 0.2
 
@@ -73,8 +74,8 @@ def place(line: Line, headings: Sequence[Heading], is_tabbed: bool) -> tuple[dic
             return cells, 0
     by_position = not is_tabbed and line.columns == 1
     pieces = [piece for cell in line.cells for piece in _pieces(cell)] if by_position else line.cells
-    if len(pieces) > 2 * len(headings) + 2:
-        return {}, WRONG_TYPE * len(pieces)
+    if len(pieces) > 2 * len(headings) + 2 or len(headings) > MOST_GUESSED_COLUMNS:
+        return {}, math.inf
     costs = [[_type_cost(piece, heading) for heading in headings] for piece in pieces]
     for at, piece in enumerate(pieces):
         for column, heading in enumerate(headings):

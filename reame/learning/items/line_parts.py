@@ -64,7 +64,7 @@ def read_line(line: Line, amount_at: int | None, wants_code: bool) -> LineParts:
         parts[Role.AMOUNT] = [tokens[end], *signs]
         _read_product(parts, head, [*tail, tokens[end]])
     _read_tail(parts, head, tail)
-    if rates := [token for at, token in enumerate(tokens) if token not in head and _is_rate(tokens, at)]:
+    if rates := [tokens[at] for at in range(len(head), len(tokens)) if _is_rate(tokens, at)]:
         parts[Role.TAX_RATE] = rates[-1:]
     _read_head(parts, head, wants_code)
     return LineParts(line, parts)

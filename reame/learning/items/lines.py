@@ -195,9 +195,9 @@ def _with_bars_as_tabs(row: str) -> str:
     if not row.strip(" |│-:\r"):
         return " " * len(row)
     letters = list(row)
+    borders = len(row) - len(row.lstrip()), len(row.rstrip()) - 1
     for at in bars:
-        is_border = not row[:at].strip() or not row[at + 1 :].strip()
-        letters[at] = " " if is_border else "\t"
+        letters[at] = " " if at in borders else "\t"
     return "".join(letters)
 
 
