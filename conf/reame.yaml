@@ -31,6 +31,7 @@ cache:
   # blocks: true            # Prompts, as KV blocks.
   # answers: true           # Whole answers to deterministic requests.
   # archive: true           # Past answers, to draft from.
+  # weights: true           # Keep the packed weights, so that a start does no packing.
   # warm: []                # Files to read ahead at start-up.
 
 data:

@@ -52,6 +52,7 @@ class CacheConfig(Struct):
     blocks: bool = True
     answers: bool = True
     archive: bool = True
+    weights: bool = True
     warm: list[str] = field(default_factory=list)
 
 

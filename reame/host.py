@@ -2,9 +2,11 @@
 
 import ctypes
 import functools
+import math
 import os
 import platform
-from collections.abc import Iterator
+import resource
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 ROOT = Path("/")
@@ -18,6 +20,9 @@ ARM_CAPABILITIES = {
     "bf16 dgh rng bti mte ecv afp rpres mte3 sme",
 }
 APPLE_FEATURES = {"FEAT_DotProd": "asimddp", "FEAT_FP16": "asimdhp", "FEAT_I8MM": "i8mm", "FEAT_SME": "sme"}
+# What each of the limits on a process's memory counts, as /proc/self/status names it.
+LIMITED_SIZES = {resource.RLIMIT_AS: "VmSize", resource.RLIMIT_DATA: "VmData"}
+M_ARENA_MAX = -8
 
 
 def home() -> Path:
@@ -121,6 +126,34 @@ def thread_count(root: Path = ROOT) -> int:
     return max(1, min([len(cores), *_cpu_quotas(root)]))
 
 
+def huge_file_bytes() -> int:
+    """How much of this process's mapped files lies in huge pages."""
+    mapped = _fields(_read(ROOT / "proc/self/smaps_rollup"), ":").get("FilePmdMapped", "0")
+    return int(mapped.split()[0]) * 1024
+
+
+def mappable_memory(root: Path = ROOT, limits: Sequence[int] = tuple(LIMITED_SIZES)) -> float:
+    """Bytes that `ulimit -v` and `ulimit -d` still let this process map, used or not. Infinite if neither is set."""
+    left = math.inf
+    for limit in limits:
+        allowed = resource.getrlimit(limit)[0]
+        if allowed != resource.RLIM_INFINITY and not MACOS:
+            mapped = _fields(_read(root / "proc/self/status"), ":")[LIMITED_SIZES[limit]]
+            left = min(left, max(0, allowed - int(mapped.split()[0]) * 1024))
+    return left
+
+
+def mappable_with_files() -> float:
+    """The same for a mapped file, which `ulimit -d` does not count."""
+    return mappable_memory(limits=[resource.RLIMIT_AS])
+
+
+def share_one_heap() -> None:
+    """Keep glibc from reserving 64 MB of addresses for each new thread's heap."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+
+
 def available_memory(root: Path = ROOT) -> int:
     """Bytes that this process could still take, counting page cache as free."""
     if MACOS:
@@ -133,4 +166,4 @@ def available_memory(root: Path = ROOT) -> int:
         if limit.isdigit():
             usage = _fields(_read(group / "memory.stat"), " ")
             free.append(int(limit) - int(usage.get("anon") or usage.get("total_rss") or 0))
-    return max(0, min(free))
+    return int(max(0, min(*free, mappable_memory(root))))

@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from reame.cache import frame, ngrams
+from reame.cache.chain import TOKEN
 from reame.cache.database import Database, used_bytes
 from reame.cache.folder import CacheFolder
-from reame.cache.keys import TOKEN, scope_tag
+from reame.cache.keys import scope_tag
 from reame.cache.ngrams import NgramTable
 from reame.cache.worker import Worker
 

@@ -7,7 +7,7 @@ import numpy as np
 import zstandard
 
 from reame.cache import frame
-from reame.cache.keys import TOKEN, Chain
+from reame.cache.chain import TOKEN, Chain
 
 VERSION = 1
 # The key of the tokens before the block, its first position, and its number of tokens.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reame.arrays import shared_length
-from reame.cache.keys import TOKEN, Chain
+from reame.cache.chain import TOKEN, Chain
 
 SCHEMA = """
 CREATE TABLE blocks (

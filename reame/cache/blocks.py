@@ -7,11 +7,12 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from reame.cache import block_format, block_index, frame, indexes, lru
+from reame.cache import block_format, block_index, frame, indexes, lru, weights
 from reame.cache.block_index import BlockRef
+from reame.cache.chain import Chain
 from reame.cache.database import DamagedDatabase, Database
 from reame.cache.folder import CacheFolder
-from reame.cache.keys import BLOCK_TOKENS, Chain, scope_tag
+from reame.cache.keys import BLOCK_TOKENS, scope_tag
 from reame.cache.worker import Worker
 
 VERSION = 2  # Of the index and of the folder that it lists. A block's own format is in block_format.
@@ -45,7 +46,7 @@ def forget(folder: CacheFolder, scope: str) -> None:
 
 def _lent(folder: CacheFolder) -> int:
     """The bytes of the blocks' share that other stores fill."""
-    lent = indexes.usage(folder)[1]
+    lent = indexes.usage(folder)[1] + weights.usage(folder)[1]
     for part in ("learnt", "texts"):
         with suppress(FileNotFoundError):
             lent += lru.path_of(folder, part).stat().st_size

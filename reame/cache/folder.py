@@ -10,12 +10,23 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from reame import host
+from reame.config import Config
+
 log = logging.getLogger(__name__)
 
 MIN_FREE_DISK = 512 << 20
 # Each store's share of the byte budget. The rest covers SQLite's logs and small files.
-# The last three borrow from the blocks' share, and only as much as they fill.
-SHARES = {"blocks": 0.92, "archive": 0.04, "answers": 0.03, "texts": 0.03, "learnt": 0.25, "indexes": 0.25}
+# Texts and the parts after them borrow from the blocks' share, and only as much as they fill.
+SHARES = {
+    "blocks": 0.92,
+    "archive": 0.04,
+    "answers": 0.03,
+    "texts": 0.03,
+    "learnt": 0.25,
+    "indexes": 0.25,
+    "weights": 0.35,
+}
 FIXED_OVERHEAD = 1 << 20
 
 
@@ -79,3 +90,7 @@ class CacheFolder(PrivateFolder):
     def require_space(self) -> None:
         if shutil.disk_usage(self.make(self.root)).free < MIN_FREE_DISK:
             raise OSError(f"less than {MIN_FREE_DISK >> 20} MB of disk is free")
+
+
+def cache_folder(config: Config) -> CacheFolder:
+    return CacheFolder(Path(config.cache.directory or host.home() / "cache"), config.cache.max_size_mb << 20)

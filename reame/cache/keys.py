@@ -1,11 +1,9 @@
-"""Names for stored things: a model's identity, and the chain hash of a token prefix."""
+"""Names for stored things, and a model's identity. It imports no numpy, since a stored answer is found without."""
 
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 from blake3 import blake3
 
 from reame.cache import frame
@@ -17,7 +15,6 @@ BLOCK_TOKENS = 64
 STATE_LAYOUT = 1
 NOTE_VERSION = 1
 SCOPE_TAG_BYTES = 16
-TOKEN = np.dtype("<u4")
 
 
 def digest(*facts: object) -> bytes:
@@ -60,27 +57,3 @@ def model_digest(path: Path, folder: CacheFolder) -> bytes:
                 content.update(chunk)
     write_note(folder, name, content.digest())
     return content.digest()
-
-
-class Chain:
-    """The keys of every prefix of some tokens. Each covers the root, the scope and all tokens so far."""
-
-    def __init__(self, root: bytes, tokens: Sequence[int], block: int, scope: str = "") -> None:
-        self.scope = scope
-        self.block = block
-        self.length = len(tokens)
-        self._data = np.asarray(tokens, TOKEN).tobytes()
-        self._aligned = [digest(root.hex(), scope)]
-        for start in range(0, len(tokens), block):
-            self._aligned.append(blake3(self._aligned[-1] + self.tokens(start, start + block)).digest())
-
-    def tokens(self, start: int, stop: int) -> bytes:
-        return self._data[start * TOKEN.itemsize : stop * TOKEN.itemsize]
-
-    def block_start(self, position: int) -> int:
-        return position - position % self.block
-
-    def key(self, length: int) -> bytes:
-        start = self.block_start(length)
-        aligned = self._aligned[start // self.block]
-        return aligned if start == length else blake3(aligned + self.tokens(start, length)).digest()

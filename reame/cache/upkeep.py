@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from reame.cache import archive_store, blocks, indexes, keys, lru, ngrams
+from reame.cache import archive_store, blocks, indexes, keys, lru, ngrams, weights
 from reame.cache.database import DamagedDatabase, Database
 from reame.cache.folder import CacheFolder
 from reame.cache.lru import LruStore
@@ -34,6 +34,9 @@ def usage(folder: CacheFolder) -> list[Usage]:
     folders, index_bytes = indexes.usage(folder)
     if folders:
         parts.append(Usage("folder indexes", f"{folders} folders", index_bytes))
+    models, weight_bytes = weights.usage(folder)
+    if models:
+        parts.append(Usage("packed weights", f"{models} models", weight_bytes))
     return parts
 
 
@@ -76,6 +79,7 @@ def clear(folder: CacheFolder) -> None:
         with closing(LruStore(folder, part)) as store:
             store.clear()
     indexes.clear(folder)
+    weights.clear(folder)
     with folder.tolerant():
         for note in keys.notes_folder(folder).glob("*"):
             note.unlink(missing_ok=True)

@@ -55,6 +55,8 @@ _READERS: dict[str | None, Callable[[str], Any]] = {
 _READERS |= {"N": positive, "K": positive, "P": _share, "T": float, "SEED": int}
 _REPEATED = {"examples": "append", "quote": "extend"}
 FLAGGED = (*(key for key, option in OPTIONS.items() if option.help), "reasoning")
+# With these alone, `reame run` is a plain chat.
+PLAIN = ("instructions", "schema", "reasoning", *(key for key in OPTIONS if OPTIONS[key].in_chat))
 
 
 def add_job_flags(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:

@@ -1,58 +1,49 @@
-"""`reame run MODEL PROMPT`: one answer on stdout."""
+"""`reame run MODEL PROMPT`: compute one answer, and print it unless it is wanted as JSON."""
 
 import argparse
+import datetime
 import json
-import logging
 import os
 import re
-import select
 import shlex
 import sys
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from reame.cli import exit_codes, job_options, options
-from reame.cli.printer import Printer, report, write
+from reame.cache.folder import cache_folder
+from reame.cli import job_options
+from reame.cli.printer import Printer, Shown, write
 from reame.config import Config
 from reame.documents.document import Document
-from reame.engine.runtime import cache_folder
-from reame.errors import InvalidRequest
+from reame.engine import request
+from reame.errors import InvalidRequest, ReameError
+from reame.ffi import split_files
 from reame.jobs.answers import ADDS_UP, Answer
 from reame.jobs.checks import checked
 from reame.jobs.files.whole_files import decode
 from reame.jobs.fit import fit_and_report
 from reame.jobs.prompt import Prompt, Segments
-from reame.jobs.service import open_service
+from reame.jobs.service import JobService, open_service
 from reame.jobs.spec import JobSpec, plain_text, schema_of
+from reame.models.store import find_stored
 from reame.protocols.choices import usage_fields
 from reame.service import bodies
 from reame.service.events import Caller, Json, Usage
 
-log = logging.getLogger(__name__)
-
-PIPE_NOTICE_SECONDS = 3
 _FILE_NAME = re.compile(r".{1,4000}\.\w{1,8}")
 
 
-class _Shown(NamedTuple):
-    text: str
-    finish_reason: str | None
-    extras: Json
-    usage: Usage
-
-
-def run(args: argparse.Namespace) -> int:
-    if args.text is not None and args.question is not None:
-        raise InvalidRequest("Give the prompt once: as PROMPT or as --prompt.")
-    config = options.load_config(args)
-    spec = job_options.spec_of(args, config)
+def answer(args: argparse.Namespace, config: Config, piped: bytes, on_read: Callable[[Path], object]) -> Shown:
+    """`on_read` is told of each file that the answer depends on."""
+    for path in filter(None, (args.job, args.file, config.model.chat_template)):
+        on_read(Path(path))
+    spec = job_options.spec_of(args, config, on_read=on_read)
     if (spec.min_consensus or 0) > (spec.best_of or 0):
         raise InvalidRequest("--min-consensus K needs --best-of of K or more.")
     # The document goes first, so that the next question on it finds it in the cache.
     question = decode(os.fsencode(args.text or args.question or ""), "The prompt")
-    document = _document(args, config)
+    document = _document(args, config, piped)
     if not (document.text.strip() or question.strip()):
         raise InvalidRequest("There is no prompt. Give one, pipe one in, or run in a terminal to chat.")
     if not document.text.strip():
@@ -61,21 +52,40 @@ def run(args: argparse.Namespace) -> int:
     has_items = bool(document.text.strip() and spec.schema and schema_of(spec).lists)
     is_job = job_options.is_job(args) or bool(args.file and args.schema) or has_items
     shown = (_answer_job if is_job else _answer_chat)(args, config, spec, document, question)
-    consensus = report(shown.finish_reason, shown.extras, spec.best_of)
-    if args.json:
-        tally = {"consensus": consensus, "best_of": spec.best_of} if spec.best_of else {}
-        fields = {"answer": shown.text, "finish_reason": shown.finish_reason, **tally, **shown.extras}
-        print(json.dumps(fields | {"usage": usage_fields(shown.usage)}), flush=True)
-    if shown.extras.get("error"):
-        return exit_codes.FAILED
-    return exit_codes.NO_CONSENSUS if consensus < (spec.min_consensus or 0) else exit_codes.OK
+    for path in _model_files(config, spec):
+        on_read(path)
+    on_read(Path(request.__file__))  # It has BEHAVIOUR_VERSION, which takes too long to import.
+    shown.best_of, shown.min_consensus, shown.repeats = spec.best_of, spec.min_consensus or 0, _repeats(spec, shown)
+    return shown
 
 
-def _document(args: argparse.Namespace, config: Config) -> Document:
+def _model_files(config: Config, spec: JobSpec) -> Iterator[Path]:
+    names = [config.model.path or ""]
+    if spec.kind != "text" or spec.passages:
+        names.append(config.embeddings.model)
+    for name in names:
+        with suppress(ReameError):  # An embedder that was not needed may be missing.
+            if path := find_stored(name):
+                yield from split_files.parts(path)
+
+
+def _repeats(spec: JobSpec, shown: Shown) -> bool:
+    is_random = spec.seed is None and bool(spec.temperature or spec.best_of)
+    # A folder's documents change unseen, a shortcut goes on learning, and the context's size follows the free memory.
+    may_change = spec.docs or spec.shortcut or (shown.finish_reason == "length" and not spec.max_tokens)
+    return spec.cache_prompt and not (is_random or may_change or spec.cache_salt or "error" in shown.extras)
+
+
+def _only_on(service: JobService) -> datetime.date | None:
+    template = service.runtime.is_loaded and service.runtime.template
+    return datetime.date.today() if template and "strftime_now" in template.source else None
+
+
+def _document(args: argparse.Namespace, config: Config, piped: bytes) -> Document:
     if args.file is None:
         if args.encoding:
             raise InvalidRequest("--encoding needs --file. Piped input is UTF-8.")
-        return Document([_piped_input().rstrip()])
+        return Document([decode(piped, "The piped input").rstrip()])
     from reame.documents.read import read
 
     document = read(args.file, args.encoding or "utf-8", cache_folder(config))
@@ -97,32 +107,39 @@ def _refuse_file_name(prompt: str) -> None:
         )
 
 
-def _answer_chat(args: argparse.Namespace, config: Config, spec: JobSpec, document: Document, question: str) -> _Shown:
+def _answer_chat(args: argparse.Namespace, config: Config, spec: JobSpec, document: Document, question: str) -> Shown:
     prompt = "\n\n".join(filter(str.strip, [document.text, question]))
     messages = [*spec.system_messages, {"role": "user", "content": prompt}]
     body = bodies.parse(spec.chat_fields() | {"messages": messages, "stream": not args.json}, bodies.Chat)
+    printer = Printer()
     with open_service(config, users=1) as service, closing(service.chat(body)) as reply:
         if args.json:
             reply.result()
         else:
-            Printer().show(reply)
+            printer.show(reply)
+        only_on = _only_on(service)
     [choice] = reply.choices
-    return _Shown(choice.text, choice.finish_reason, reply.extras, reply.usage)
+    printed = "" if args.json else printer.content.removesuffix("\n") + "\n"
+    return Shown(choice.text, choice.finish_reason, reply.extras, usage_fields(reply.usage), printed, only_on=only_on)
 
 
-def _answer_job(args: argparse.Namespace, config: Config, spec: JobSpec, document: Document, question: str) -> _Shown:
+def _answer_job(args: argparse.Namespace, config: Config, spec: JobSpec, document: Document, question: str) -> Shown:
     spec = checked(spec)
     row = _row(Prompt(spec.prompt), document.text, question, args.file)
     with open_service(config, users=1, lazy=True) as service:
         answer = fit_and_report(service, spec).one(row, Caller()).with_omissions(document.omissions)
+        only_on = _only_on(service)
     extras = answer.details(spec, confidence_by_field=spec.confidence)
     if spec.kind == "labels":
         extras = {"label": answer.label} | extras
+    usage = usage_fields(Usage(*answer.tokens))
+    shown = Shown(answer.text, "length" if answer.cut_off else "stop", extras, usage, only_on=only_on)
     if not args.json:
-        write(sys.stdout, f"{answer.text}\n")
-        for line in _remarks(spec, answer, extras):
-            write(sys.stderr, f"reame: {line}\n")
-    return _Shown(answer.text, "length" if answer.cut_off else "stop", extras, Usage(*answer.tokens))
+        shown.stdout = f"{answer.text}\n"
+        shown.stderr = "".join(f"reame: {line}\n" for line in _remarks(spec, answer, extras))
+        write(sys.stdout, shown.stdout)
+        write(sys.stderr, shown.stderr)
+    return shown
 
 
 def _row(prompt: Prompt, document: str, question: str, file: Path | None) -> Segments:
@@ -156,11 +173,3 @@ def _remarks(spec: JobSpec, answer: Answer, extras: Json) -> Iterator[str]:
     if spec.confidence:
         yield f"confidence: {json.dumps(extras['confidence'], ensure_ascii=False)}"
     yield from (f"{name}: {extras[name]}" for name in ("warning", "error") if name in extras)
-
-
-def _piped_input() -> str:
-    if not sys.stdin or sys.stdin.isatty():
-        return ""
-    if not select.select([sys.stdin], [], [], PIPE_NOTICE_SECONDS)[0]:
-        log.warning("waiting for piped input; if there is none, add </dev/null")
-    return decode(sys.stdin.buffer.read(), "The piped input")

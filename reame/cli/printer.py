@@ -1,13 +1,32 @@
 """Stream a reply to the terminal: the answer on stdout, and all else on stderr."""
 
+import datetime
 import sys
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
-from reame.service.events import Reasoning, Text
-from reame.service.reply import Reply
+import msgspec
+
+if TYPE_CHECKING:
+    from reame.service.reply import Reply
 
 # A model can repeat escape codes from a document, and a terminal would obey them.
 _CONTROL_CHARACTERS = dict.fromkeys({*range(32), *range(127, 160)} - {ord("\n"), ord("\t")})
+
+
+class Shown(msgspec.Struct):
+    """The answer of `reame run`."""
+
+    text: str
+    finish_reason: str | None
+    extras: dict[str, Any]
+    usage: dict[str, Any]
+    # What has been printed of it. With --json, that is nothing yet.
+    stdout: str = ""
+    stderr: str = ""
+    best_of: int | None = None
+    min_consensus: int = 0
+    repeats: bool = False  # The same command would give it again.
+    only_on: datetime.date | None = None  # If the model's template tells it the date.
 
 
 def write(stream: TextIO, text: str) -> None:
@@ -18,7 +37,9 @@ class Printer:
     def __init__(self) -> None:
         self.content = ""
 
-    def show(self, reply: Reply) -> None:
+    def show(self, reply: "Reply") -> None:
+        from reame.service.events import Reasoning, Text  # Here, so that a stored answer does not wait for numpy.
+
         for event in reply.events():
             if isinstance(event, Reasoning) and sys.stderr.isatty():
                 write(sys.stderr, event.text)

@@ -3,8 +3,7 @@
 import argparse
 import sys
 
-from reame.cli.job_flags import FLAGGED
-from reame.cli.job_options import PLAIN
+from reame.cli.job_flags import FLAGGED, PLAIN
 from reame.errors import InvalidRequest
 from reame.jobs.spec import OPTIONS, flag_of
 
@@ -36,9 +35,9 @@ def run(args: argparse.Namespace) -> int:
         from reame.cli import chat
 
         return chat.run(args)
-    from reame.cli import one_shot
+    from reame.cli import stored_answer
 
-    return one_shot.run(args)
+    return stored_answer.run(args)
 
 
 def _refuse(args: argparse.Namespace, names: tuple[str, ...], reason: str) -> None:

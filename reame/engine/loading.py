@@ -9,6 +9,7 @@ from pathlib import Path
 from reame import host
 from reame.cache import keys
 from reame.cache.folder import CacheFolder
+from reame.cache.weights import PackedWeights
 from reame.config import Config
 from reame.drafting.controller import CALIBRATION_VERSION, Controller
 from reame.drafting.costs import StepCosts
@@ -49,7 +50,9 @@ def loading(config: Config, find: Callable[[], Path], folder: CacheFolder, users
         remote = stack.enter_context(closing(Remote(config.arca, folder))) if config.arca.remote else None
 
         def load(path: Path) -> Model:
-            return stack.enter_context(closing(Model(path, threads=threads, use_kernels=config.model.kernels)))
+            store = PackedWeights(folder, path) if folder.max_bytes and config.cache.weights else None
+            loaded = Model(path, threads=threads, use_kernels=config.model.kernels, store=store)
+            return stack.enter_context(closing(loaded))
 
         model = load(find())
         template = _template(config, model)
@@ -65,7 +68,7 @@ def loading(config: Config, find: Callable[[], Path], folder: CacheFolder, users
             config.speculative.enabled and model.rolls_back,
         )
         wishes = config.model.context_length, config.memory.kv_cache_type, config.server.parallel
-        sizes = sizing.choose(needs, memory, *wishes, users)
+        sizes = sizing.choose(needs, memory, *wishes, users, host.mappable_memory())
         if warning := sizing.warning(sizes, needs, config.model.context_length):
             log.warning(warning)
 

@@ -1,16 +1,19 @@
 """The language model, which is downloaded and loaded only when something needs it, and what works without it."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from reame import __version__, host
 from reame.cache import keys, upkeep
-from reame.cache.folder import CacheFolder
+from reame.cache.folder import cache_folder as cache_folder
 from reame.cache.learnt import LearntStore
 from reame.config import Config
 from reame.engine.engine import Engine
@@ -23,9 +26,7 @@ from reame.text.template import ChatTemplate
 
 T = TypeVar("T")
 
-
-def cache_folder(config: Config) -> CacheFolder:
-    return CacheFolder(Path(config.cache.directory or host.home() / "cache"), config.cache.max_size_mb << 20)
+BLAS_BUFFER_BYTES = 48 << 20
 
 
 class Runtime:
@@ -140,11 +141,22 @@ class Runtime:
             self.learnt.close()
 
 
+@cache
+def _prepare_for_limit() -> None:
+    """numpy's OpenBLAS maps a buffer at its first large product, and tries for ever if it cannot. So do that now."""
+    if host.mappable_memory() < BLAS_BUFFER_BYTES:
+        raise ReameError("The limit that `ulimit -v` or `ulimit -d` has set leaves too little memory. Raise it.")
+    host.share_one_heap()
+    np.matmul(np.ones((256, 256)), np.ones((256, 256)))
+
+
 @contextmanager
 def running(config: Config, users: int = 4, *, lazy: bool = False) -> Iterator[Runtime]:
     """With `lazy`, the model is loaded at its first use. A name that means no model is refused at once all the same."""
     if not config.model.path:
         raise ReameError("No model is set. Name one, as in `reame run qwen2.5-1.5b`, or set model.path in the config.")
+    if host.mappable_memory() < math.inf:
+        _prepare_for_limit()
     with closing(Runtime(config, users)) as runtime:
         if lazy:
             store.find_stored(config.model.path)

@@ -1,5 +1,6 @@
 """Choose the pool's size and type from the model and the memory that is free."""
 
+import math
 from typing import NamedTuple
 
 from reame.errors import ReameError
@@ -7,6 +8,8 @@ from reame.errors import ReameError
 BYTES_PER_VALUE = {"f16": 2.0, "q8_0": 34 / 32, "q4_0": 18 / 32}
 # Python, compute buffers, logits and the cache's queues.
 OVERHEAD = 320 << 20
+# Of that, what a context must be able to map to run at all.
+LEAST_OVERHEAD = 128 << 20
 # Beyond the usual length, the pool is kept to this size.
 COMFORTABLE_BYTES = 512 << 20
 USUAL_CELLS, MOST_CELLS, ENOUGH_CELLS, USEFUL_CELLS, FEWEST_CELLS = 8192, 32768, 4096, 2048, 512
@@ -34,8 +37,19 @@ class Appetite(NamedTuple):
     rolls_back: bool = False  # Its recurrent state can take drafts back, and drafting is on.
 
 
-def choose(needs: Appetite, memory: int, cells: int | None, kv_type: str, parallel: int, users: int) -> Sizes:
-    """`memory` was free before the model loaded. `users` is how many full contexts would be of use."""
+def choose(
+    needs: Appetite,
+    memory: int,
+    cells: int | None,
+    kv_type: str,
+    parallel: int,
+    users: int,
+    mappable: float = math.inf,
+) -> Sizes:
+    """`users` is how many full contexts would be of use.
+
+    `memory` was free before the model loaded, and `mappable` is what the process's limits leave now that it has.
+    """
     # Never fewer bits unasked: in Qwen2.5 a few huge values of each key leave 8 bits no precision for the rest.
     kv_type = "f16" if kv_type == "auto" else kv_type
     bytes_per_cell = max(1.0, needs.values_per_token * BYTES_PER_VALUE[kv_type])
@@ -44,6 +58,7 @@ def choose(needs: Appetite, memory: int, cells: int | None, kv_type: str, parall
     # Weights that leave too little stay mapped and are paged, and give way to the smallest useful pool only.
     least = USEFUL_CELLS * bytes_per_cell + (FEWEST_SLOTS + 1) * needs.bytes_per_slot
     spare = max(0, spare, min(least, (memory / 4 - OVERHEAD) * 0.8))
+    spare = max(0, min(spare, mappable - OVERHEAD))
     slots, rollback = parallel + IDLE_SLOTS, 0
     if needs.bytes_per_slot:
         states = int(min(spare / 3, COMFORTABLE_BYTES * 2) // needs.bytes_per_slot)
@@ -60,10 +75,14 @@ def choose(needs: Appetite, memory: int, cells: int | None, kv_type: str, parall
         wanted = min(max(USUAL_CELLS, fitting(COMFORTABLE_BYTES)), MOST_CELLS, needs.trained_context * users)
         cells = min(wanted, max(FEWEST_CELLS, fitting(spare)))
     needed = int(cells * bytes_per_cell)
-    if needed > memory:
+    if needed > (free := int(min(memory, max(0, mappable - LEAST_OVERHEAD)))):
+        advice = "Lower model.context_length."
+        if free < memory:
+            advice = "Lower model.context_length, or raise the limit that `ulimit -v` or `ulimit -d` has set."
+        if kv_type == "f16":
+            advice += f" {FEWER_BITS}"
         raise ReameError(
-            f"A context of {cells} tokens needs {needed >> 20} MB as {kv_type}, and {memory >> 20} MB are free. "
-            f"Lower model.context_length.{f' {FEWER_BITS}' * (kv_type == 'f16')}"
+            f"A context of {cells} tokens needs {needed >> 20} MB as {kv_type}, and {free >> 20} MB are free. {advice}"
         )
     return Sizes(cells, kv_type, parallel, slots, rollback)
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from reame.cache.blocks import StoredPrefix
-from reame.cache.keys import Chain
+from reame.cache.chain import Chain
 from reame.engine.job import Job
 from reame.engine.slot import Slot
 from reame.ffi.backend import Backend

@@ -55,7 +55,10 @@ class Context:
         params.kv_unified = params.swa_full = params.no_perf = True
         self._handle = kernels.new_context(model.handle, params, model.choice)
         if not self._handle:
-            raise ReameError(f"Could not make a context of {cells} tokens ({kv_type}): {library.last_errors()}")
+            raise ReameError(
+                f"Could not make a context of {cells} tokens ({kv_type}): {library.last_errors()}. "
+                "If memory is short, lower model.context_length."
+            )
         self._memory = llama.llama_get_memory(self._handle)
         self._batch = llama.llama_batch_ext_init(self._handle)
         self.cells = cells

@@ -11,11 +11,15 @@ import statistics
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from reame import host
 from reame.errors import ReameError
 from reame.ffi import declarations, kernels_build, library, split_files
+from reame.ffi.pin import PIN
 from reame.ffi.tensors import tensors_of
 
 log = logging.getLogger(__name__)
@@ -61,6 +65,21 @@ class Choice(NamedTuple):
     attention: bool = False
 
 
+class WeightStore(Protocol):
+    """Keeps one model's packed weights between runs. `layout` names the kernels that packed them."""
+
+    def find(self, layout: str) -> NDArray[np.uint8] | None:
+        """The weights, which stay mapped as long as the store lives."""
+
+    def offer(self, layout: str, weights: NDArray[np.uint8]) -> None: ...
+
+
+class _PackedMemory(ctypes.Structure):
+    """As in kernels/ggml_buffer.h."""
+
+    _fields_ = (("data", ctypes.POINTER(ctypes.c_uint8)), ("size", ctypes.c_size_t))
+
+
 class Kernels:
     """The library, attached. It computes nothing for a model or a context that was not made through it."""
 
@@ -69,13 +88,13 @@ class Kernels:
         self.race_file = host.home() / "lib" / f"race-{key}.json"
         self._library = dll = ctypes.CDLL(str(path))
         dll.reame_attach.restype = ctypes.c_char_p
-        dll.reame_begin_packing.argtypes = [ctypes.c_int]
         dll.reame_end_packing.restype = ctypes.c_size_t
         dll.reame_new_context.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_bool]
         dll.reame_new_context.restype = ctypes.c_void_p
         dll.reame_covers.restype = ctypes.c_bool
         dll.reame_product_speedup.restype = dll.reame_attention_speedup.restype = ctypes.c_double
         self.variant: str = dll.reame_attach().decode()
+        self._layout = f"{PIN.revision} {path.name} {self.variant}"
 
     def attention_is_faster(self) -> bool:
         if self.variant in MEASURED_VARIANTS:
@@ -105,13 +124,19 @@ class Kernels:
                 self.race_file.write_text(json.dumps({key: each._asdict() for key, each in known.items()}))
         return known[name]
 
-    def pack(self, load: Callable[[], int | None], threads: int) -> tuple[int | None, int]:
-        """The handle that `load` gives, and how many bytes of its weights were packed."""
-        self._library.reame_begin_packing(max(1, threads))
+    def pack(self, load: Callable[[], int | None], threads: int, store: WeightStore | None) -> tuple[int | None, int]:
+        """The handle that `load` gives, and how many bytes of its weights are packed."""
+        stored, used = _PackedMemory(), _PackedMemory()
+        found = store.find(self._layout) if store else None
+        if found is not None:
+            stored = _PackedMemory(found.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8)), len(found))
+        self._library.reame_begin_packing(max(1, threads), ctypes.byref(stored))
         try:
             handle = load()
         finally:
-            packed_bytes = self._library.reame_end_packing()
+            packed_bytes = self._library.reame_end_packing(ctypes.byref(used))
+        if store and handle and used.size and used.size != stored.size:
+            store.offer(self._layout, np.ctypeslib.as_array(used.data, (used.size,)))
         return handle, packed_bytes
 
     def new_context(self, model: int | None, params: Any, attention: bool) -> int | None:
@@ -144,8 +169,13 @@ def attached() -> Kernels | None:
         return None
 
 
+def _has_room_for_copy(size: int) -> bool:
+    """The file stays mapped beside the copy. That takes no memory, but it takes addresses."""
+    return size + SPARE_MEMORY <= host.available_memory() and 2 * size + SPARE_MEMORY <= host.mappable_with_files()
+
+
 def load_model(
-    path: Path, params: Any, *, threads: int, use_kernels: bool, pageable: bool
+    path: Path, params: Any, *, threads: int, use_kernels: bool, pageable: bool, store: WeightStore | None
 ) -> tuple[int | None, Choice]:
     """libllama's handle, and the kernels that the model runs on. May change `params`.
 
@@ -157,7 +187,9 @@ def load_model(
         handle: int | None = llama.llama_model_load_from_file(os.fsencode(path), params)
         return handle
 
-    if pageable := pageable or split_files.total_size(path) + SPARE_MEMORY > host.available_memory():
+    size = split_files.total_size(path)
+    pageable = pageable or not _has_room_for_copy(size)
+    if pageable:
         params.use_extra_bufts = False  # The stock kernels' own repacking would make a copy too.
     if not use_kernels or params.vocab_only:
         return load(), Choice("stock: turned off")
@@ -175,7 +207,9 @@ def load_model(
         return load(), stock_products("faster on this host")
     # Packing drops the source's pages as it goes, which is harmless only to a mapped file.
     params.load_mode = declarations.LLAMA_LOAD_MODE_MMAP
-    handle, packed_bytes = kernels.pack(load, threads)
+    # libllama reads the model's own file all the same, so the system must have room to cache both.
+    room_for_both = 2 * size + SPARE_MEMORY <= host.available_memory()
+    handle, packed_bytes = kernels.pack(load, threads, store if room_for_both else None)
     if not (handle and packed_bytes):
         return handle, stock_products("weight types not covered")
     share = packed_bytes / llama.llama_model_size(handle)

@@ -4,8 +4,9 @@ import ctypes
 import threading
 from pathlib import Path
 
+from reame import host
 from reame.errors import ReameError
-from reame.ffi import kernels, library
+from reame.ffi import kernels, library, split_files
 from reame.ffi.vocabulary import Vocabulary
 
 # The first model to load also loads the libraries and attaches our kernels, which two threads must not do at once.
@@ -21,20 +22,25 @@ class Model:
         use_kernels: bool = True,
         pageable: bool = False,
         vocab_only: bool = False,
+        store: kernels.WeightStore | None = None,
     ) -> None:
         """`pageable` keeps the weights a mapped file, which the system can drop from memory and read again."""
         self.path = path
+        self._store = store  # It holds the weights' mapping.
         with _loading:
             self._llama = llama = library.load()
             params = llama.llama_model_default_params()
             params.n_gpu_layers = 0
             params.vocab_only = vocab_only
             self.handle, self.choice = kernels.load_model(
-                path, params, threads=threads, use_kernels=use_kernels, pageable=pageable
+                path, params, threads=threads, use_kernels=use_kernels, pageable=pageable, store=store
             )
         self.kernels = self.choice.description
         if not self.handle:
-            raise ReameError(f"Could not load {path} as a GGUF model: {library.last_errors()}")
+            reason = library.last_errors()
+            if (left := host.mappable_with_files()) < split_files.total_size(path):
+                reason = f"`ulimit -v` leaves only {int(left) >> 20} MB for it. Raise that, or use a smaller model."
+            raise ReameError(f"Could not load {path} as a GGUF model: {reason}")
         self.vocab = Vocabulary(llama.llama_model_get_vocab(self.handle))
         self.architecture = self.metadata("general.architecture") or ""
         self.trained_context: int = llama.llama_model_n_ctx_train(self.handle)
@@ -111,4 +117,4 @@ class Model:
         """Free the weights. Close every context first."""
         if self.handle:
             self._llama.llama_model_free(self.handle)
-            self.handle = None
+            self.handle = self._store = None

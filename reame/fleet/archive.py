@@ -12,8 +12,9 @@ import numpy as np
 
 from reame.cache import frame, keys, ngrams
 from reame.cache.archive_store import VERSION, ArchiveStore, journal_text
+from reame.cache.chain import TOKEN
 from reame.cache.folder import CacheFolder
-from reame.cache.keys import SCOPE_TAG_BYTES, TOKEN
+from reame.cache.keys import SCOPE_TAG_BYTES
 from reame.cache.worker import Worker
 from reame.fleet.link import Client, Unreachable
 from reame.fleet.remote import ModelFacts, Remote

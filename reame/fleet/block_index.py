@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from reame.cache import block_format
 from reame.cache.block_index import BlockRef
-from reame.cache.keys import TOKEN, Chain
+from reame.cache.chain import TOKEN, Chain
 from reame.fleet.link import Client
 from reame.fleet.remote import SLOWEST_BYTES_PER_SECOND, Remote
 

@@ -11,8 +11,8 @@ import zstandard
 from reame.cache import block_format, block_index, frame
 from reame.cache.block_index import BlockRef
 from reame.cache.blocks import MIN_TOKENS, BlockStore, StoredPrefix
+from reame.cache.chain import TOKEN, Chain
 from reame.cache.folder import CacheFolder
-from reame.cache.keys import TOKEN, Chain
 from reame.cache.worker import Worker
 from reame.fleet.block_index import CheckpointIndex, TreeIndex
 from reame.fleet.download import Download, TransferCost

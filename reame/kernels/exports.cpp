@@ -73,10 +73,15 @@ REAME_EXPORT const char* reame_attach() {
 }
 
 // Until reame_end_packing, models that this thread loads get our kernels. They must be loaded with mmap.
-REAME_EXPORT void reame_begin_packing(int threads) { loading() = {threads, true, 0}; }
+// `stored` may be empty, or hold what reame_end_packing gave for the same model and kernels.
+REAME_EXPORT void reame_begin_packing(int threads, const PackedMemory* stored) { loading() = {threads, true, *stored}; }
 
-// Returns how many bytes of weights were packed.
-REAME_EXPORT size_t reame_end_packing() { return std::exchange(loading(), {}).packed_bytes; }
+// Returns how many bytes of weights were packed, and sets `memory` if one buffer holds them all.
+REAME_EXPORT size_t reame_end_packing(PackedMemory* memory) {
+    const Loading ended = std::exchange(loading(), {});
+    if (ended.buffers.size() == 1) *memory = ended.buffers[0];
+    return ended.packed_bytes;
+}
 
 // A context with our norms and RoPE, and perhaps our attention. Products over packed weights are ours in any context.
 REAME_EXPORT llama_context* reame_new_context(llama_model* model, const llama_context_params* params, bool attention) {

@@ -24,7 +24,18 @@ void drop_pages(const uint8_t* begin, const uint8_t* end) {
     madvise((void*)first, uintptr_t(end) - first, MADV_DONTNEED);
 }
 
-void set_tensor(ggml_backend_buffer_t, ggml_tensor* tensor, const void* data, size_t offset, size_t size) {
+// Counts a tensor as packed, and drops the pages of its source.
+void finish_tensor(const uint8_t* source, size_t size) {
+    loading().packed_bytes += size;
+    if (!loading().from_mapping) return;
+    // A page fault maps the page's neighbours too, and so brings back some that were dropped.
+    loading().sources.emplace_back(source, source + size);
+    for (const auto& [begin, end] : loading().sources) {
+        if (begin < source + size + kHugePage && source < end + kHugePage) drop_pages(begin, end);
+    }
+}
+
+void pack_tensor(ggml_backend_buffer_t, ggml_tensor* tensor, const void* data, size_t offset, size_t size) {
     GGML_ASSERT(offset == 0 && size == ggml_nbytes(tensor));
     const Weights weights = as_weights(tensor).value();
     const auto* source = static_cast<const uint8_t*>(data);
@@ -43,14 +54,7 @@ void set_tensor(ggml_backend_buffer_t, ggml_tensor* tensor, const void* data, si
     for (int64_t run = 1; run < threads; run++) helpers.emplace_back(pack_run, run);
     pack_run(0);
     for (std::thread& helper : helpers) helper.join();
-    if (from_mapping) {
-        // A page fault maps the page's neighbours too, and so brings back some that were dropped.
-        loading().sources.emplace_back(source, source + size);
-        for (const auto& [begin, end] : loading().sources) {
-            if (begin < source + size + kHugePage && source < end + kHugePage) drop_pages(begin, end);
-        }
-    }
-    loading().packed_bytes += size;
+    finish_tensor(source, size);
 }
 
 // Fresh pages, which take no memory until they are written. They replace any that are `at` that address.
@@ -61,7 +65,7 @@ void* map_zeros(void* at, size_t size) {
 // The mapping is a huge page longer than the buffer, which starts at the first boundary.
 void* base_of(ggml_backend_buffer_t buffer) { return (void*)GGML_PAD(uintptr_t(buffer->context), kHugePage); }
 
-ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, size_t size) {
+ggml_backend_buffer_t allocate_new(ggml_backend_buffer_type_t type, size_t size) {
     void* memory = map_zeros(nullptr, size + kHugePage);
     if (memory == MAP_FAILED) return nullptr;
 #ifdef MADV_HUGEPAGE
@@ -71,8 +75,26 @@ ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, size_t size) {
     ggml_backend_buffer_i methods{};
     methods.free_buffer = [](ggml_backend_buffer_t buffer) { munmap(buffer->context, buffer->size + kHugePage); };
     methods.get_base = base_of;
-    methods.set_tensor = set_tensor;
+    methods.set_tensor = pack_tensor;
     return ggml_backend_buffer_init(type, methods, memory, size);
+}
+
+ggml_backend_buffer_t use_stored(ggml_backend_buffer_type_t type, PackedMemory stored) {
+    ggml_backend_buffer_i methods{};
+    methods.get_base = [](ggml_backend_buffer_t buffer) { return buffer->context; };
+    methods.set_tensor = [](ggml_backend_buffer_t, ggml_tensor*, const void* data, size_t, size_t size) {
+        finish_tensor(static_cast<const uint8_t*>(data), size);
+    };
+    return ggml_backend_buffer_init(type, methods, stored.data, stored.size);
+}
+
+ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, size_t wanted) {
+    Loading& load = loading();
+    const size_t size = GGML_PAD(wanted, kHugePage);
+    const bool is_stored = load.buffers.empty() && load.stored.size == size;
+    ggml_backend_buffer_t buffer = is_stored ? use_stored(type, load.stored) : allocate_new(type, size);
+    if (buffer) load.buffers.push_back({ggml_backend_buffer_get_base(buffer), size});
+    return buffer;
 }
 
 }  // namespace

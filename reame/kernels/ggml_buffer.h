@@ -10,11 +10,19 @@
 
 namespace reame {
 
+// The memory of a model's packed weights, in whole huge pages.
+struct PackedMemory {
+    void* data = nullptr;
+    size_t size = 0;
+};
+
 // How the calling thread loads its next model.
 struct Loading {
     int threads = 0;            // that pack; 0 leaves the model to the stock kernels
     bool from_mapping = false;  // the source is a mapped file, whose pages can be dropped once packed
+    PackedMemory stored{};      // the weights, if an earlier load has packed them; they must outlive the model
     size_t packed_bytes = 0;    // so far
+    std::vector<PackedMemory> buffers{};
     std::vector<std::pair<const uint8_t*, const uint8_t*>> sources{};  // of the tensors packed so far
 };
 Loading& loading();

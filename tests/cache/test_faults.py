@@ -11,8 +11,8 @@ import pytest
 
 from reame.cache import folder as cache_folder
 from reame.cache import frame, upkeep
+from reame.cache.chain import Chain
 from reame.cache.folder import CacheFolder
-from reame.cache.keys import Chain
 from tests.cache.support import (
     DIE_AT_RENAME,
     ROOT,

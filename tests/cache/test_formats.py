@@ -13,6 +13,7 @@ import pytest
 
 from reame import config
 from reame.cache import block_format, keys
+from reame.cache.chain import Chain
 from reame.cache.data import DataFolder, data_folder
 from reame.cache.saved_sessions import SavedSessions
 from reame.errors import StorageError
@@ -133,5 +134,5 @@ def test_forgetting_a_scope_leaves_no_trace_of_it_and_spares_the_others(tmp_path
 
 @pytest.mark.parametrize("size", [0, 1, 2, 600_001])
 def test_a_state_of_any_size_comes_back(size):
-    chain, state = keys.Chain(ROOT, [1, 2], 64), random.Random(0).randbytes(size)
+    chain, state = Chain(ROOT, [1, 2], 64), random.Random(0).randbytes(size)
     assert block_format.decode(block_format.encode(chain, 0, 2, state), chain.key(2), chain, 2) == state

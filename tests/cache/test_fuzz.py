@@ -9,9 +9,9 @@ import pytest
 
 from reame.cache import block_format, frame
 from reame.cache.answers import AnswerStore
+from reame.cache.chain import Chain
 from reame.cache.data import DataFolder
 from reame.cache.folder import CacheFolder
-from reame.cache.keys import Chain
 from reame.cache.saved_sessions import Save, SavedSessions
 from reame.cache.worker import Worker
 from reame.drafting.archive import Archive

@@ -7,7 +7,7 @@ import redis
 
 from reame.arrays import shared_length
 from reame.cache import block_format
-from reame.cache.keys import Chain
+from reame.cache.chain import Chain
 from reame.fleet import download
 from reame.fleet.block_index import block_key
 from reame.fleet.link import PendingCall

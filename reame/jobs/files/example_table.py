@@ -35,6 +35,7 @@ class WithDocuments(Table):
         self.path, self.unit, self.columns = table.path, table.unit, [*table.columns, "text"]
         texts = {name: len(table.columns) for name in asked if plain_name(name) == "text"}
         self.places = table.places | texts
+        self.documents: list[Path] = []  # Those that have been read.
         self.digests: dict[int, str] = {}  # Of the document on each line that has been read.
 
     def as_json(self, record: Record) -> str:
@@ -54,6 +55,7 @@ class WithDocuments(Table):
             # A table made on Windows parts folders with backslashes.
             path = path if path.exists() else self.path.parent / name.replace("\\", "/")
             if path.exists():
+                self.documents.append(path)
                 self.digests[line] = file_digest(path).hex()
                 return read(path, self._layout.encoding, self._layout.cache).text
         except (InvalidRequest, OSError) as error:

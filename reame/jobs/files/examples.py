@@ -1,7 +1,7 @@
 """Read a table of examples. Each row's text goes through the same prompt as the job's own rows."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,7 @@ def read_examples(
     encoding: str = "utf-8",
     locale: str | None = None,
     cache: CacheFolder | None = None,
+    on_read: Callable[[Path], object] = bool,
 ) -> list[Example]:
     """Without a schema, the answers are labels, spelt as in `labels`. The task's own check refuses a wrong answer."""
     template, labels = Prompt(prompt), list(labels)
@@ -57,6 +58,9 @@ def read_examples(
         examples = list(_ticked(table, template, labels))
     if not examples:
         raise InvalidRequest(f"{path} has no examples.")
+    if isinstance(table, WithDocuments):
+        for document in table.documents:
+            on_read(document)
     return examples
 
 

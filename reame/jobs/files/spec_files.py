@@ -48,7 +48,7 @@ def load_spec(
         return spec.but(examples=examples_of(listed, spec))
     reading: dict[str, Any] = {"prompt": spec.prompt or WHOLE_TEXT, "label_column": spec.label_column}
     reading |= {"labels": spec.labels, "multi": spec.multi, "schema": spec.schema, "encoding": encoding}
-    reading |= {"locale": spec.locale, "cache": cache}
+    reading |= {"locale": spec.locale, "cache": cache, "on_read": on_read}
     examples = [one for each in listed for one in (read_examples(noted(each), **reading) if _is_path(each) else [each])]
     return spec.but(examples=examples_of(examples, spec))
 
