@@ -22,7 +22,6 @@ ARM_CAPABILITIES = {
 APPLE_FEATURES = {"FEAT_DotProd": "asimddp", "FEAT_FP16": "asimdhp", "FEAT_I8MM": "i8mm", "FEAT_SME": "sme"}
 # What each of the limits on a process's memory counts, as /proc/self/status names it.
 LIMITED_SIZES = {resource.RLIMIT_AS: "VmSize", resource.RLIMIT_DATA: "VmData"}
-M_ARENA_MAX = -8
 
 
 def home() -> Path:
@@ -86,10 +85,13 @@ def library_origin() -> str:
     return "@loader_path" if MACOS else "$ORIGIN"
 
 
-def limit_malloc_arenas() -> None:
-    """Call this before starting threads. glibc gives them up to eight heaps a core, and each keeps its peak size."""
+def limit_malloc_arenas(most: int = 2) -> None:
+    """Call this before starting threads. glibc gives them up to eight heaps a core, and each keeps its peak size.
+
+    Each but the first also takes 64 MB of addresses, which count against `ulimit -v`.
+    """
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 2)
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, most)
 
 
 def logical_cpus() -> int:
@@ -146,12 +148,6 @@ def mappable_memory(root: Path = ROOT, limits: Sequence[int] = tuple(LIMITED_SIZ
 def mappable_with_files() -> float:
     """The same for a mapped file, which `ulimit -d` does not count."""
     return mappable_memory(limits=[resource.RLIMIT_AS])
-
-
-def share_one_heap() -> None:
-    """Keep glibc from reserving 64 MB of addresses for each new thread's heap."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 def available_memory(root: Path = ROOT) -> int:

@@ -1,5 +1,7 @@
 """The `reame` command. One file per command, imported only when it runs, so that start-up stays quick."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -11,6 +13,8 @@ from reame.cli import arguments, exit_codes
 from reame.errors import InvalidRequest, ReameError
 from reame.jobs.spec import with_flags
 
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit code."""
@@ -19,6 +23,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if sys.stderr is None:  # Otherwise print() would send messages to stdout.
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115, PTH123
     args = arguments.parse(argv)
+    if argv is None and args.module == "run" and not args.serve:
+        # Most objects of this short process come from its imports, and are not worth searching for cycles.
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     logging.basicConfig(format="reame: %(message)s")
     logging.getLogger("reame").setLevel(logging.WARNING if args.quiet else logging.INFO)
     try:

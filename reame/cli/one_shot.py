@@ -1,7 +1,6 @@
 """`reame run MODEL PROMPT`: compute one answer, and print it unless it is wanted as JSON."""
 
 import argparse
-import datetime
 import json
 import os
 import re
@@ -24,7 +23,7 @@ from reame.jobs.checks import checked
 from reame.jobs.files.whole_files import decode
 from reame.jobs.fit import fit_and_report
 from reame.jobs.prompt import Prompt, Segments
-from reame.jobs.service import JobService, open_service
+from reame.jobs.service import open_service
 from reame.jobs.spec import JobSpec, plain_text, schema_of
 from reame.models.store import find_stored
 from reame.protocols.choices import usage_fields
@@ -38,7 +37,7 @@ def answer(args: argparse.Namespace, config: Config, piped: bytes, on_read: Call
     """`on_read` is told of each file that the answer depends on."""
     for path in filter(None, (args.job, args.file, config.model.chat_template)):
         on_read(Path(path))
-    spec = job_options.spec_of(args, config, on_read=on_read)
+    spec = job_options.spec_of(args, config, on_read=on_read, checks_examples=True)
     if (spec.min_consensus or 0) > (spec.best_of or 0):
         raise InvalidRequest("--min-consensus K needs --best-of of K or more.")
     # The document goes first, so that the next question on it finds it in the cache.
@@ -74,11 +73,6 @@ def _repeats(spec: JobSpec, shown: Shown) -> bool:
     # A folder's documents change unseen, a shortcut goes on learning, and the context's size follows the free memory.
     may_change = spec.docs or spec.shortcut or (shown.finish_reason == "length" and not spec.max_tokens)
     return spec.cache_prompt and not (is_random or may_change or spec.cache_salt or "error" in shown.extras)
-
-
-def _only_on(service: JobService) -> datetime.date | None:
-    template = service.runtime.is_loaded and service.runtime.template
-    return datetime.date.today() if template and "strftime_now" in template.source else None
 
 
 def _document(args: argparse.Namespace, config: Config, piped: bytes) -> Document:
@@ -117,23 +111,22 @@ def _answer_chat(args: argparse.Namespace, config: Config, spec: JobSpec, docume
             reply.result()
         else:
             printer.show(reply)
-        only_on = _only_on(service)
     [choice] = reply.choices
     printed = "" if args.json else printer.content.removesuffix("\n") + "\n"
-    return Shown(choice.text, choice.finish_reason, reply.extras, usage_fields(reply.usage), printed, only_on=only_on)
+    return Shown(choice.text, choice.finish_reason, reply.extras, usage_fields(reply.usage), printed)
 
 
 def _answer_job(args: argparse.Namespace, config: Config, spec: JobSpec, document: Document, question: str) -> Shown:
-    spec = checked(spec)
+    if not spec.examples:
+        spec = checked(spec)
     row = _row(Prompt(spec.prompt), document.text, question, args.file)
     with open_service(config, users=1, lazy=True) as service:
-        answer = fit_and_report(service, spec).one(row, Caller()).with_omissions(document.omissions)
-        only_on = _only_on(service)
+        answer = fit_and_report(service, spec, is_checked=True).one(row, Caller()).with_omissions(document.omissions)
     extras = answer.details(spec, confidence_by_field=spec.confidence)
     if spec.kind == "labels":
         extras = {"label": answer.label} | extras
     usage = usage_fields(Usage(*answer.tokens))
-    shown = Shown(answer.text, "length" if answer.cut_off else "stop", extras, usage, only_on=only_on)
+    shown = Shown(answer.text, "length" if answer.cut_off else "stop", extras, usage)
     if not args.json:
         shown.stdout = f"{answer.text}\n"
         shown.stderr = "".join(f"reame: {line}\n" for line in _remarks(spec, answer, extras))

@@ -1,6 +1,5 @@
 """Stream a reply to the terminal: the answer on stdout, and all else on stderr."""
 
-import datetime
 import sys
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -26,7 +25,6 @@ class Shown(msgspec.Struct):
     best_of: int | None = None
     min_consensus: int = 0
     repeats: bool = False  # The same command would give it again.
-    only_on: datetime.date | None = None  # If the model's template tells it the date.
 
 
 def write(stream: TextIO, text: str) -> None:

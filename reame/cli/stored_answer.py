@@ -4,7 +4,6 @@ It imports little, since importing is most of the time that a stored answer take
 """
 
 import argparse
-import datetime
 import json
 import logging
 import select
@@ -33,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     facts = "run", repr(given), repr(config), blake3(piped).hexdigest()
     stored = FromFiles(cache_folder(config), "answers", Shown, facts)
     shown = stored.find() if uses_cache else None
-    if shown and shown.only_on in (None, datetime.date.today()):
+    if shown:
         _replay(shown)
     else:
         from reame.cli import one_shot

@@ -146,7 +146,7 @@ def _prepare_for_limit() -> None:
     """numpy's OpenBLAS maps a buffer at its first large product, and tries for ever if it cannot. So do that now."""
     if host.mappable_memory() < BLAS_BUFFER_BYTES:
         raise ReameError("The limit that `ulimit -v` or `ulimit -d` has set leaves too little memory. Raise it.")
-    host.share_one_heap()
+    host.limit_malloc_arenas(1)
     np.matmul(np.ones((256, 256)), np.ones((256, 256)))
 
 

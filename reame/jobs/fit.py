@@ -26,9 +26,11 @@ log = logging.getLogger(__name__)
 _MODELS: dict[Kind, Callable[[Task], ModelAnswerer]] = {"text": TextModel, "labels": LabelModel, "records": RecordModel}
 
 
-def fit(service: JobHost, spec: JobSpec, caller: Caller, conversation: Conversation | None = None) -> FittedJob:
+def fit(
+    service: JobHost, spec: JobSpec, caller: Caller, conversation: Conversation | None = None, is_checked: bool = False
+) -> FittedJob:
     """Learn and measure, or find both in the cache of the caller's scope."""
-    spec = with_order_of_examples(checked(spec))
+    spec = with_order_of_examples(spec if is_checked else checked(spec))
     conversation = conversation or Conversation.of(spec)
     task = Task(service, spec, conversation, caller)
     # A record job's model finds passages for each field by itself.
@@ -38,9 +40,9 @@ def fit(service: JobHost, spec: JobSpec, caller: Caller, conversation: Conversat
     return QuestionJob(task, router) if spec.docs else PassagesJob(task, router)
 
 
-def fit_and_report(service: JobHost, spec: JobSpec) -> FittedJob:
+def fit_and_report(service: JobHost, spec: JobSpec, is_checked: bool = False) -> FittedJob:
     """For a command, which logs what was measured."""
-    job = fit(service, spec, Caller())
+    job = fit(service, spec, Caller(), is_checked=is_checked)
     for line in lines_of(job.report):
         log.info("%s", with_flags(line))
     return job

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,6 @@ from reame.learning.optimizer import load_optimizer
 BANDS, BUCKET_SIZE = 24, 8
 COMPARED_CHARACTERS = 20_000
 FEWEST_OF_A_FORM, NEARLY_ALL = 5, 0.8
-_SHUFFLES = np.random.default_rng(0).integers(1 << 63, size=(2 * BANDS, 1), dtype=np.uint64) * np.uint64(2) + 1
 
 
 def folds(
@@ -85,10 +85,17 @@ def _near_pairs(texts: list[str]) -> Iterator[tuple[int, int]]:
             continue
         codes = np.frombuffer(text.encode("utf-32-le", "replace"), np.uint32).astype(np.uint64)
         triples = codes[:-2] << np.uint64(42) | codes[1:-1] << np.uint64(21) | codes[2:]
-        least = (_SHUFFLES * (triples ^ triples >> np.uint64(17))).min(axis=1)
+        least = (_shuffles() * (triples ^ triples >> np.uint64(17))).min(axis=1)
         own = [buckets[band] for band in (least[:BANDS] ^ least[BANDS:]).tolist()]
         earlier = {other: texts[other] for bucket in own for other in bucket}
         for _, _, other in extract(text, earlier, scorer=Levenshtein.distance, score_cutoff=edits):
             yield row, other
         for bucket in own:
             bucket.append(row)
+
+
+@cache
+def _shuffles() -> NDArray[np.uint64]:
+    """Made when first needed, since numpy.random is slow to import."""
+    halves = np.random.default_rng(0).integers(1 << 63, size=(2 * BANDS, 1), dtype=np.uint64)
+    return halves * np.uint64(2) + np.uint64(1)

@@ -1,59 +1,23 @@
 """Render a GGUF's chat template in a sandbox."""
 
-import json
 from datetime import date
-from typing import Any, ClassVar, NoReturn
+from typing import Any
 
-import jinja2
-from jinja2.ext import Extension
-from jinja2.parser import Parser
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-from reame.errors import InvalidRequest, ReameError
+from reame.errors import InvalidRequest
 from reame.text import formats
 
 Message = dict[str, Any]
 
-# A date that followed the clock would make every cached prompt useless at midnight. This is Llama 3's own default.
-DEFAULT_DATE = date(2024, 7, 26)
 _PROBE = "f3a9c1"
 _USER, _ASSISTANT = {"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}
 
 
-class _GenerationTag(Extension):
-    """Training templates mark the assistant's text with this tag. Its body renders as it is."""
-
-    tags: ClassVar[set[str]] = {"generation"}  # type: ignore[misc]
-
-    def parse(self, parser: Parser) -> list[jinja2.nodes.Node]:
-        next(parser.stream)
-        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
-
-
-def _refuse(message: str) -> NoReturn:
-    raise jinja2.TemplateError(message)
-
-
-def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
-    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
-
-
 class ChatTemplate:
     def __init__(self, source: str, bos: str = "", eos: str = "", today: date | None = None) -> None:
+        from reame.text import sandbox  # Here, so that a job that needs no model does not import Jinja.
+
         self.source = source
-        sandbox = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", _GenerationTag]
-        )
-        sandbox.filters["tojson"] = _to_json
-        sandbox.globals.update(
-            bos_token=bos, eos_token=eos, raise_exception=_refuse, strftime_now=(today or DEFAULT_DATE).strftime
-        )
-        if today:
-            sandbox.globals["date_string"] = today.strftime("%d %b %Y")  # Where Llama 3.1 looks for it.
-        try:
-            self._template = sandbox.from_string(source)
-        except jinja2.TemplateError as error:
-            raise ReameError(f"The chat template is not valid Jinja: {error}") from error
+        self._template = sandbox.compiled(source, bos, eos, today)
         system = {"role": "system", "content": _PROBE}
         self._takes_system = self._shows_probe([system, _USER])
         self._takes_later_system = self._shows_probe([_USER, _ASSISTANT, system, _USER])

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from reame.cli import main, one_shot
+from reame.jobs.files import spec_files
 from tests.batch.fake_command import opener
 
 
@@ -79,3 +80,20 @@ def test_clearing_the_cache_forgets_it(run):
     run("Hello")
     assert main(["cache", "clear", "--cache-dir", "cache"]) == 0
     assert run("Hello")[1]
+
+
+def test_examples_are_read_once_and_again_when_a_document_of_theirs_changes(run, tmp_path, monkeypatch):
+    reads, read_examples = [], spec_files.read_examples
+    monkeypatch.setattr(
+        spec_files, "read_examples", lambda *given, **named: reads.append(1) or read_examples(*given, **named)
+    )
+    for name, text in {"examples.csv": "path,label\na.txt,good\nb.txt,bad\n", "a.txt": "sun", "b.txt": "rain"}.items():
+        (tmp_path / name).write_text(text)
+
+    def label(text):
+        return run("--examples", "examples.csv", piped=text)[0].strip()
+
+    assert (label("sun"), label("rain"), len(reads)) == ("good", "bad", 1)
+    (tmp_path / "a.txt").write_text("hail")
+    (tmp_path / "b.txt").write_text("sun")
+    assert (label("sun"), len(reads)) == ("bad", 2)
