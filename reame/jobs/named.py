@@ -110,7 +110,7 @@ class NamedJobs:
         for job in filter(None, jobs):
             job.close()
         salted = bodies.Warm(cache_salt=examples_salt(name, scope))
-        self._service.engine.stores.forget(self._service.scope_of(salted, caller))
+        self._service.runtime.forget(self._service.scope_of(salted, caller))
 
     def _check_is_known(self, name: str, caller: Caller) -> None:
         """The examples of a job whose file is gone or broken can still be listed and deleted."""

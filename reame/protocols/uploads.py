@@ -8,12 +8,14 @@ from typing import Any
 
 from reame.documents.read import read_bytes
 from reame.errors import Cancelled, InvalidRequest
+from reame.protocols.failures import TooLarge
 from reame.service import bodies
 from reame.service.events import Caller, Json
 from reame.service.service import Service
 
 MAX_BODY_BYTES = 32 << 20  # With its files. Without them, a body has bodies.MAX_BODY_BYTES.
 MAX_FILES = 100
+MAX_CHARACTERS = bodies.MAX_BODY_BYTES  # Of all its files' texts: a small file can unpack to a very long one.
 # Decoding holds the GIL, so it goes a slice at a time, and other callers' streams run in between.
 BASE64_SLICE = 1 << 20
 FILE_PARTS = ("file", "input_file", "document")  # In OpenAI's chat and responses, and in Anthropic's messages.
@@ -78,10 +80,10 @@ class UploadReader:
 
     def __init__(self, service: Service, fields: Json, caller: Caller) -> None:
         caching = bodies.parse({name: fields.get(name) for name in ("cache_salt", "cache_prompt")}, bodies.Warm)
-        self._cache = service.engine.stores.folder if caching.cache_prompt else None
+        self._cache = service.runtime.folder if caching.cache_prompt else None
         self._scope = service.scope_of(caching, caller)
         self._caller = caller
-        self._count = 0
+        self._count = self._characters = 0
         self.notes: list[str] = []  # One for each part of a file that could not be read.
 
     def read(self, upload: Upload, param: str) -> bodies.ReadFile:
@@ -96,6 +98,11 @@ class UploadReader:
             raise InvalidRequest(str(error), param, "unreadable_file") from None
         if not document.text.strip():
             raise InvalidRequest(f"No text was found in {upload.name}.", param, "unreadable_file")
+        self._characters += len(document.text)
+        if self._characters > MAX_CHARACTERS:
+            raise TooLarge(
+                f"A request's files may hold {MAX_CHARACTERS} characters, and {upload.name} passes that.", param
+            )
         self.notes += [f"A part of {upload.name} is left out: {omission}" for omission in document.omissions]
         return bodies.ReadFile(upload.name, document.text, list(document.omissions))
 

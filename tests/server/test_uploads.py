@@ -163,5 +163,7 @@ def test_only_files_may_make_a_body_large(start, parsed, monkeypatch):
     client = start(echoing)
     assert send(client, CHAT, file_part(CHAT, b"words"), padding=[[]] * 1_100_000).status == 413
     assert "100 files" in send(client, CHAT, *[file_part(CHAT, b"words")] * 101).json["error"]["message"]
+    monkeypatch.setattr(uploads, "MAX_CHARACTERS", 12)
+    assert [send(client, CHAT, *[file_part(CHAT, b"words")] * count).status for count in (2, 3)] == [200, 413]
     monkeypatch.setattr(uploads, "MAX_BODY_BYTES", 1000)
-    assert send(client, CHAT, file_part(CHAT, bytes(1000))).status == 413
+    assert send(client, CHAT, file_part(CHAT, b"a".ljust(1000))).status == 413
