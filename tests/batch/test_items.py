@@ -104,7 +104,8 @@ def test_a_checked_row_is_checked_again_and_teaches(job, run):
 
 
 def test_run_reads_the_table_of_a_piped_text(job, monkeypatch):
-    monkeypatch.setattr("reame.cli.one_shot._piped_input", lambda: RECEIPTS[0])
     schema = job.schema(type="object", properties={"items": ITEMS}, required=["items"])
-    assert job.command("run", job.model, *schema, "--json", "--set", "cache.max_size_mb=0") == 0
+    with job.file("receipt.txt", RECEIPTS[0]).open() as piped:
+        monkeypatch.setattr("sys.stdin", piped)
+        assert job.command("run", job.model, *schema, "--json", "--set", "cache.max_size_mb=0") == 0
     assert json.loads(job.printed).items() >= {"answered_by": "extractor", "items_adds_up": True}.items()
