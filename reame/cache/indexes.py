@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reame.cache.folder import CacheFolder
 
-VERSION = 1
+VERSION = 2
 MAX_ENTRIES = 64  # The folder is listed at every write to the cache.
 _PARTS = ("", "-wal", "-shm")
 

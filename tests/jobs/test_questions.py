@@ -92,7 +92,7 @@ def test_a_job_that_may_not_use_the_cache_leaves_nothing(open_fake, docs, tmp_pa
     assert not files_holding(tmp_path / "cache", b"rent")
     for options in {}, {}, {"scope": "other"}, {"cache_salt": "salt"}:
         ask(service, docs=docs, **options)
-    assert len(list(tmp_path.glob("cache/indexes-v1/*.sqlite"))) == 3
+    assert len(list(tmp_path.glob("cache/indexes-v2/*.sqlite"))) == 3
 
 
 def test_an_empty_folder_is_noted(open_fake, tmp_path):

@@ -132,6 +132,8 @@ class RecordModel:
             self.shifts.get(field.name, 0.0),
         )
         sure = confidence.of_value(field, value, probability, text, self._prompt_text, self._spec.locale, shift)
+        if not self._spec.examples and [each for each in self._fields if each.kind == "date"] == [field]:
+            sure = max(sure, confidence.of_only_date(value, text, self._spec.locale))
         return Guess(value, DOUBTED if sure > DOUBTED and self._is_doubted(field, value, text) else sure)
 
     def _is_doubted(self, field: Field, value: Any, text: str) -> bool:
