@@ -70,6 +70,12 @@ def test_alone_it_needs_no_model(open_fake):
     assert (result.value, result.answered_by, result.tokens.prompt) == ({"place": None, "city": "Leeds"}, "reader", 0)
 
 
+def test_alone_it_is_unsure_of_a_text_that_is_not_english(open_fake, monkeypatch):
+    monkeypatch.setattr(FakeReader, "suits", lambda self, texts: False)
+    result = answer(open_fake, {}, {"city": {"Leeds": 9}}, answer_with="reader")
+    assert result.value["city"] == "Leeds" and result.field_confidence["city"] <= 0.3
+
+
 @pytest.mark.parametrize(
     ("options", "said"),
     [

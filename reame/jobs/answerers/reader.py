@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reame.documents import sentences
-from reame.errors import OptionError
 from reame.jobs.answerer import Answerer, Guesses, OpenRow, Proposal
 from reame.jobs.checks import suits_reader
 from reame.jobs.prompt import Segments, cells_before_question, longest_cell
@@ -32,6 +31,8 @@ MODEL_AGREES = 3.3  # The log-odds of the model's own confidence are added to th
 LEAST_SCORE, LEAST_SCORE_ALONE = -2.4, -1.6
 # A slope and a shift from a score to the log-odds of being right: for a value, and for none in place of the best span.
 FILLED, EMPTY = (0.45, 0.5), (-1.0, -0.5)
+# The most confidence for a text that does not look English. It is not refused, since it may only be full of names.
+NOT_ENGLISH = 0.3
 
 _Margins = dict[Span, float]
 
@@ -74,9 +75,11 @@ class FieldReader:
         yield from ()
         text = row[longest_cell(row)]
         if self._is_alone:
-            if not self._service.reader.suits([text]):
-                raise OptionError("`answer_with` reader knows only English, and this text is not in it.", "answer_with")
-            return Proposal(self._vote(row, self._read(text, caller), {}))
+            guesses = self._vote(row, self._read(text, caller), {})
+            most = 1.0 if self._service.reader.suits([text]) else NOT_ENGLISH
+            return Proposal(
+                {name: each._replace(confidence=min(each.confidence, most)) for name, each in guesses.items()}
+            )
         if not self._helps(row):
             return Proposal({})
         return Proposal({}, revise=partial(self._revise, row, self._read(text, caller)))
