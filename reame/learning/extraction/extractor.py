@@ -87,18 +87,25 @@ class Extractor(Struct, frozen=True):
         self, page: Page, cells: list[Guess], options: list[list[Option]], vouched: list[bool | None], is_strange: bool
     ) -> set[int]:
         """The fields whose best candidate is no value."""
-        absent, unconvincing, has_value = set(), set(), []
+        absent, unconvincing, taken_for_another, has_value = set(), set(), set(), []
         for number, (cell, presence) in enumerate(zip(cells, self.presences, strict=True)):
             if not presence:
                 continue
             if cell.spans and not vouched[number]:
                 score = score_of(cell, options[number])
-                is_another = score < presence.typical and self.captions[number].rule_out(page, cell.value, self.locale)
-                if is_another or presence.is_no_value(self.captions[number].field, cell.value, score, is_strange):
+                captions = self.captions[number]
+                if score < presence.typical and captions.rule_out(page, cell.value, self.locale):
+                    taken_for_another.add(number)
+                elif presence.is_no_value(captions.field, cell.value, score, is_strange):
                     absent.add(number)
-                elif not presence.is_convincing(cell.value, score):
+                elif presence.lowest is not None and not presence.is_convincing(cell.value, score):
                     unconvincing.add(number)
             if presence.is_usual:
-                has_value.append(bool(cell.spans) and number not in absent)
-        is_about_something_else = is_strange and has_value and 2 * sum(has_value) <= len(has_value)
-        return absent | unconvincing if is_about_something_else else absent
+                has_value.append(bool(cell.spans) and number not in absent | taken_for_another)
+        # One of two values may well be lacking by chance.
+        lacking = has_value.count(False)
+        is_about_something_else = is_strange and lacking >= max(len(has_value) / 2, min(2, len(has_value)), 1)
+        if is_about_something_else:
+            return taken_for_another | absent | unconvincing
+        # Where null is allowed, one low score is too little to drop a value that the ranker preferred to none.
+        return taken_for_another | {number for number in absent if not self.decoder.fields[number].nullable}
