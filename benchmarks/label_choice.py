@@ -1,6 +1,6 @@
 """Who should answer: Reame's rule beside the classifier alone and the model alone, for several numbers of examples.
 
-python -m benchmarks.label_choice MODEL TABLE.csv [--examples TABLE.csv] [--rows 300] [--sizes 20,50,100]
+python -m benchmarks.label_choice MODEL TABLE.csv [--examples TABLE.csv] [--rows 300] [--sizes 50,100]
 
 The tables have the columns `text` and `label`. The model answers each row once, with `--examples` in its prompt. Each
 draw then takes some rows as the examples, and scores the others. Its prompt is the same for all draws.
@@ -21,13 +21,14 @@ from reame.jobs.service import open_service
 from reame.jobs.spec import Example, JobSpec
 from reame.learning.classifier import Labels, Vectors, most_likely
 from reame.learning.features import train_on_best
-from reame.learning.routing import MIN_EVIDENCE, compare
+from reame.learning.names import Names
+from reame.learning.routing import ALL_ROWS, Comparison, compare, is_plainly_ahead
 from reame.service.events import Caller
 
 
 class Collected(NamedTuple):
     truth: Labels
-    names: Vectors
+    names: Names
     vectors: Vectors
     layer: Vectors | None
     answers: Labels
@@ -43,7 +44,7 @@ def collect(args: argparse.Namespace, cache: str) -> Collected:
     table = read(args.table)
     labels, (texts, truth) = sorted({label for _, label in table}), zip(*table[: args.rows], strict=True)
     examples = tuple(Example(*row, "") for row in read(args.examples)) if args.examples else ()
-    spec = JobSpec(labels=dict.fromkeys(labels, ""), examples=examples, answer_with="model" if examples else None)
+    spec = JobSpec(labels=dict.fromkeys(labels, ""), examples=examples, answer_with="model")
     with open_service(config.load(None, [f"model.path={args.model}", f"cache.directory={cache}"])) as service:
         model = fit(service, spec, Caller()).router.model
         asked = service.runner.run((row, model.ask(text, Caller())) for row, text in enumerate(texts))
@@ -62,11 +63,16 @@ def one_draw(found: Collected, size: int, seed: int) -> tuple[float, ...]:
     """The share that is right by the model, the classifier and the rule, and the share that the model is asked."""
     given, rest = np.split(np.random.default_rng(seed).permutation(len(found.truth)), [size])
     truth, not_shown = found.truth[given], np.arange(0, size, 2)
-    layer = found.layer if len(not_shown) >= MIN_EVIDENCE else None
-    trained = train_on_best(
-        found.vectors[given], truth, found.names, given, lambda rows: None if layer is None else layer[given[rows]]
-    ).trained
-    rule = compare(trained.held_out, truth, not_shown, lambda rows: found.answers[given[rows]], len(found.names))
+    layer = found.layer
+
+    def layer_of(rows: Labels) -> Vectors | None:
+        return None if layer is None else layer[given[rows]]
+
+    names = found.names
+    trained = train_on_best(found.vectors[given], truth, names.vectors, given, layer_of, names.classifier).trained
+    rule = Comparison(ALL_ROWS)
+    if not is_plainly_ahead((trained.held_out.labels == truth).mean(), favoured=False):
+        rule = compare(trained.held_out, truth, not_shown, lambda rows: found.answers[given[rows]], len(names.vectors))
     both = found.vectors if layer is None else np.hstack([found.vectors, layer])
     logits = trained.classifier.logits(both[rest, : trained.classifier.weights.shape[1]])
     predictions, by_model = most_likely(logits), found.answers[rest]
@@ -93,7 +99,7 @@ def main() -> None:
     parser.add_argument("table", type=Path)
     parser.add_argument("--examples", type=Path)
     parser.add_argument("--rows", type=int, default=300)
-    parser.add_argument("--sizes", default="20,50,100")
+    parser.add_argument("--sizes", default="50,100", help="numbers of examples, from 40 up")
     parser.add_argument("--draws", type=int, default=20)
     parser.add_argument("--cache-dir", help="keeps the model's answers (default: a temporary folder)")
     args = parser.parse_args()

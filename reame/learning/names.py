@@ -27,7 +27,8 @@ MOST_LABELS_FOR_MODEL = 20
 MOST_OPPOSITES, OPPOSITES_COSINE = 3, 0.5
 # The names and the model count equally at this many labels. The names count for more with more labels.
 LABELS_AT_EQUAL_WEIGHT = 5
-FOREIGN_WEIGHT = 3  # They also count for more in a language that the model may not know.
+# They also count for more in a language that the model may not know, and where it must answer with a code.
+FOREIGN_WEIGHT, CODES_WEIGHT = 3, 3
 EXAMPLES_TO_DOUBLE_WEIGHT = 20
 # The model did not overrule names that were this sure of a text so like the name, so it is not asked.
 SURE_PROBABILITY, SURE_COSINE = 0.92, 0.5
@@ -38,7 +39,7 @@ CATCH_ALL = regex.compile(
     r"|off.topic|out.of.scope|sonstiges?|andere[rs]?|autres?|divers|otr[oa]s?|altro|outr[oa]s?|overige?",
     regex.IGNORECASE,
 )
-CHANCE_COSINE_PER_LOG_LABELS, HIGHEST_CHANCE_COSINE = 0.085, 0.38
+CHANCE_COSINE_PER_LOG_LABELS, LOWEST_CHANCE_COSINE, HIGHEST_CHANCE_COSINE = 0.1, 0.1, 0.38
 
 LISTED_FROM = 0.3  # The probability, in one sentence, that puts a label in a set.
 MOST_PARTS = 12
@@ -114,7 +115,10 @@ def embed_names(labels: Mapping[str, str], embed: Embed) -> Names:
     weights, biases = LOGITS_PER_COSINE * vectors, np.zeros(len(phrases), np.float32)
     catch_all = [bool(CATCH_ALL.fullmatch(_in_words(label))) for label in labels]
     weights[catch_all], biases[catch_all] = 0, LOGITS_PER_COSINE * _chance_cosine(len(labels))
-    return Names(vectors, Classifier(weights, biases), len(labels) / LABELS_AT_EQUAL_WEIGHT)
+    weight = len(labels) / LABELS_AT_EQUAL_WEIGHT
+    if _are_codes(list(labels)):
+        weight *= CODES_WEIGHT
+    return Names(vectors, Classifier(weights, biases), weight)
 
 
 def sentences_of(text: str) -> list[str]:
@@ -141,7 +145,7 @@ def label_set(sentences: Sequence[Scored]) -> tuple[list[int], float]:
 def choose(labels: Mapping[str, str], embed: Embed) -> tuple[Choice, str]:
     """Who should answer a job that has no examples to test them on, and why."""
     phrases = [phrase_of(label, description) for label, description in labels.items()]
-    if 2 * sum(bool(_WORD.search(phrase)) for phrase in phrases) < len(phrases):
+    if _are_codes(phrases):
         return "model", "the labels are codes with no descriptions"
     if len(labels) > MOST_LABELS_FOR_MODEL:
         return "names", f"there are more than {MOST_LABELS_FOR_MODEL} labels"
@@ -160,6 +164,11 @@ def phrase_of(label: str, description: str) -> str:
     return f"{name} {description}".strip()
 
 
+def _are_codes(names: Sequence[str]) -> bool:
+    """Whether most of them hold no word, as with `A`, `B` and `C`."""
+    return 2 * sum(bool(_WORD.search(name)) for name in names) < len(names)
+
+
 def _in_words(label: str) -> str:
     """`card_lost` or `CardLost`, as a text would write it."""
     return _WORD_BREAK.sub(" ", label).strip() or label
@@ -167,7 +176,8 @@ def _in_words(label: str) -> str:
 
 def _chance_cosine(label_count: int) -> float:
     """How like its nearest name a text is that fits no label. That rises with the number of names."""
-    return min(CHANCE_COSINE_PER_LOG_LABELS * math.log(label_count), HIGHEST_CHANCE_COSINE)
+    cosine = CHANCE_COSINE_PER_LOG_LABELS * math.log(label_count / 2)
+    return min(max(cosine, LOWEST_CHANCE_COSINE), HIGHEST_CHANCE_COSINE)
 
 
 def _mean_cosine(vectors: Vectors) -> float:

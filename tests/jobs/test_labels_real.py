@@ -30,6 +30,13 @@ def share_right(answers, rows):
     return sum(each.label == label for each, (_, label) in zip(answers, rows, strict=True)) / len(rows)
 
 
+def test_with_no_examples_the_names_take_a_long_list_and_leave_opposites_to_the_model(loaded):
+    found = loaded.classify(["a ripe green fruit", "a stallion in the stable"], [*NOUNS, *THINGS["car"], "other"])
+    assert [(each.label, each.answered_by) for each in found] == [("apple", "names"), ("horse", "names")]
+    assert loaded.job(labels=["positive", "negative"]).report["answered_by"] == "model"
+    assert loaded.job(labels=list(THINGS)).report["answered_by"] == "both"
+
+
 def test_the_classifier_takes_a_job_that_it_does_well_and_doubts_strangers(loaded):
     examples, rows = things()[:60], things()[60:]
     job = loaded.job(examples=examples)
@@ -63,6 +70,7 @@ def test_the_shortcut_keeps_its_promise(loaded, monkeypatch):
     monkeypatch.setattr(agreement, "training_size", lambda label_count: 24)
     monkeypatch.setattr(agreement, "DISAGREEMENTS_ALLOWED_FOR", 8)
     texts = [text for text, _ in things()]
-    quick, alone = (loaded.classify(texts, list(THINGS), shortcut=shortcut) for shortcut in (0.8, None))
+    quick = loaded.classify(texts, list(THINGS), shortcut=0.8)
+    alone = loaded.classify(texts, list(THINGS), answer_with="model")
     assert sum(ours.label == theirs.label for ours, theirs in zip(quick, alone, strict=True)) >= 0.8 * len(texts)
     assert sum(each.answered_by == "classifier" for each in quick) > len(texts) / 4

@@ -30,7 +30,7 @@ from reame.text import foreign
 
 log = logging.getLogger(__name__)
 
-VERSION = 1  # Raise this when the same labels and examples would give other `Names`.
+VERSION = 2  # Raise this when the same labels and examples would give other `Names`.
 SURE_OF_ITS_LIST = 0.7  # From this confidence, the model's set of labels stands as it is.
 MOST_IN_WRONG_LANGUAGE = 0.3  # The confidence of a text that the embedder cannot read.
 
@@ -228,8 +228,11 @@ class NamesAnswerer:
         texts, labels = [text for text, _ in pairs], [label for _, label in pairs]
         vectors = embed(texts)
         taught = untaught.taught(vectors, np.array([self._model.labels.index(label) for label in labels], np.intp))
-        # With `multi`, sentences are read, and those cannot be compared with whole examples.
-        return _Learnt(taught, None if self._task.spec.multi else familiarity(vectors, near_copies(texts, labels)))
+        # With `multi`, sentences are read, and those cannot be compared with whole examples. With fewer examples than
+        # labels, most good texts are unlike them all.
+        if self._task.spec.multi or len(texts) < len(self._model.labels):
+            return _Learnt(taught, None)
+        return _Learnt(taught, familiarity(vectors, near_copies(texts, labels)))
 
 
 def _checked_list(by_model: Guess, by_names: Guess) -> Guess:
