@@ -142,6 +142,7 @@ def _map_in_huge_pages(file: IO[bytes]) -> NDArray[np.uint8] | None:
 def _has_huge_pages(files: Path) -> bool:
     """Whether the system maps this folder's files in huge pages."""
     with suppress(OSError), tempfile.TemporaryFile(dir=files, buffering=0) as file:
-        file.write(bytes(HUGE_PAGE))
+        # Not zeros: their memory is untouched, and Linux takes smaller pages for a write that faults.
+        file.write(b"x" * HUGE_PAGE)
         return _map_in_huge_pages(file) is not None
     return False

@@ -58,7 +58,9 @@ def choose(
     # Weights that leave too little stay mapped and are paged, and give way to the smallest useful pool only.
     least = USEFUL_CELLS * bytes_per_cell + (FEWEST_SLOTS + 1) * needs.bytes_per_slot
     spare = max(0, spare, min(least, (memory / 4 - OVERHEAD) * 0.8))
-    spare = max(0, min(spare, mappable - OVERHEAD))
+    # Under a limit, the smallest useful pool may take some of the room that is kept for learning and reading files.
+    within_limit = max(mappable - OVERHEAD, min(least, mappable - (OVERHEAD + LEAST_OVERHEAD) / 2))
+    spare = max(0, min(spare, within_limit))
     slots, rollback = parallel + IDLE_SLOTS, 0
     if needs.bytes_per_slot:
         states = int(min(spare / 3, COMFORTABLE_BYTES * 2) // needs.bytes_per_slot)

@@ -14,9 +14,9 @@ MB = 1 << 20
 SMOLLM2 = sizing.Appetite(weight_bytes=370 * MB, values_per_token=20480, bytes_per_slot=0, trained_context=8192)
 
 
-def test_the_pool_is_sized_to_what_the_limit_leaves():
-    sizes = sizing.choose(SMOLLM2, 16000 * MB, None, "auto", parallel=8, users=4, mappable=420 * MB)
-    assert sizes.cells == 2560
+@pytest.mark.parametrize(("mappable", "cells"), [(420, 2560), (330, 2048), (260, 768)])
+def test_the_pool_is_sized_to_what_the_limit_leaves(mappable, cells):
+    assert sizing.choose(SMOLLM2, 16000 * MB, None, "auto", parallel=8, users=4, mappable=mappable * MB).cells == cells
 
 
 @pytest.mark.parametrize(("cells", "mappable"), [(8192, 400 * MB), (None, 100 * MB)])
