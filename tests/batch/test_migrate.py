@@ -55,13 +55,14 @@ def test_a_refused_job_keeps_its_old_journal_and_then_goes_on_with_todays_column
     assert job.command("review", job.output) == 2 and "Run its `reame batch` command once more" in job.said
     assert job.journal.read_bytes() == journal
 
-    assert (job.run(), job.asked, [row["n"] for row in job.rows]) == (0, [*"cd"], [*"0011"])
+    # The texts have no number, which the finished rows were not checked for.
+    assert (job.run(), job.asked, [row["n"] for row in job.rows]) == (1, [*"cd"], ["0", "0", "", ""])
     assert list(job.rows[0])[-4:] == ["n", "confidence", "answered_by", "error"]
     with closing(sqlite3.connect(job.journal)) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (4,)
     assert StoredJob(job.output).most_doubtful(9, set())[0].values == {"n": 0}
     correct(job, "a", n="7")
-    assert (job.run("--relearn"), job.rows[0]["n"]) == (0, "7")
+    assert (job.run("--relearn"), job.rows[0]["n"]) == (1, "7")
 
 
 def test_edits_to_an_old_output_can_be_imported_as_its_refusal_advises(job, unpack):
