@@ -39,7 +39,7 @@ def lone_digits(pixels: Pixels, lines: list[Line], marks: Marks, quarters: int) 
         return []
     size, digits = np.median(marks.letter_sizes), []
     for low, high in marks.lone.reshape(-1, 2, 2):
-        width, height = np.roll(high - low, quarters)
+        width, height = (high - low)[:: -1 if quarters % 2 else 1]
         if not (0.8 * size < height < 1.8 * size and 0.2 * height < width < height):
             continue
         middle, reach = (low + high) / 2, np.roll([max(pixels.shape), 0], quarters)

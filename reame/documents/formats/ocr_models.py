@@ -8,9 +8,11 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cachetools
 import cv2
 import numpy as np
 import rapidocr
+from blake3 import blake3
 from numpy.typing import NDArray
 
 from reame.documents import limits
@@ -20,6 +22,8 @@ FOLDER = Path(rapidocr.__file__).parent / "models"
 # Each file's name and SHA-256. RapidOCR's own loader would download a file that does not match.
 DETECTOR = "PP-OCRv6_det_small.onnx", "090f04abcd9d9a7498bc4ebf677e4cb9bdce1fe4197ddb7e529f1ef44e1ff94f"
 RECOGNIZER = "PP-OCRv6_rec_small.onnx", "6f327246b50388f3c176ae304bd95767ea6dc0c9ae92153ef8cbe210b3c14884"
+
+BLANK = 20  # Of 255. A row of pixels that varies no more has no ink.
 
 # In pixels.
 GRID = 32  # The detector's sides are multiples of it.
@@ -55,7 +59,7 @@ def _loaded(name: str, digest: str, threads: int) -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    remedy = "Reinstall it: pip install --force-reinstall --no-deps 'rapidocr>=3.10,<3.11'"
+    remedy = "Reinstall it: pip install --force-reinstall --no-deps rapidocr==3.10.0"
     try:
         model = (FOLDER / name).read_bytes()
     except OSError as error:
@@ -86,15 +90,24 @@ def find_lines(pixels: Pixels, scale: float) -> Corners:
 
     height, width = (max(round(side * scale / GRID), 1) * GRID for side in pixels.shape)
     resized: Any = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
-    step = max(STRIP_PIXELS // width // GRID, 2) * GRID
-    strips = []
-    for top in range(0, height, step):
+    likelihoods = np.zeros((height, width), np.float32)
+    # Blank margins, as around a receipt on a flatbed scanner, take as long to search as text does.
+    rows, columns = (_inked_span(np.ptp(resized, axis=axis) > BLANK) for axis in (1, 0))
+    inked, found = resized[rows, columns], likelihoods[rows, columns]
+    step = max(STRIP_PIXELS // inked.shape[1] // GRID, 2) * GRID
+    for top in range(0, len(inked), step):
         start = max(top - STRIP_OVERLAP, 0)
-        [likelihoods] = _run(DETECTOR, resized[start : top + step + STRIP_OVERLAP])
-        strips.append(likelihoods[top - start :][:step])
+        [strip] = _run(DETECTOR, inked[start : top + step + STRIP_OVERLAP])
+        found[top : top + step] = strip[top - start :][:step]
     outline = DBPostProcess(box_thresh=0.5, max_candidates=1 << 20, unclip_ratio=1.6, use_dilation=True)
-    corners, _ = outline(np.concatenate(strips)[None, None], pixels.shape)
+    corners, _ = outline(likelihoods[None, None], pixels.shape)
     return np.array(corners, np.float32).reshape(-1, 4, 2)
+
+
+def _inked_span(is_inked: Any) -> slice:
+    """On the grid, and with a margin."""
+    first, last = is_inked.argmax(), len(is_inked) - 1 - is_inked[::-1].argmax()
+    return slice(max(first // GRID - 1, 0) * GRID, (last // GRID + 2) * GRID)
 
 
 def cut_out(pixels: Pixels, corners: Corners) -> Pixels:
@@ -109,6 +122,8 @@ def cut_out(pixels: Pixels, corners: Corners) -> Pixels:
     return np.asarray(cv2.resize(line, (length, LINE_HEIGHT)), np.uint8)
 
 
+# The lines that show which way up a page is are not read a second time.
+@cachetools.cached(cachetools.LRUCache(256), key=lambda line: blake3(line.tobytes()).digest())
 def read_line(line: Pixels) -> Letters:
     """A line costs by its length, so it is not padded."""
     likelihoods = _run(RECOGNIZER, line)

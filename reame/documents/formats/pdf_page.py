@@ -13,7 +13,7 @@ from reame.documents.formats.pdf_characters import Characters, characters_of
 from reame.documents.formats.pdf_objects import OBLIQUE, Objects, left_out
 from reame.documents.formats.pdf_tick_boxes import drawn_tick_boxes
 from reame.documents.formats.pdf_view import View, are_within, turned
-from reame.documents.formats.pdf_visibility import are_shown
+from reame.documents.formats.pdf_visibility import are_shown, belong_to_scan
 from reame.documents.formats.source import Source
 from reame.documents.layout.lines import Rules, Word
 from reame.documents.layout.page import Layer, page_of
@@ -108,7 +108,8 @@ class PageReader:
         if len(legible):
             if not (objects.pictures or objects.outlines or len(garbled)):
                 return
-            regions = pdf_pictures.regions(objects, view, legible.boxes[self._are_unseen(legible)], garbled.boxes)
+            unseen = legible[belong_to_scan(legible, objects, view)]
+            regions = pdf_pictures.regions(objects, view, unseen.boxes, garbled.boxes)
         else:
             regions = [pdf_pictures.whole_page(objects, view)] if objects.count else []
         if regions:
@@ -116,16 +117,6 @@ class PageReader:
                 for region in regions:
                     is_text = not len(legible) or bool(are_within(garbled.boxes, region.area).any())
                     self._add_region(region, is_text, len(legible) <= STAMP_CHARACTERS)
-
-    def _are_unseen(self, characters: Characters) -> Any:
-        """The text layer of a scan is not painted, or is painted before the scan."""
-        objects, view = self._objects, self._view
-        areas = view.boxes([picture.bounds for picture in objects.pictures])
-        is_large = (areas[:, 2] - areas[:, 0]) * (areas[:, 3] - areas[:, 1]) > view.width * view.height / 2
-        last_scan = max(
-            (each.order for each, large in zip(objects.pictures, is_large, strict=True) if large), default=0
-        )
-        return np.array([not text.is_painted or text.order < last_scan for text in objects.texts])[characters.texts]
 
     def _add_region(self, region: pdf_pictures.Region, is_text: bool, is_all_there_is: bool) -> None:
         from reame.documents.formats import ocr  # Its libraries take a tenth of a second to import.

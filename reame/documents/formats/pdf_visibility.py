@@ -27,7 +27,7 @@ def are_shown(characters: Characters, objects: Objects, view: View, text_page: A
     if any(text.clip != EVERYWHERE for text in texts):
         shown &= are_within(boxes, view.boxes([text.clip for text in texts])[characters.texts].T)
     is_painted = np.array([text.is_painted for text in texts])[characters.texts]
-    on_scan = shown & _belong_to_scan(characters, is_painted, objects, view)
+    on_scan = shown & belong_to_scan(characters, objects, view)
     shown &= is_painted & ~on_scan
 
     bounds = view.boxes([text.bounds for text in texts])
@@ -38,10 +38,12 @@ def are_shown(characters: Characters, objects: Objects, view: View, text_page: A
     return on_scan | (shown & ~_are_struck(boxes, bounds, view.boxes(objects.rules)))
 
 
-def _belong_to_scan(characters: Characters, is_painted: Mask, objects: Objects, view: View) -> Mask:
+def belong_to_scan(characters: Characters, objects: Objects, view: View) -> Mask:
+    """The text layer of a scan is not painted, or is painted before the scan."""
     belong = np.zeros(len(characters), bool)
     if not objects.pictures:
         return belong
+    is_painted = np.array([text.is_painted for text in objects.texts])[characters.texts]
     orders = np.array([text.order for text in objects.texts])[characters.texts]
     for picture, area in zip(objects.pictures, view.boxes([each.bounds for each in objects.pictures]), strict=True):
         is_whole_page = (area[2] - area[0]) * (area[3] - area[1]) > view.width * view.height / 2
