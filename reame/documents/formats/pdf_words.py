@@ -164,6 +164,8 @@ def _word_starts(characters: Characters) -> NDArray[np.bool_]:
 
 def _letter_spaced(is_open: Any, is_wide: Any, has_spaces: bool) -> Iterator[Any]:
     """Each stretch of gaps in which most are wide. An open gap is one that may be within a word."""
+    if not (is_open & is_wide).any():
+        return
     runs = np.cumsum(~is_open)
     counts, wide = np.bincount(runs, is_open), np.bincount(runs, is_open & is_wide)
     is_spaced = (counts >= 2) & (wide > 0.75 * counts)

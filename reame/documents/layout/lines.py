@@ -48,7 +48,8 @@ class Piece:
         self.words = words
         self.text = " ".join([word.text for word in words])
         self.left, self.right, self.drawn = words[0].left, words[-1].right, words[0].drawn
-        typical = max(words[0], words[len(words) // 2], key=lambda word: len(word.text))  # Not a bullet or a mark.
+        first, central = words[0], words[len(words) // 2]
+        typical = central if len(central.text) > len(first.text) else first  # Not a bullet or a mark.
         self.height = max(typical.bottom - typical.top, 0.01)
         self.middle = (typical.top + typical.bottom) / 2
         self.is_figure = bool(_FIGURE.fullmatch(self.text))

@@ -82,10 +82,13 @@ def _side_by_side(lines: list[Line], before_table: int) -> tuple[int, list[list[
     # Where the blocks' lines are not level, the gap between them first shows between two lines.
     beside = first if len(first) > 1 else sorted(first + [p for line in lines[1:2] for p in line], key=lambda p: p.left)
     for before, after in pairwise(beside):
+        if after.left <= before.right:
+            continue
         band, divide = _beside_gap(lines, before.right, after.left)
         if len(band) < 2:
             continue
-        for block in _drawn_apart(band[:before_table], divide), band:
+        drawn_apart = _drawn_apart(band[:before_table], divide)
+        for block in (each for each in (drawn_apart, band) if len(each) > 1):
             left, right = ([p for line in block for p in line if (p.left < divide) is side] for side in (True, False))
             if len(lines_of(left)) < 2 or len(lines_of(right)) < 2:
                 continue
