@@ -286,6 +286,9 @@ class Journal:
         with self.db:
             self.db.executemany("INSERT OR IGNORE INTO written VALUES (?)", ([_digest(line)] for line in lines))
 
+    def written_count(self) -> int:
+        return int(self.db.execute("SELECT count(*) FROM written").fetchone()[0])
+
     def wrote(self, line: bytes) -> bool:
         return bool(self.db.execute("SELECT 1 FROM written WHERE digest = ?", [_digest(line)]).fetchone())
 

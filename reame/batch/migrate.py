@@ -113,6 +113,8 @@ def upgrade(journal: Journal, source: Source, worklist: Worklist, starts_over: b
     has_old_keys = journal.db.execute("SELECT 1 FROM sqlite_master WHERE name = 'old_keys'").fetchone()
     if has_old_keys and isinstance(source, TableSource):
         _upgrade_keys(journal, source, worklist)
+    elif isinstance(source, FolderSource) and not journal.description():
+        _upgrade_lone_checks(source)
 
 
 def upgrade_alone(journal: Journal, before: Description) -> None:
@@ -235,6 +237,32 @@ def _upgrade_keys(journal: Journal, source: TableSource, worklist: Worklist) -> 
         db.execute("DROP TABLE old_keys")
 
 
+def _upgrade_lone_checks(source: FolderSource) -> None:
+    """The checked rows of a folder may have outlived their old journal. Each has the text that its key was made of."""
+    table, checked = source.table, source.corrections.file
+    digests: dict[str, bytes] = {}
+    for path in table.files() if checked.by_key else ():
+        with suppress(OSError):
+            digests[table.name_of(path).decode(errors="replace")] = file_digest(path)[:DIGEST_BYTES]
+    # A plain text still reads the same, so its row is found by its text, and only if that is unchanged.
+    documents = [name for name in digests if is_document(Path(name))]
+    present, moves = set(digests.values()), {}
+    for key, check in checked.by_key.items():
+        text = next((cell for name, cell in check.cells.items() if plain_name(name) == "text"), None)
+        if text is None or key[:DIGEST_BYTES] in present:
+            continue
+        if name := next((name for name in documents if _old_file_key(name, text, table) == key), None):
+            twins = [each for each in documents if digests[each] == digests[name]]
+            moves[key] = key_of(digests[name], twins.index(name))
+    if moves:
+        with checked.locked():
+            checked.move(moves)
+
+
+def _old_file_key(name: str, text: str, table: Table) -> bytes:
+    return key_of(keys.digest(content_of(Record(0, [name, text]), table))[:DIGEST_BYTES], 0)
+
+
 def _row_keys(table: Table, worklist: Worklist, old_keys: set[bytes]) -> Iterator[tuple[bytes, bytes]]:
     """Each old key that differs from today's, by reading the table both ways side by side."""
     today, copies = dict(worklist.lines()), Counter[bytes]()
@@ -305,7 +333,7 @@ def _file_keys(
                     continue
             else:
                 text = "".join(read_lines(path, encoding)).strip()
-                old = key_of(keys.digest(content_of(Record(0, [shown, text]), table))[:DIGEST_BYTES], 0)
+                old = _old_file_key(shown, text, table)
             if old in old_keys:
                 digest = file_digest(path)[:DIGEST_BYTES]
                 moves[old] = key = key_of(digest, copies[digest])

@@ -15,7 +15,8 @@ from reame.batch import migrate, resume
 from reame.batch.description import Description
 from reame.batch.folder_source import FolderSource
 from reame.batch.journal import FINISHED, Entry, Journal, State, has_content, open_journal, path_for
-from reame.batch.output import Output, check_path, is_a_jobs_file, only_writer, open_output
+from reame.batch.output import Output, open_output
+from reame.batch.ownership import check_path, is_a_jobs_file, only_writer
 from reame.batch.request_source import RequestSource
 from reame.batch.results import Finished
 from reame.batch.source import BatchOptions, Source

@@ -16,7 +16,7 @@ from watchdog.observers.polling import PollingObserver
 
 from reame.batch import checked
 from reame.batch.folder_source import FolderSource, stamp_of
-from reame.batch.output import check_path, only_writer
+from reame.batch.ownership import check_path, only_writer
 from reame.batch.run import Answering, BatchRun, explaining_stops
 from reame.batch.source import BatchOptions
 from reame.batch.summary import Summary

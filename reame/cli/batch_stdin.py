@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from itertools import islice
 
 from reame.batch.columns import Columns, wanted_columns, with_free_names
-from reame.batch.output import check_path
+from reame.batch.ownership import check_path
 from reame.batch.stream import Emit, LineTable, answer_lines, to_file
 from reame.cli import exit_codes, job_options, options
 from reame.cli.printer import write

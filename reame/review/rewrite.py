@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from reame.batch.output import Busy, Edited, keep_edited, only_writer, release
+from reame.batch.ownership import Busy, Edited, keep_edited, only_writer, release
 from reame.batch.run import BatchRun
 from reame.batch.source import BatchOptions
 from reame.batch.stored_job import StoredJob

@@ -145,3 +145,10 @@ def test_where_the_system_reports_nothing_polling_finds_a_file_and_a_workbook_is
     mail.output = mail.folder / "out.xlsx"
     assert mail.run("--watch") == 128 + signal.SIGINT
     assert not [name for name in os.listdir(mail.folder) if name.endswith("-lock")]  # noqa: PTH208
+
+
+def test_an_edited_last_row_is_no_sign_of_a_lost_journal_when_a_new_file_sorts_first(mail):
+    mail.run()
+    mail.output.write_text(mail.text.replace("c.txt,cat", "c.txt,dog"))
+    mail.file("mail/0.txt", "dog digs")
+    assert "To keep your corrections" in mail.refuses()

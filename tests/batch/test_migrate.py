@@ -11,7 +11,9 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from reame.batch import folder_source
 from reame.batch.stored_job import StoredJob
+from reame.documents.document import Document
 from tests.review.conftest import checks, correct
 
 LABELS = "--labels", "cat,dog"
@@ -125,3 +127,11 @@ def test_an_old_folder_job_follows_its_files_from_then_on(job, unpack):
     Path("mail/b.html").rename("mail/z.html")
     assert (job.run(), job.loaded, job.rows[-1]["path"], answers(job)[-1]) == (0, False, "z.html", ("cat", "person"))
     assert {each.stat().st_mode & 0o777 for each in job.folder.glob("mail.csv.*")} == {0o600}
+
+
+def test_a_checked_document_is_known_without_its_old_journal_though_it_reads_differently(job, unpack, monkeypatch):
+    unpack(3)
+    job.between(job.folder / "mail", "mail.csv", *LABELS)
+    job.journal.unlink()
+    monkeypatch.setattr(folder_source, "read", lambda path, *rest: Document([f"dog in {path.name}"]))
+    assert (job.run("--overwrite"), job.rows[1]["path"], answers(job)[1]) == (0, "b.html", ("cat", "person"))
