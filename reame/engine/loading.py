@@ -95,7 +95,7 @@ def loading(config: Config, find: Callable[[], Path], folder: CacheFolder, users
             stores=stores,
         )
         stack.enter_context(closing(engine)).start()
-        drafting = config.speculative.mode if drafts else "off"
+        drafting: str = config.speculative.mode if drafts else "off"
         if config.speculative.enabled and not drafts:
             drafting = "off (no rollback)"
         log.info(

@@ -184,7 +184,7 @@ class Objects:
         left, bottom, right, top = self._floats
         raw.FPDFPageObj_GetBounds(handle, left, bottom, right, top)
         bounds = left.value, bottom.value, right.value, top.value
-        return matrix.on_rect(*bounds) if matrix else bounds  # type: ignore[no-any-return]
+        return matrix.on_rect(*bounds) if matrix else bounds
 
     def _fill_colour(self, handle: Any) -> tuple[Colour, int]:
         red, green, blue, opacity = self._channels

@@ -39,7 +39,8 @@ class View:
 
     def boxes(self, rectangles: Any) -> Boxes:
         """From the PDF's own rectangles: left, bottom, right and top, with the origin at the bottom."""
-        return self._turned(rectangles) - self._corner
+        boxes: Boxes = self._turned(rectangles) - self._corner
+        return boxes
 
     def fractions(self, boxes: Boxes) -> Boxes:
         return boxes / (self.width, self.height, self.width, self.height)
