@@ -11,7 +11,7 @@ from reame.errors import InvalidRequest, ReameError
 if TYPE_CHECKING:
     from reame.api import Answer, Document, Job, Labelled, Model, Record, load, read
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Answer",
     "Document",
