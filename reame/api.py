@@ -152,7 +152,7 @@ class Model:
         self._close()
 
     def job(self, file: PathLike | None = None, **options: Any) -> Job:
-        """From a job file, from the same keys as arguments, or from both. `schema` may be a Pydantic class."""
+        """Fit a job from a job file, from its keys as arguments, or from both. `schema` may be a Pydantic class."""
         if unknown := options.keys() - KEYS:
             raise TypeError(unknown_key(min(unknown)))
         return Job(self, *self._spec(options, file))
@@ -248,7 +248,7 @@ class Model:
         return self._service
 
     def _spec(self, options: dict[str, Any], file: PathLike | None = None) -> tuple[JobSpec, Any]:
-        """With the Pydantic class that its schema came from, if any."""
+        """The job's spec, and the Pydantic class that its schema came from, if any."""
         options = {key: value.item() if isinstance(value, np.generic) else value for key, value in options.items()}
         record_class = options["schema"] if hasattr(options.get("schema"), "model_json_schema") else None
         if record_class:

@@ -30,7 +30,7 @@ class Column(NamedTuple):
 
 
 def wanted_columns(spec: JobSpec, schema: Schema, has_checked_rows: bool = False) -> list[Column]:
-    """Under the names that they get if those are free. `spec` is checked."""
+    """The columns that a job adds, under the names that they get if the input has not taken those."""
     if spec.kind == "records":
         columns = []
         for name in schema.columns:
@@ -109,7 +109,7 @@ class Columns:
         return list(map(cell_of, self.values(answer)))
 
     def output_row(self, copied: str, result: str | None) -> OutputRow:
-        """From what the writer copied of the row, and what the journal has for it."""
+        """Join what the writer copied of an input row with the result that the journal has for it."""
         if not result:
             return OutputRow(copied)
         answer = results.load(result)

@@ -156,7 +156,7 @@ class Journal:
         return result
 
     def description(self) -> str | None:
-        """Of a table's job, as JSON."""
+        """The description of a table's job, as JSON, or None if there is none."""
         found = self.db.execute("SELECT description FROM job").fetchone()
         return found[0] if found else None
 
@@ -208,7 +208,7 @@ class Journal:
             self.db.executemany("INSERT OR IGNORE INTO earlier VALUES (?, ?)", results)
 
     def reopen_cut_off(self) -> None:
-        """Those rows are tried again as failed ones are, and keep their answers until then."""
+        """Mark cut-off rows as failed, so that they are tried again. They keep their answers until then."""
         with self.db:
             self.db.execute("UPDATE results SET state = 'failed' WHERE state = 'cut_off'")
 
@@ -266,7 +266,7 @@ class Journal:
         return next(self._whole_rows(f"{_WHOLE_ROWS} WHERE key = ?", [key]), None)
 
     def rows(self) -> Iterator[WholeRow]:
-        """Those that have left the input are among them, since an old copy of the output may hold them."""
+        """All rows but the blank ones, even those that have left the input: an old copy of the output may hold them."""
         return self._whole_rows(f"{_WHOLE_ROWS} WHERE state != 'blank'", [])
 
     def _whole_rows(self, query: str, values: list[bytes]) -> Iterator[WholeRow]:

@@ -275,7 +275,11 @@ def _row_keys(table: Table, worklist: Worklist, old_keys: set[bytes]) -> Iterato
 
 
 def _as_edition_1_read(table: Table) -> Iterable[tuple[Record, list[str]]]:
-    """It took a workbook's stored values, Parquet's as pyarrow gave them, and any quotes in a CSV file for quoting."""
+    """Each record, with its cells as the first release read them.
+
+    That release took a workbook's stored values, Parquet's as pyarrow gave them, and any quotes in a CSV file for
+    quoting.
+    """
     if isinstance(table, WorkbookTable):
         with optional_library("python_calamine", table.path).load_workbook(table.path) as book:
             rows = book.get_sheet_by_name(table.sheet).to_python(skip_empty_area=False)
@@ -347,7 +351,7 @@ def _file_keys(
 
 
 def _could_be_unchanged(path: Path, question: str, source: FolderSource) -> bool:
-    """Only a plain text reads as it did in every release, so only there can a change be seen."""
+    """False if the file has plainly changed. Only plain text reads the same in every release, so only it can tell."""
     old_cells = [plain_text(cell) for cell in json.loads(question)[1::2]]
     if is_document(path) or not old_cells or "text" not in map(plain_name, source.prompt.columns):
         return True

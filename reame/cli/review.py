@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _import(job: StoredJob, args: argparse.Namespace) -> tuple[CheckedRows, list[Path], bool]:
-    """Also returns the files that were read, and whether any edit conflicts with a newer correction."""
+    """Import an edited copy. Returns the checked rows, the files that were read, and whether any edit conflicts."""
     from reame.review.edited import HOW_TO_FORCE, EditedCopy
 
     checked = CheckedRows(job.output)

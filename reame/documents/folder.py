@@ -44,7 +44,7 @@ def files_in(
 
 
 def stamped_files(root: Path, unreadable: Unreadable, follow_links: bool = False) -> Iterator[tuple[str, Path, str]]:
-    """As `files_in`, and each with a stamp that changes whenever the file does."""
+    """The name and path of each file, as `files_in` gives them, and its stamp."""
     for name, path in files_in(root, unreadable=unreadable, follow_links=follow_links):
         with suppress(OSError):  # It has just been deleted.
             status = path.stat()

@@ -36,5 +36,5 @@ def check(found: int, limit: int, fact: str) -> None:
 
 
 def start_page() -> None:
-    """For the worker only: the signal ends its process, even inside a library's endless loop."""
+    """Start a page's CPU timer. Only a worker may: the signal ends its process, even in a library's endless loop."""
     signal.setitimer(signal.ITIMER_PROF, PAGE_CPU_SECONDS)

@@ -44,7 +44,7 @@ _ENDS = [
 
 
 def cut(text: str) -> list[Span]:
-    """In order, with nothing but white space between them. None crosses a page."""
+    """Cut the text into passages, in order, with nothing but white space between them. None crosses a page."""
     return [span for page in _PAGE.finditer(text) for span in _cut_page(text, *page.span())]
 
 

@@ -19,7 +19,7 @@ _WORD = regex.compile(r"[-+$€£~/.]*\w(?:(?:[\w\-./=:@]|['’](?!s\b))*\w)?%?"
 
 
 def cut(text: str) -> list[Span]:
-    """In order, with nothing but white space between them."""
+    """Cut the text into sentences, in order, with nothing but white space between them."""
     ends = {found.end() for found in _ENDS.finditer(text)}
     starts = {found.start() for found in _STARTS.finditer(text)}
     cuts = sorted({0, len(text), *ends, *starts})

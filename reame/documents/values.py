@@ -40,7 +40,7 @@ def agreed_date_order(texts: Iterable[str]) -> str | None:
 
 
 def as_settled(text: str, date: str, locale: str | None, order: str | None) -> str:
-    """If the date is a wrong way to read one of the text's, whose order is settled, return the right way."""
+    """Swap the date's day and month if it misreads one of the text's dates, whose order is settled."""
     found = interpret_dates(text, locale, order)
     if any(each.value == date and not each.rival for each in found):
         return date

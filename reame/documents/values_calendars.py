@@ -34,7 +34,7 @@ _UNITS_BEFORE = re.compile(
 
 
 def iso_date(year: str | int, month: str | int, day: str | int) -> str | None:
-    """None if there is no such day. A year has two digits or four, and may be a Buddhist one."""
+    """The date as YYYY-MM-DD, or None if there is no such day. A year has two digits or four, and may be Buddhist."""
     number = int(year)
     if len(str(year)) == 2:
         number += 2000 if number + 2000 <= LAST_SHORT_YEAR else 1900
@@ -49,7 +49,7 @@ def iso_date(year: str | int, month: str | int, day: str | int) -> str | None:
 
 
 def thai_year(year: str) -> str:
-    """In Thailand, 68 is the Buddhist year 2568. A number under 40 is a year of the common era there too."""
+    """Expand a short Thai year: 68 is the Buddhist year 2568. One under 40 is of the common era, and is left alone."""
     return f"25{year}" if len(year) == 2 and int(year) >= 40 else year
 
 
@@ -68,7 +68,10 @@ def dates_with_units(text: str) -> Iterator[Interpretation]:
 
 
 def month_of(word: str, text: str, locale: str | None, any_language: bool) -> int | None:
-    """Unless `any_language`, a short name must be in the text's own language: "2 SET 10" is no Italian date."""
+    """The number of the month that the word names, or None.
+
+    Unless `any_language`, a short name must be in the text's own language: "2 SET 10" is no Italian date.
+    """
     word = word.casefold().rstrip(".")
     own = _month_names(conventions(locale).language) if locale else {}
     if month := own.get(word) or _month_names("en").get(word):

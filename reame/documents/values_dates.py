@@ -39,7 +39,7 @@ class _NumericDate(NamedTuple):
 
 
 def interpret_dates(text: str, locale: str | None = None, order: str | None = None) -> list[Interpretation]:
-    """In the text's order. A date that can be read in several ways is listed once for each."""
+    """The text's dates, in order. One that can be read in several ways is listed once for each."""
     found, numeric = _all_dates(text, locale)
     shown = _orders_shown(found, numeric)
     usual: dict[str, tuple[str, float]] = {}

@@ -73,7 +73,7 @@ def conventions(name: str) -> Conventions:
 
 
 def language_of(text: str) -> str | None:
-    """None unless one language clearly leads."""
+    """The text's language, judged by its common words. None unless one language clearly leads."""
     words = set(_WORD.findall(text[:SAMPLE_CHARACTERS].lower()))
     votes = Counter(_LANGUAGE_OF[word] for word in words & _LANGUAGE_OF.keys())
     if not votes:

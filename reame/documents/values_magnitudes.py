@@ -9,7 +9,7 @@ from reame.documents.values_signs import CURRENCY, REACH, has_currency
 
 
 def _by_word(words: dict[int, str]) -> dict[str, int]:
-    """From the words for each power of ten."""
+    """Each word's multiplier, given the words for each power of ten."""
     return {word: 10**power for power, own in words.items() for word in own.split()}
 
 

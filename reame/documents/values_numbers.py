@@ -31,7 +31,7 @@ _IN_WORDS = re.compile(rf"\b(?:{_WORD})(?:(?:[ -]|(?<=[dn]) and )(?:{_WORD})){{0
 
 
 def interpret_numbers(text: str, locale: str | None = None) -> list[Interpretation]:
-    """In the text's order. A number that can be read in several ways is listed once for each."""
+    """The text's numbers, in order. One that can be read in several ways is listed once for each."""
     matches = [match for match in _DIGITS.finditer(text) if len(match[0]) <= MAX_CHARACTERS]
     spaced = [match for match in _SPACED.finditer(text) if len(match[0]) <= MAX_CHARACTERS]
     usual = _usual_mark(text, locale, matches) if spaced or any(_AMBIGUOUS.fullmatch(m[0]) for m in matches) else None

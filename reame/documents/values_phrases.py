@@ -36,7 +36,7 @@ def _folded(character: str) -> str:
 
 
 def skeleton(text: str) -> str:
-    """Only the letters and digits, in lower case and without accents."""
+    """The text's letters and digits alone, in lower case and without accents."""
     return "".join(map(_folded, text))
 
 

@@ -37,7 +37,7 @@ def _searchable(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """In lower case. Where a script has no spaces, each pair of characters is a word."""
+    """The text's words, in lower case. Where a script has no spaces, each pair of characters is a word."""
     return _WORD.findall(_searchable(text))
 
 

@@ -62,7 +62,7 @@ class _Worker:
             )
 
     def ask(self, request: _Request) -> Parsed | None:
-        """None if the process has ended."""
+        """Send a request to the worker, and wait for its reply. None if the process has ended."""
         try:
             self.connection.send_bytes(msgspec.msgpack.encode(request))
             return msgspec.msgpack.decode(self.connection.recv_bytes(), type=Parsed)

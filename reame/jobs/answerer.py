@@ -49,7 +49,7 @@ class Answerer(Protocol):
 
     @property
     def name(self) -> str:
-        """As `answered_by` gives it."""
+        """The name that `answered_by` shows."""
 
     @property
     def thresholds(self) -> Mapping[str, float]:

@@ -51,7 +51,7 @@ class Answer:
         return cls(answered_by=None, error=str(error))
 
     def with_omissions(self, omissions: Sequence[str]) -> "Answer":
-        """For a document that was read only in part. What is missing may have held the right answer."""
+        """Add a warning and cap the confidence, since the part that was not read may have held the right answer."""
         if not omissions or self.answered_by in (None, "person"):
             return self
         by_field = self.field_confidence

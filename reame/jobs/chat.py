@@ -49,7 +49,10 @@ def locale_of(body: bodies.Chat) -> str | None:
 
 
 def described_job(service: JobHost, body: bodies.Chat, messages: list[Message], caller: Caller) -> FittedJob:
-    """For messages `with_one_question`. System messages are the instructions, and earlier turns serve as examples."""
+    """Fit the job that a chat request describes. The messages come from `with_one_question`.
+
+    System messages are the instructions, and earlier turns serve as examples.
+    """
     given = {key: getattr(body, key) for key in _BODY_FIELDS}
     given |= {key: body.others.get(key) for key in (*_JOB_FIELDS, "docs")}
     given["instructions"] = "\n\n".join(message["content"] for message in messages if message["role"] == "system")
@@ -109,7 +112,7 @@ def follows_model(job: FittedJob) -> bool:
 
 
 def label_reply(job: FittedJob, model: LabelModel, text: str, caller: Caller) -> Reply:
-    """For a job that `follows_model`. Its chat may ask for several choices or their logprobs."""
+    """Start the reply of a label job that `follows_model`. Its chat may ask for several choices or their logprobs."""
     learn = None
     if isinstance(shortcut := job.router.answerers[0], Shortcut):
         body = model.body

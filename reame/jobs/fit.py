@@ -41,7 +41,7 @@ def fit(
 
 
 def fit_and_report(service: JobHost, spec: JobSpec, is_checked: bool = False) -> FittedJob:
-    """For a command, which logs what was measured."""
+    """Fit a job for a command, and log what was measured."""
     job = fit(service, spec, Caller(), is_checked=is_checked)
     for line in lines_of(job.report):
         log.info("%s", with_flags(line))

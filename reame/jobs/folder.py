@@ -50,7 +50,7 @@ class JobFolder:
         return list(self._files())
 
     def means_a_job(self, name: str) -> bool:
-        """Also true of a job whose file is gone, and of a name one edit from a job's, in any letter case."""
+        """Whether the name is a job's, even one whose file is gone, or is one edit from it, in any letter case."""
         known = [*self._entries, *self._files()]
         return any(OSA.distance(name, job, processor=str.casefold, score_cutoff=1) <= 1 for job in known)
 

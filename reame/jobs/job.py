@@ -49,7 +49,10 @@ class FittedJob:
         return job
 
     def row_of(self, given: object, where: str, param: str) -> Segments:
-        """From a caller's text, or row with the prompt's columns. An error calls it `where`, and blames `param`."""
+        """Make a row of a caller's text, or of a dict with the prompt's columns.
+
+        An error calls it `where`, and blames `param`.
+        """
         row = self.prompt.filled(given, where, param)
         if is_blank(row) and not self.spec.takes_blanks:
             raise OptionError(f"{where} has no text. Drop it, or fill it in.", param)
@@ -111,7 +114,10 @@ class FittedJob:
         say: Say,
         review: Callable[[Results], Results] = list,
     ) -> list[Answer]:
-        """For a caller's list of texts or rows, which errors call `name`. `review` sees each group as it finishes."""
+        """Answer a caller's list of texts or rows, which errors call `name`.
+
+        `review` sees each group as it finishes.
+        """
         rows: list[Segments] = []
         refused: dict[int, Answer] = {}
         for index, row in enumerate(given):

@@ -64,7 +64,7 @@ class MissingValues:
         return field.name in self._spec.quote or (self._share_found(field.name) or 0) >= COPIED
 
     def _has_upper_bound(self, field: Field) -> bool:
-        """As a rating has, which is the model's own."""
+        """Whether the field is a number with a maximum, such as a rating, which is composed and not copied."""
         parts = alternatives(field.schema, self._spec.schema or {})
         return field.kind == "number" and any("maximum" in part or "exclusiveMaximum" in part for part in parts)
 

@@ -42,7 +42,7 @@ def canonical(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def spec_of(values: Mapping[str, Any], strict: bool = True) -> JobSpec:
-    """Not yet checked. Unless it is `strict`, a number or a boolean may be given as text."""
+    """Build an unchecked spec from options. Unless `strict`, a number or a boolean may be given as text."""
     given = canonical(values)
     examples = given.pop("examples", ())
     if "labels" in given:
@@ -73,7 +73,7 @@ def _in_words(kind: inspect.Type) -> str:
 
 
 def request_spec(fields: Mapping[str, Any]) -> JobSpec:
-    """From those fields of a request's body that are a job's options."""
+    """Build a spec from those fields of a request's body that are a job's options."""
     for key, option in OPTIONS.items():
         if option.names_file and fields.get(key) is not None:
             raise OptionError(f"A request cannot name a file on the server, so `{key}` belongs in a job file.", key)
@@ -95,7 +95,7 @@ def _described(labels: Any) -> dict[str, str]:
 
 
 def examples_of(given: Any, spec: JobSpec) -> tuple[Example, ...]:
-    """From pairs of a text and its answer, or from rows that have `label`, `value` or the schema's fields."""
+    """Make examples of pairs of a text and its answer, or of rows that have `label`, `value` or the schema's fields."""
     # A dict holds each text's answer. One with these keys is a lone example, or a table's columns.
     is_row = isinstance(given, Mapping) and "text" in given and given.keys() & {"label", "value"}
     if is_row or isinstance(given, str) or not isinstance(given, Iterable):

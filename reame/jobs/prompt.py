@@ -57,12 +57,12 @@ class Prompt:
         return [self._texts[0], *(piece for pair in zip(cells, self._texts[1:], strict=True) for piece in pair)]
 
     def of_cells(self, row: Sequence[str], places: Mapping[str, int]) -> Segments | None:
-        """From a table's row, and the places of the prompt's columns in it. None if those cells are all blank."""
+        """Fill the prompt from a table's row, given its columns' places. None if those cells are all blank."""
         segments = self.around([with_newlines(row[places[column]]) for column in self.columns])
         return None if is_blank(segments) else segments
 
     def filled(self, row: object, where: str, param: str) -> Segments:
-        """From a row with the prompt's columns, or from a text if there is only one. `where` names it in an error."""
+        """Fill the prompt from a dict of its columns, or from a text if it has only one. An error calls it `where`."""
         names = list(dict.fromkeys(self.columns))
         if isinstance(row, str) and len(names) == 1:
             row = {names[0]: row}
@@ -88,7 +88,7 @@ def longest_cell(row: Segments) -> int:
 
 
 def cells_before_question(row: Segments) -> list[str] | None:
-    """None unless the row ends with a question, on a line of its own after the document."""
+    """The cells before the question that ends the row on a line of its own. None if there is no such question."""
     before, line_break, last = "".join(row[longest_cell(row) + 1 :]).rstrip().rpartition("\n")
     if not (line_break and (last.endswith(("?", "？")) or last.lstrip().casefold().startswith("question"))):
         return None
@@ -98,7 +98,7 @@ def cells_before_question(row: Segments) -> list[str] | None:
 
 
 def cell_holding(row: Segments, start: int, end: int) -> tuple[int, int] | None:
-    """For a span of the whole row: its cell's place, and where that begins. None within the prompt's own wording."""
+    """The place of the cell that holds a span of the row, and the cell's offset. None within the prompt's wording."""
     offsets = [0, *accumulate(map(len, row))]
     return next(
         ((at, offsets[at]) for at in range(1, len(row), 2) if offsets[at] <= start and end <= offsets[at + 1]), None

@@ -36,7 +36,7 @@ WAKE_SECONDS = 0.2
 
 class Runner:
     def __init__(self, width: int) -> None:
-        """So many requests keep the model busy. Callers share them out, and each has at least one."""
+        """`width` is how many requests keep the model busy. Callers share them out, and each has at least one."""
         self._width = width
         self._callers: set[object] = set()
 

@@ -20,7 +20,7 @@ from reame.text.template import Message
 
 @contextmanager
 def open_service(config: Config, users: int = 4, *, lazy: bool = False) -> Iterator["JobService"]:
-    """With `lazy`, the language model is downloaded and loaded only if something asks it."""
+    """Start the service. With `lazy`, the language model is downloaded and loaded only if something asks it."""
     with running(config, users, lazy=lazy) as runtime, closing(JobService(runtime, config)) as service:
         yield service
 

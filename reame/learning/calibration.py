@@ -27,14 +27,17 @@ def of_model(probability: float, label_count: int, foreign: bool = False) -> flo
 
 
 def of_both(by_model: float, by_names: float, cosine: float, names_share: float) -> float:
-    """From the probability that each gives to the label. The names count for more in a text that is like the name."""
+    """The confidence in a label, from the probabilities that the model and the names give it.
+
+    The names count for more in a text that is like the name.
+    """
     from_model = 1.1 * (1 - names_share) * _log_odds(by_model)
     from_names = 2.4 * names_share**2 * max(0.0, cosine) * _log_odds(by_names)
     return _probability(from_model + from_names + 0.1)
 
 
 def of_label_set(probability: float) -> float:
-    """For a whole set of labels. Names and model alike often miss a label, or add one, with no sign of doubt."""
+    """The confidence in a whole set of labels. It is capped, since a label is often missed or added without doubt."""
     return SUREST_OF_SET * probability
 
 

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def dump(learnt: object) -> bytes:
-    """It may be made of structs, dataclasses, named tuples, plain values and arrays."""
+    """Serialise what was learnt. It may be made of structs, dataclasses, named tuples, plain values and arrays."""
     arrays: list[Any] = []
 
     def set_aside(value: Any) -> Any:

@@ -6,7 +6,7 @@ SUREST = 0.99
 
 
 def log_odds(probability: float) -> float:
-    """Nothing counts as surer than `SUREST`, either way."""
+    """The log-odds of a probability, which counts as no surer than `SUREST`, either way."""
     probability = min(max(probability, 1 - SUREST), SUREST)
     return math.log(probability / (1 - probability))
 

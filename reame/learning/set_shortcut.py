@@ -40,7 +40,7 @@ class Rows(Protocol[T_co]):
         """Answer these rows with the classifier's predictions."""
 
     def report(self, tested: Tested | None) -> None:
-        """None if the rows are too few to test."""
+        """Hear the result of the test. `tested` is None if the rows are too few to test."""
 
 
 class Features(NamedTuple):

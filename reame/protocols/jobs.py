@@ -103,7 +103,7 @@ def _scope(fields: Json) -> bodies.Generation:
 
 
 def _read_file(given: Any, reader: UploadReader, param: str) -> tuple[Any, list[str]]:
-    """If `given` is a file, the row that a folder would make of it, and its omissions. Otherwise `given` itself."""
+    """Read an uploaded file into a row as a folder would, and list its omissions. Any other input is left as it is."""
     columns: Json = {}
     if isinstance(given, dict) and "file_data" in given:
         columns, given = given, upload_of(given.get("filename"), given["file_data"], param)

@@ -23,7 +23,7 @@ class Envelope(ABC):
 
     @abstractmethod
     def frames(self, patience: float) -> Iterator[bytes | None]:
-        """None whenever `patience` seconds pass with nothing to send."""
+        """Yield the stream's frames, and None whenever `patience` seconds pass with nothing to send."""
 
     @abstractmethod
     def failure(self, error: Exception) -> tuple[int, bytes]:

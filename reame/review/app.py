@@ -118,7 +118,7 @@ class Page:
                 resp.media = self._act(name, call)
 
     def _original(self, call: Call) -> Original:
-        """It is read without the lock, so that no decision waits for a scan."""
+        """Open the row's file. That is done outside the lock, so that no decision waits for a scan."""
         with self._lock:
             job, row = self._session.job, self._session.row(bytes.fromhex(call.key))
         return Original(job, row)

@@ -55,7 +55,7 @@ class EditedCopy:
         self._imported = Imported([], [], [], [])
 
     def corrections(self) -> Imported:
-        """From the rows that are changed or marked. Refuses the whole file if any of them cannot be read."""
+        """Collect the rows that are changed or marked. Refuses the whole file if any of them cannot be read."""
         copies = [] if self._items_alone else list(self._copies())
         pairs, lost = pair_up(copies, self._known_by, self._job, self._journal, self._distance)
         if not (pairs or self._items_alone):
@@ -177,7 +177,7 @@ class EditedCopy:
         return min(alike, key=lambda version: len(self._differing(copy, version, self._answers.values())))
 
     def _alike(self, copy: CopiedRow, versions: list[Version]) -> list[Version]:
-        """Those that the copy may have been made from. Nobody edits the confidence and its like, so they tell."""
+        """The versions that the copy may come from, judged by cells that nobody edits, such as the confidence."""
         telling = [at for at in copy.added if at not in self._answers.values()]
         distances = [len(self._differing(copy, version, telling)) for version in versions]
         return [version for version, distance in zip(versions, distances, strict=True) if distance == min(distances)]
@@ -237,7 +237,10 @@ class EditedCopy:
         return True
 
     def _was_checked_so(self, copy: CopiedRow, row: AnsweredRow, at: int) -> bool:
-        """If so, the copy may be an unedited old one, or have been imported before."""
+        """Whether the cell is as in a checked version.
+
+        The copy may then be an old one, or have been imported before.
+        """
         return any(each.is_checked and not self._differing(copy, each, [at]) for each in self._versions(row))
 
     def _may_mean_otherwise(self, name: str, cell: str, version: Version) -> bool:

@@ -83,7 +83,7 @@ class EditedItems:
     def _groups(
         self, copy: ItemCopy, paired: Container[bytes], as_copied: dict[str, bytes]
     ) -> dict[bytes, Group] | None:
-        """By the key of each group's parent. None if the table has no edits, and its rows' numbers are out of date."""
+        """The groups of items by their parent's key. None if the table has no edits, and its row numbers are stale."""
         stored = list(map(self._job.answered, self._journal.rows()))
         outlines = {
             row.key: {copy.outlines(items.rows_of(copy.field, each)) for each in self._lists(copy, row.key)}
@@ -157,7 +157,7 @@ class EditedItems:
         return {}
 
     def _row_for(self, key: bytes, copy: ItemCopy, group: Group) -> CopiedRow | None:
-        """For a group that came without its parent: the parent as the output most likely had it then."""
+        """Make up the parent of a group that came without it, as the output most likely had it then."""
         distances = [copy.distance(group, each) for each in self._lists(copy, key)]
         nearest = distances.index(min(distances))
         if nearest and not distances[nearest] and not group.is_forced:
@@ -170,7 +170,7 @@ class EditedItems:
         return CopiedRow(group.line, {}, cells, "")
 
     def _versions_shown(self, row: CopiedRow, key: bytes, name: str) -> list[Version]:
-        """Those that the row's cell in this column may show."""
+        """The versions of the row that its cell in this column may show."""
         at = self._job.columns.places[name]
         cell = row.added.get(at)
         return [each for each in self._versions(key) if cell is None or is_respelling(cell, each.cells[at], _ANY)]

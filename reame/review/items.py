@@ -101,7 +101,7 @@ def _placed(columns: Sequence[Field], cells: list[str], locale: str | None) -> l
 
 
 def _is_of_kind(cell: str, kind: str, locale: str | None) -> bool:
-    """It may have a unit or a currency beside its value."""
+    """Whether the cell holds one date or number, as `kind` asks, with at most a unit or a currency beside it."""
     found = (in_text.dates if kind == "date" else in_text.numbers)(cell, locale)
     if not found:
         return False

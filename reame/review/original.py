@@ -119,7 +119,7 @@ def _is_dragged_over(word: Box, drag: Box) -> bool:
 
 
 def _joined(text: str, words: list[Word]) -> str:
-    """With the line breaks and tabs that stand between them in the text."""
+    """Join the words with the line breaks and tabs that stand between them in the text, or else with spaces."""
     parts = [text[word.start : word.end] for word in words[:1]]
     for before, word in itertools.pairwise(words):
         between = text[before.end : word.start]

@@ -167,7 +167,7 @@ class Session:
         self._skipped.add(key)
 
     def unskip(self, key: bytes) -> Json:
-        """With no key, all the skipped rows come up again."""
+        """Bring a skipped row back. With no key, all the skipped rows come up again."""
         if not key:
             self._skipped.clear()
             return self.view()

@@ -34,7 +34,7 @@ _SHEET_EPOCH = date(1899, 12, 30)
 
 @lru_cache(4096)
 def number_readings(cell: str) -> dict[str, Decimal]:
-    """For a cell that is a number and nothing else but a currency's sign: its value under each decimal mark."""
+    """The cell's value under each decimal mark, if it holds a number and at most a currency's sign."""
     if len(cell) > LONGEST:
         return {}
     bare = CURRENCY.sub("", " ".join(cell.split())).strip().replace("−", "-")
@@ -49,7 +49,7 @@ def number_readings(cell: str) -> dict[str, Decimal]:
 
 @lru_cache(4096)
 def date_readings(cell: str, locale: str | None = None) -> dict[str, str]:
-    """For a cell that holds one whole date: that date in ISO form, under each order of day and month that fits it.
+    """The cell's one whole date in ISO form, under each order of day and month that fits it.
 
     It is read as a document's dates are, so that the two never disagree.
     """

@@ -11,7 +11,7 @@ Path = tuple[str, ...]
 
 
 def with_only(schema: JsonSchema, paths: Collection[Path]) -> JsonSchema:
-    """As if the user had written just the fields at these paths, and the objects that hold them."""
+    """The schema with just the fields at these paths, and the objects that hold them."""
     root = sharing_no_fields(schema)
 
     def pruned(part: Any, wanted: Collection[Path], seen: tuple[int, ...]) -> Any:

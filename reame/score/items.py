@@ -29,7 +29,7 @@ class ItemScore:
         return _keys(true_items, fields), _keys(given_items, fields)
 
     def figures(self) -> dict[str, dict[str, float]]:
-        """As if each item had only that field."""
+        """Each field's precision, recall and F1, as if the items had only that field."""
         return {
             name: {"precision": each.precision, "recall": each.recall, "f1": each.f1}
             for name, each in self._by_field.items()

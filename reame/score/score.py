@@ -198,7 +198,7 @@ def _ratio(part: int, whole: int) -> float | None:
 
 
 def share(right: int, rows: int) -> dict[str, Any]:
-    """With Wilson's 95% interval."""
+    """The share of rows that are right, with Wilson's 95% interval."""
     interval = None
     if rows:
         spread = Z_95 * math.sqrt(right * (rows - right) / rows + Z_95**2 / 4)

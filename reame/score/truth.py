@@ -185,7 +185,7 @@ def _check(path: Path, truth: Truth) -> None:
 
 
 def _fields_of(output: Path) -> set[str] | None:
-    """None if no journal tells."""
+    """The names of the job's fields, or None if the output has no journal to tell them."""
     with suppress(ReameError):
         return set(map(plain_name, StoredJob(output).schema.columns))
     return None

@@ -110,7 +110,7 @@ class AccessCheck:
 
 
 def _host_name(host: str) -> str:
-    """Without any scheme or port, and in lower case."""
+    """The host's name in lower case, without any scheme or port."""
     host = host.strip()
     try:
         return (urlsplit(host if "://" in host else f"//{host}").hostname or host).rstrip(".")

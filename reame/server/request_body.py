@@ -48,7 +48,7 @@ def read_fields(req: falcon.Request, takes_form: bool) -> Any:
 
 
 def _form_fields(req: falcon.Request) -> Json:
-    """Its files become `input`, so that a form reads as the JSON body of the same request would."""
+    """Read a multipart form as the JSON body of the same request. Its files become `input`."""
     fields: Json = {}
     files, size = [], 0
     for part in req.get_media():

@@ -58,7 +58,7 @@ class Reply(ABC):
         yield from ()
 
     def events(self, patience: float = PATIENCE_SECONDS) -> Iterator[Event | None]:
-        """None whenever `patience` seconds pass with nothing to say."""
+        """Yield the reply's events, and None whenever `patience` seconds pass without one."""
         for event in self._produce(patience):
             if isinstance(event, Usage):
                 self.usage, self.finished = event, True
@@ -185,7 +185,7 @@ class JobReply(Reply):
 
 
 def _extras_of(outcomes: list[Outcome]) -> Json:
-    """With several prompts, each has its own tally."""
+    """The fields of the reply's `reame` object. With several prompts, each has its own tally."""
     tallies = [msgspec.to_builtins(outcome.answer.tally) for outcome in outcomes if outcome.answer.tally]
     fields: Json = {"stored_answer": all(outcome.replayed for outcome in outcomes)}
     return fields | (tallies[0] if len(tallies) == 1 else {"tallies": tallies} if tallies else {})

@@ -57,7 +57,7 @@ class Grammars:
         self._compiler = GrammarCompiler(vocab)
 
     def of(self, body: bodies.Generation, form: ReplyFormat, must_call: bool = False) -> Constraint:
-        """For a body of which `constrains` holds, or whose `form` has tools."""
+        """Compile the constraint for a body of which `constrains` holds, or whose `form` has tools."""
         answer, arguments = answer_limit(body), {name: tool_limit(name, form.tools[name]) for name in form.tools}
         rules = {name: limit.rule for name, limit in arguments.items()}
         source = answer_grammar(self._vocab, form, answer and answer.rule, rules, must_call)

@@ -42,7 +42,7 @@ def with_newlines(cell: str) -> str:
 
 
 def as_clock(duration: datetime.timedelta) -> str:
-    """As a spreadsheet shows it, such as 30:00:00."""
+    """The duration as a spreadsheet shows it, such as 30:00:00."""
     minutes, rest = divmod(abs(duration), datetime.timedelta(minutes=1))
     fraction = f".{rest.microseconds:06}".rstrip("0.") if rest.microseconds else ""
     sign = "-" if duration.days < 0 else ""
@@ -62,7 +62,7 @@ def float_if_exact(value: Any) -> Any:
 
 
 def guarded(cell: str) -> str:
-    """With an apostrophe in front, if a spreadsheet would run it as a formula."""
+    """Put an apostrophe in front of a cell that a spreadsheet would run as a formula."""
     return f"'{cell}" if _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell) else cell
 
 

@@ -164,7 +164,7 @@ def _defaults(element: Any) -> Declared:
 
 
 def pixels(length: str | None) -> float | None:
-    """None if it is no length, or depends on another."""
+    """A CSS length in pixels. None if it is no length, or is relative to another."""
     if not (match := _LENGTH.fullmatch((length or "").strip())):
         return None
     number = float(match[1])

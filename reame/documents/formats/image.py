@@ -87,7 +87,10 @@ def _is_colourful(picture: Any) -> bool:
 
 
 def _on_paper(picture: Any, name: str, mode: str, scale: float) -> Any:
-    """As a viewer shows it, and shrunk by a whole factor to about `scale`. Few copies are made at the full size."""
+    """The picture as a viewer shows it on white, shrunk by a whole factor to about `scale`.
+
+    To save memory, few copies are made at the full size.
+    """
     limits.check(picture.width * picture.height // 10**6, limits.MEGAPIXELS, f"{name} has {{}} megapixels")
     width = picture.width * scale
     picture.draft(mode, (math.ceil(width), math.ceil(picture.height * scale)))  # A JPEG can be decoded smaller.

@@ -170,7 +170,7 @@ def _files(part: Any, is_related: bool = False) -> Iterator[tuple[Any, bool]]:
 
 
 def _unwrapped(text: str, part: Any) -> str:
-    """In flowed text, a line that ends in a space goes on in the next."""
+    """Join the lines of `format=flowed` text, in which a line that ends in a space goes on in the next."""
     if str(part.get_param("format", "")).lower() != "flowed":
         return text
     joint = "" if str(part.get_param("delsp")).lower() == "yes" else " "

@@ -33,9 +33,10 @@ class Reading(NamedTuple):
 
 
 def read_unless_logo(pixels: Pixels, looks_like_logo: bool) -> Reading:
-    """For a picture within a document. `looks_like_logo` is the caller's guess, from its place or its colours.
+    """Read a picture within a document, or return no words if it is a logo.
 
-    A logo has few letters, among other things. A line that was cut out of a page has nothing else.
+    `looks_like_logo` is the caller's guess, from the picture's place or colours. A logo has a few letters among other
+    artwork, while a line that was cut out of a page has only letters.
     """
     marks = ocr_marks.marks_of(pixels)
     if len(marks.letter_sizes) >= MANY_LETTERS:

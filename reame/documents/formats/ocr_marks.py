@@ -47,7 +47,7 @@ def _dark_marks(pixels: Any) -> Marks:
 
 
 def _is_ticked(ink: Any, sides: Any) -> bool | None:
-    """None unless the mark is a thin frame."""
+    """Whether the box has a tick in it. None if the mark is no thin frame, and so no box."""
     left, top, right, bottom = sides
     square, border = ink[top:bottom, left:right] > 0, max(round((bottom - top) / 8), 2)
     edges = square[:border], square[-border:], square.T[:border], square.T[-border:]

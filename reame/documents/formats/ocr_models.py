@@ -105,7 +105,7 @@ def find_lines(pixels: Pixels, scale: float) -> Corners:
 
 
 def _inked_span(is_inked: Any) -> slice:
-    """On the grid, and with a margin."""
+    """The range from the first ink to the last, widened to the grid and by a margin."""
     first, last = is_inked.argmax(), len(is_inked) - 1 - is_inked[::-1].argmax()
     return slice(max(first // GRID - 1, 0) * GRID, (last // GRID + 2) * GRID)
 

@@ -67,7 +67,7 @@ def _opened(source: Source) -> Iterator[Any]:
 
 
 def _is_only_xfa(pdf: Any) -> bool:
-    """Its one page then says "Please wait...". Other XFA forms have ordinary pages and fields as well."""
+    """Whether the PDF is an XFA form with no ordinary pages or fields. Its one page then says "Please wait..."."""
     kind = pdf.get_formtype()
     if kind == raw.FORMTYPE_XFA_FOREGROUND and len(pdf) == 1:
         with closing(pdf[0]) as page:

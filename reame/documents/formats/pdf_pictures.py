@@ -26,7 +26,7 @@ class Region(NamedTuple):
 
 
 def check_sizes(objects: Objects, name: str) -> None:
-    """Before anything is rendered, since PDFium unpacks a picture whole."""
+    """Refuse a picture that is over the limit. Call it before rendering, since PDFium unpacks a picture whole."""
     largest = max((picture.pixels for picture in objects.pictures), default=0)
     limits.check(largest // 10**6, limits.MEGAPIXELS, f"A picture in {name} has {{}} megapixels")
 
@@ -63,7 +63,7 @@ def render(region: Region, view: View) -> tuple[NDArray[np.uint8], Region]:
 
 
 def placed(words: list[Word], region: Region, view: View, drawn: int) -> list[Word]:
-    """From the picture's pixels and fractions to the page's."""
+    """Convert the words' places from the picture's pixels and fractions to the page's."""
     left, top, right, bottom = region.area
     corner, size = np.array([left, top] * 2), np.array([right - left, bottom - top] * 2)
     sides = np.array([word[1:5] for word in words]).reshape(-1, 4) / region.scale + corner

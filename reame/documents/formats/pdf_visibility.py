@@ -20,7 +20,7 @@ Mask = NDArray[np.bool_]
 
 
 def are_shown(characters: Characters, objects: Objects, view: View, text_page: Any, has_layers: bool) -> Mask:
-    """With the unseen text that an OCR program has put on a scan, or under it."""
+    """Which characters a viewer shows. The unseen text that an OCR program has laid on a scan counts as shown."""
     boxes, texts = characters.boxes, objects.texts
     shown = are_within(boxes, (0, 0, view.width, view.height))
     shown &= np.maximum(boxes[:, 3] - boxes[:, 1], boxes[:, 2] - boxes[:, 0]) >= SMALLEST
@@ -52,7 +52,7 @@ def belong_to_scan(characters: Characters, objects: Objects, view: View) -> Mask
 
 
 def _crossings(bounds: Boxes, shapes: Boxes) -> Iterator[tuple[int, Mask]]:
-    """For some texts at a time: the first one's number, and which shapes lie across each one's middle."""
+    """Yield the texts in batches: the number of a batch's first text, and which shapes cross each text's middle."""
     for start in range(0, len(bounds) if len(shapes) else 0, AT_ONCE):
         left, top, right, bottom = bounds[start : start + AT_ONCE].T[:, :, None]
         inset = (bottom - top) / 4

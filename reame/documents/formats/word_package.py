@@ -42,7 +42,7 @@ class Package:
             return file.read(entry.file_size + 1)
 
     def tree(self, name: str) -> Any:
-        """None if there is no such part."""
+        """The parsed XML of a part, or None if there is no such part."""
         if not (entry := self._entries.get(name.lower())):
             return None
         self.source.spend(entry.file_size, "MB of markup", limits.MARKUP_MB, 1 << 20)
@@ -70,7 +70,7 @@ def children(element: Any, name: str = "*") -> list[Any]:
 
 
 def tag_of(element: Any) -> str:
-    """Without its namespace, which differs between the usual and the strict format."""
+    """The element's tag without its namespace, which differs between the usual and the strict format."""
     return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
 
 

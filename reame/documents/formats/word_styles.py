@@ -40,7 +40,7 @@ class Styles:
 
     @cached_property
     def _styles(self) -> dict[str | None, Any]:
-        """By id. The style of a paragraph that names none is under None."""
+        """The styles by id. The style of a paragraph that names none is under None."""
         styles = {}
         for style in children(self._tree, "style"):
             styles[attribute(style, "styleId")] = style

@@ -33,7 +33,7 @@ def page_of(layers: Iterable[Layer]) -> Page:
 
 
 def _with_ticks_spelt(text: str) -> str:
-    """As in the other formats, and with a space on each side."""
+    """Write tick boxes as `[x]` and `[ ]`, as the other formats do, with a space on each side."""
     text = re.sub(r"(?<=\S)(?=[☐☑☒])|(?<=[☐☑☒])(?=\S)", " ", text)
     return _TICK_BOX.sub(lambda box: "[ ]" if box[0] == "☐" else "[x]", text)
 

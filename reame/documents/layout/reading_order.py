@@ -74,9 +74,9 @@ def _has_figures(line: Line) -> bool:
 
 
 def _side_by_side(lines: list[Line], before_table: int) -> tuple[int, list[list[Piece]]] | None:
-    """If two blocks of text stand side by side from the first line on: how many lines they take, and their pieces.
+    """Find two blocks of text that stand side by side from the first line on.
 
-    Only columns of prose go on past the start of a table.
+    Returns how many lines they take, and their pieces. Only columns of prose go on past the start of a table.
     """
     first = lines[0]
     # Where the blocks' lines are not level, the gap between them first shows between two lines.

@@ -50,7 +50,7 @@ class Shortcut:
         self.report: dict[str, Any] = {}
 
     def answer(self, rows: Sequence[OpenRow], caller: Caller) -> Iterable[Steps[Proposal]]:
-        """For the rows of a stream."""
+        """Propose a label for each row of a stream, from what has been learnt by the time of its turn."""
 
         def steps(text: str, vector: Vectors) -> Steps[Proposal]:
             # A generator, so that the row gains from all that is learnt before its turn.

@@ -42,7 +42,10 @@ def read_examples(
     cache: CacheFolder | None = None,
     on_read: Callable[[Path], object] = bool,
 ) -> list[Example]:
-    """Without a schema, the answers are labels, spelt as in `labels`. The task's own check refuses a wrong answer."""
+    """Read a file of examples. Without a schema, the answers are labels, spelt as in `labels`.
+
+    A wrong answer is not refused here, but by the task's own check.
+    """
     template, labels = Prompt(prompt), list(labels)
     column = label_column or (None if schema else "label")
     answers: list[Wanted] = [{column: "--label-column"} if column else {}]

@@ -46,7 +46,7 @@ class FieldColumns:
                     )
 
     def answer(self, filled: dict[Name, Any], outer: Name = ()) -> dict[str, Any]:
-        """From the values of a row's cells that are not empty."""
+        """Build the nested record from the values of a row's cells that are not empty."""
         (parts, required), answer = self._objects[outer], {}
         for key, field in parts.items():
             name = (*outer, key)

@@ -20,7 +20,7 @@ _MOST_VALUES = 1_000_000  # Aliases could otherwise make a small file into any n
 
 
 def read_job_file(path: Path) -> dict[str, Any]:
-    """Its options, for `load_spec`. Paths in it are relative to it."""
+    """Read a job file's options, for `load_spec`. Paths in the file are relative to it."""
     try:
         root = yaml.compose(read_text(path), yaml.BaseLoader)
         if not isinstance(root, yaml.MappingNode):

@@ -22,7 +22,10 @@ def load_spec(
     encoding: str = "utf-8",
     on_read: Callable[[Path], object] = bool,
 ) -> JobSpec:
-    """Not yet checked. `values` overrule the job file's, and `encoding` is that of the job's input."""
+    """Build an unchecked spec, reading the files that it names.
+
+    `values` overrule the job file's, and `encoding` is that of the job's input.
+    """
     given = with_job_file(values, job_file)
     encoding = given.get("examples_encoding") or encoding
     try:

@@ -28,7 +28,7 @@ class Decoder(Struct, frozen=True):
         return [_list_cell(own) if field.kind == "texts" else _single_cell(field, own) for field, own in pairs]
 
     def tuned(self, held_out: Sequence[Options], records: Sequence[Sequence[Any]]) -> "Decoder":
-        """With the boosts that best tell, on held-out examples, a right value from a needless one."""
+        """A copy with the boosts that best tell, on held-out examples, a right value from a needless one."""
         margins: list[list[tuple[float, int]]] = [[] for _ in self.fields]
         for options, record in zip(held_out, records, strict=True):
             for own, field, merged, value in zip(margins, self.fields, self._merged(options), record, strict=True):

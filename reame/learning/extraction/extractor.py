@@ -38,7 +38,7 @@ class Extractor(Struct, frozen=True):
     def predict(
         self, texts: Sequence[str], embedder: Embedder, date_order: str | None = None
     ) -> list[dict[str, Guess]]:
-        """Even a field that may not be null gets None, if the text has no value for it."""
+        """Guess each text's fields. Even a field that may not be null gets None, if the text has no value for it."""
         records = []
         for start in range(0, len(texts), TEXTS_AT_ONCE):
             pages = [pages_of(text, date_order) for text in texts[start : start + TEXTS_AT_ONCE]]

@@ -171,7 +171,7 @@ def _before(values: Keys) -> Keys:
 
 
 def pages_of(text: str, date_order: str | None = None) -> Iterator[Page]:
-    """At least one. They part at a line's end or a space, where there is one."""
+    """Cut the text into one page or more, at a line's end or a space where there is one."""
     start = 0
     while len(text) - start > PAGE_CHARACTERS:
         low, high = start + PAGE_CHARACTERS // 2, start + PAGE_CHARACTERS

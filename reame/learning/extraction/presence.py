@@ -31,7 +31,7 @@ class Presence(Struct, frozen=True):
     def learn(
         cls, field: Field, cells: Sequence[Guess], options: Sequence[Sequence[Option]], values: Sequence[Any]
     ) -> "Presence | None":
-        """From held-out cells, and the options that they were chosen from. None if they are too few to tell."""
+        """Learn from held-out cells, and the options that they were chosen from. None if they are too few to tell."""
         given = [value for value in values if key_of(field, value) is not None]
         scores = [
             score_of(cell, own)

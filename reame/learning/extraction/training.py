@@ -58,7 +58,7 @@ def train(
     abandoned: Callable[[], bool] = bool,
     date_order: str | None = None,
 ) -> Trained:
-    """Of an example that is longer than a page, only the first page teaches."""
+    """Train and cross-validate an extractor. Of an example that is longer than a page, only the first page is used."""
     if not texts or len(texts) != len(records):
         raise ValueError("An extractor needs at least one example, and a record for each text.")
     load_optimizer()
@@ -113,7 +113,7 @@ def train(
 
 
 def _one_thread() -> AbstractContextManager[Any]:
-    """These products are too small for threads, which would only spin against the model's."""
+    """Limit BLAS to one thread. The products are small, and more threads would only spin against the model's."""
     from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
     limits: AbstractContextManager[Any] = threadpool_limits(limits=1, user_api="blas")

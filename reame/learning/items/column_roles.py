@@ -52,7 +52,10 @@ def _give(table: Table, role: Role, chosen: int) -> None:
 
 
 def _settle_description(table: Table, rows: list[Row]) -> None:
-    """Of "Item" and "Description", the one with more words is the description, and the other may hold codes."""
+    """Choose between columns such as "Item" and "Description".
+
+    The one with more words is the description, and the other may hold codes.
+    """
     named = [at for at, column in enumerate(table.columns) if column.role == Role.DESCRIPTION]
     unnamed = [at for at, column in enumerate(table.columns) if column.role in (None, Role.CODE, Role.POSITION)]
     letters = {
@@ -121,7 +124,7 @@ def _product_columns(table: Table, rows: list[Row], figures: list[int]) -> tuple
 
 
 def _settle_balance(table: Table, rows: list[Row], money: list[int]) -> bool:
-    """If the last column moves by the others' figures, it is a balance, and they are what was paid in and out."""
+    """Mark the last column as a balance if it moves by the others' figures, and those as paid in and paid out."""
     *others, last = money
     moves: dict[int, list[int]] = {at: [] for at in others}
     for before, row in pairwise(rows):

@@ -45,7 +45,7 @@ class Candidate:
 def find_items(
     text: str, fields: Sequence[Field], conventions: Conventions = NO_EXAMPLES, locale: str | None = None
 ) -> Found | None:
-    """None if the text has no table or run of like lines for these fields, as when its items stand in prose."""
+    """Find the items in a text. None if it has no table or run of like lines for these fields, as in prose."""
     return Finder(lines_of(text, locale), fields).find(conventions)
 
 
@@ -136,7 +136,7 @@ def _shape_score(table: Table, run: Run, matcher: Matcher) -> float:
 
 
 def _item(matcher: Matcher, values: dict[str, Value | None]) -> dict[str, Value] | None:
-    """None if the schema needs a value that the row lacks."""
+    """Make an item of a row's values. None if the schema needs a value that the row lacks."""
     item = {}
     for field in matcher.fields:
         if value := values[field.name]:

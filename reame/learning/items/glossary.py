@@ -143,7 +143,7 @@ UNITS = frozenset(_UNITS.split())
 
 
 def plain_words(text: str) -> str:
-    """In lower case, without accents or punctuation, and with `unitPrice` and `unit_price` as two words."""
+    """The text in lower case, without accents or punctuation, and with `unitPrice` and `unit_price` as two words."""
     parted = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", re.sub(r"(?<=[a-z])- (?=[a-z])", "", text))
     return " ".join(re.findall(r"[^\W\d_]+|[%#]", unaccented(parted).casefold()))
 

@@ -151,7 +151,7 @@ def _read_tail(parts: Parts, head: list[Token], tail: list[Token]) -> None:
 
 
 def _is_multiplier(tail: list[Token], at: int) -> bool:
-    """As in "Tea x2" and "Tea x 2", but not in "Board 20 x 30"."""
+    """Whether the token marks a quantity, as in "Tea x2" and "Tea x 2", but not in "Board 20 x 30"."""
     if at and tail[at - 1].kind == "number":
         return False
     token = tail[at]

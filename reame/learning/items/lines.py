@@ -68,7 +68,7 @@ class Cell:
 
     @cached_property
     def figure(self) -> Token | None:
-        """Its number, if it holds little else: 20 pcs, EUR 5.00, 19 %."""
+        """The cell's number, if it holds little else: 20 pcs, EUR 5.00, 19 %."""
         words = [token for token in self.tokens if not token.is_currency and token.text not in ("@", "x", "×", "+")]
         if not words or words[0].kind != "number":
             return None

@@ -25,7 +25,7 @@ _RELATED = {
 
 
 def field_role(field: Field) -> Role | None:
-    """By its name, or else by its description. A description settles what "amount" and "price" mean."""
+    """The field's role, by its name or else its description. A description settles what "amount" and "price" mean."""
     if field.kind == "date":
         return Role.DATE
     named, described = role_of(field.name), role_of(field.description or "")
@@ -130,7 +130,7 @@ class Matcher:
         return is_needed and column.role is None and role_of(column.heading) is None
 
     def _by_type(self, field: Field, column: Column, table: Table) -> float:
-        """For a field of which the glossary knows nothing."""
+        """Score by type alone how well a column suits a field that the glossary does not know."""
         asked = set(self.roles.values())
         if field.kind == "choice":
             return 0.6

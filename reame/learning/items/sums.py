@@ -17,13 +17,16 @@ MOST_SUMMARY_LINES = 40
 
 
 def list_adds_up(value: Any, field: Field, text: str, locale: str | None) -> bool | None:
-    """For the value of a list of objects."""
+    """Whether the value of a list of objects adds up to an amount in the text. None if there is nothing to add."""
     items = flat_items(value, field)
     return adds_up(items, field.children, lines_of(text, locale)) if items else None
 
 
 def adds_up(items: Sequence[Item], fields: Sequence[Field], lines: Sequence[Line]) -> bool | None:
-    """None if there is nothing to add. It takes the values alone, so it can check the model's lists and a person's."""
+    """Whether the items add up to an amount in the lines. None if there is nothing to add.
+
+    It needs only the items' values, so it can check the model's lists and a person's too.
+    """
     names = {field.name: field_role(field) for field in fields if field.kind == "number"}
     columns = {name: [as_number(item.get(name)) for item in items] for name in names}
     filled = {name: [number or 0 for number in column] for name, column in columns.items() if set(column) - {None}}

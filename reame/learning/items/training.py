@@ -60,7 +60,7 @@ class Example:
 def learn(
     examples: Sequence[tuple[str, Sequence[Item]]], fields: Sequence[Field], locale: str | None = None
 ) -> Conventions:
-    """From texts and their right items. Of very many, the last count."""
+    """Learn conventions from texts and their right items. Only the last `MOST_EXAMPLES` are used."""
     known = [Example(text, items, fields, locale) for text, items in examples[-MOST_EXAMPLES:]]
     conventions = Conventions()
     errors = [example.errors(conventions) for example in known]

@@ -32,7 +32,7 @@ class FolderTable(Table):
         return (path for _, path in files_in(self.path, self.is_skipped, follow_links=self._follow_links))
 
     def name_of(self, path: Path) -> bytes:
-        """Its path from the folder down, which need not be Unicode."""
+        """The file's path from the folder down, as bytes, since it need not be Unicode."""
         return os.fsencode("/".join(path.parts[len(self._root.parts) :]))
 
     def record_of(self, number: int, name: bytes) -> Record:

@@ -44,7 +44,7 @@ def _quoted(literal: re.Match[str]) -> str:
 
 
 def _size(shown: str, value: float) -> Decimal:
-    """Without its sign, and in per cent where it is shown so."""
+    """The number without its sign, and in per cent where it is shown so."""
     exact, rounded = Decimal(repr(abs(value))), Decimal(f"{abs(value):.{SHEET_DIGITS}g}").normalize()
     size = rounded if len(rounded.as_tuple().digits) < SHEET_DIGITS and abs(value) < 10**SHEET_DIGITS else exact
     return size.scaleb(2) if "%" in shown else size

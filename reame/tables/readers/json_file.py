@@ -16,7 +16,7 @@ _NOT_A_TABLE = 'Save it as a list of objects, like [{"text": "..."}], or with on
 
 
 def whole_file_rows(path: Path, encoding: str, wanted: Wanted) -> list[dict[str, Any]] | None:
-    """None for a file with one object a line, which need not be held in memory."""
+    """The rows of a file that is one JSON value. None if it has one object a line, and so can be streamed."""
     first, *second = [*itertools.islice(filter(str.strip, read_lines(path, encoding)), 2)] or [""]
     named_json = path.suffix.lower() == ".json"
     with suppress(ValueError):
@@ -44,7 +44,7 @@ def whole_file_rows(path: Path, encoding: str, wanted: Wanted) -> list[dict[str,
 
 
 def _rows(value: dict[str, Any], wanted: Wanted, named_json: bool) -> list[Any] | None:
-    """None if the object is one record."""
+    """The rows of a table that is written as a JSON object. None if the object is just one record."""
     parts = list(value.values())
     names, data = value.get("columns"), value.get("data")
     if isinstance(names, list) and _all_are(list, data) and {len(row) for row in value["data"]} == {len(names)}:

@@ -23,7 +23,7 @@ _EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
 
 
 def shown(value: Any, code: str) -> str | None:
-    """None for a format that is not followed: fractions, and those that depend on the reader's system."""
+    """The value as a number format shows it. None for fractions, and formats that depend on the user's system."""
     if isinstance(value, bool) or re.search(r"\[\$-(F[48]00|x-sys)|[?#] */ *[?#\d]", code):
         return None
     sections: list[list[str]] = [[]]

@@ -68,7 +68,7 @@ class ParquetTable(Table):
         return SheetRow(list(map(sheet_cell, record.values)))
 
     def _exact_values(self, column: Any, values: list[Any]) -> list[Any]:
-        """For a copy: the column's `values`, with what they lack of it put back."""
+        """The column's `values` for copying, with what they lack put back, such as bytes and nanoseconds."""
         arrow, kind = self._arrow, column.type
         if kind in (arrow.binary(), arrow.large_binary(), arrow.binary_view()):
             return [data and _text_or_base64(data) for data in column.to_pylist()]
@@ -95,7 +95,7 @@ class ParquetTable(Table):
             raise self._unreadable(error) from error
 
     def _coarser(self, kind: Any) -> Any:
-        """With microseconds for nanoseconds, which Python's times and durations cannot hold."""
+        """The type with microseconds for nanoseconds, which Python's times and durations cannot hold."""
         arrow, types = self._arrow, self._arrow.types
         if "[ns" not in str(kind):
             return kind

@@ -72,7 +72,7 @@ class Sheet:
         return self.survey.errors.get(place) or self.survey.durations.get(place) or plain_value(self._stored(place))
 
     def text(self, place: Place) -> str:
-        """For the prompt."""
+        """The cell's text, as the prompt gets it."""
         if place in self.uncomputed:
             return ""
         formatted = None if self.survey.is_asked_plain else self.texts.get(place)

@@ -15,7 +15,7 @@ class JsonlWriter:
         self._added = added
 
     def copy(self, record: Record) -> str:
-        """Nothing for a spreadsheet's empty row."""
+        """The input's row as JSON, or nothing for a spreadsheet's empty row."""
         return self._table.as_json(record) if record.filled or self._table.keeps_empty_rows else ""
 
     def render(self, row: OutputRow) -> str:

@@ -69,7 +69,7 @@ class LabelModel:
 
     @cached_property
     def prompt(self) -> LabelPrompt:
-        """It loads the language model."""
+        """The job's prompt. Asking for it loads the language model."""
         engine = self.service.engine
         return LabelPrompt(self.service.prompter, engine.vocab, engine.context_limit, self.spec)
 
@@ -102,7 +102,10 @@ class LabelModel:
         return not is_english([doubtful_words(text).lower()], lambda word: len(vocab.tokenize(f" {word}")) == 1)
 
     def _bias(self, row: Request, caller: Caller) -> bias.Bias:
-        """Without the cache, the probes share their prefix with each other and with this one row."""
+        """The model's bias among the labels, measured once.
+
+        Without the cache, the probes share their prefix with each other and with this one row.
+        """
         with self.service.advising(self.body):
             self.service.engine.check(row)
         with self._measuring:
@@ -143,7 +146,7 @@ class LabelModel:
 
     @cached_property
     def embedder(self) -> Embedder:
-        """For a classifier: the one that suits the language of the examples."""
+        """The embedder for a classifier: the one that suits the language of the examples."""
         suited = self.service.embedder.suited_to([example.text for example in self.spec.examples])
         if suited is not self.service.embedder and (error := load_error(suited)):
             log.warning("the examples are not in English, and the embedder for them could not be loaded: %s", error)

@@ -46,11 +46,11 @@ class Form(ABC):
 
     @abstractmethod
     def written(self, example: Example) -> str:
-        """Its answer, as the model should write it."""
+        """The example's answer, as the model should write it."""
 
     @abstractmethod
     def messages(self, examples: Sequence[Example], earlier: Sequence[Message], text: str, asks: bool) -> list[Message]:
-        """With `asks`, the text ends with a question, which the only field answers."""
+        """The chat that asks for a text's record. With `asks`, the text ends with a question for the only field."""
 
     def body_for(self, messages: list[Message]) -> bodies.Chat:
         return self.body

@@ -96,7 +96,7 @@ def with_lessons(instructions: str | None, fields: str, text: str) -> list[Messa
 
 
 def with_questions(instructions: str | None, fields: str, text: str) -> list[Message]:
-    """For one field, and a text that ends with a question."""
+    """The chat for one field and a text that ends with a question. Its worked examples are questions too."""
     turns: list[Message] = []
     for lesson, question, answer in _QUESTIONS:
         lead = None if turns else _listing(_QUESTION_FIELDS)

@@ -108,7 +108,7 @@ def place_of(reference: str) -> Place:
 
 
 def corners_of(reference: str) -> tuple[Place, Place]:
-    """Of one cell, or of a range such as B2:C9."""
+    """The first and last cell of a range such as B2:C9. A single cell is both."""
     cells = re.findall(r"[A-Z]+\d+", reference.replace("$", ""))
     return place_of(cells[0]), place_of(cells[-1])
 

@@ -46,7 +46,7 @@ def fill(package: zipfile.ZipFile, survey: Survey) -> None:
 
 
 def _formats(package: zipfile.ZipFile) -> list[NumberFormat]:
-    """By the number of a cell's style."""
+    """The number formats, by the number of a cell's style."""
     codes: dict[int, str] = {}
     numbers: list[int] = []
     for kind, data in _records(package, "xl/styles.bin"):

@@ -90,7 +90,7 @@ def fill(package: zipfile.ZipFile, survey: Survey) -> None:
 
 
 def _formats(package: zipfile.ZipFile) -> dict[str, NumberFormat]:
-    """By the number of a cell's style."""
+    """The number formats, by the number of a cell's style."""
     found = elements(package, "xl/styles.xml", "numFmt", "xf")
     own = (each.attributes for each in found if each.parent == "numFmts")
     codes = {int(each["numFmtId"]): each["formatCode"] for each in own}
