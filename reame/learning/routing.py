@@ -19,7 +19,8 @@ LUCKY_LEAD, CLEAR_FALL = 2, 6
 FEW_ERRORS = 0.05  # A share that leaves the model little to win.
 PLAINLY_AHEAD_IF_FAVOURED = 0.8  # From this accuracy, the model is not tried against a favoured classifier.
 # Where the model cannot be tried, a classifier has a vote if it beats guessing by so many standard errors.
-ERRORS_TO_VOTE = 3
+# With fewer, a lucky fold now and then lets it overrule a far better model.
+ERRORS_TO_VOTE = 3.5
 ALL_ROWS, NO_ROWS = 0.0, math.inf
 
 Flags = NDArray[np.bool_]

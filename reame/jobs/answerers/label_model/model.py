@@ -40,7 +40,7 @@ from reame.text.foreign import doubtful_words
 log = logging.getLogger(__name__)
 
 # Raise this when the same examples would teach something else, or the middle layer is read otherwise.
-LEARNING_VERSION = 4
+LEARNING_VERSION = 5
 # A model with fewer tokens than this was made for English, and may not know other languages.
 MULTILINGUAL_VOCABULARY = 100_000
 
