@@ -7,6 +7,8 @@ from reame.jobs.answerer import Guesses
 from reame.jobs.prompt import Segments
 from reame.jobs.sources import places_of
 from reame.jobs.spec import JobSpec
+from reame.learning.items.scoring import Item, flat_items
+from reame.learning.items.sums import list_adds_up, money_of
 from reame.schema.field import Field, Guess, fields_of, is_empty
 from reame.schema.json_schema import alternatives
 
@@ -23,6 +25,7 @@ class MissingValues:
         # From the schema as the user wrote it, in which a quoted field need not allow null.
         fields = fields_of(spec.schema) if spec.schema is not None else []
         self._fields = [field for field in fields if field.kind in ("text", "date", "number")]
+        self._lists = [field for field in fields if field.kind == "objects"]
         self._share_found = cache(self._find_in_examples)  # It is slow, and most rows do not need it.
 
     def without_made_up(self, row: Segments, guesses: Guesses) -> Guesses:
@@ -32,11 +35,14 @@ class MissingValues:
             if self._is_made_up(field, guess, row):
                 guess = guess._replace(value=None, confidence=CONFIDENCE_OF_NO_VALUE)
             kept[field.name] = guess._replace(value=None, confidence=0.0) if self._is_missing(field, guess) else guess
+        for field in self._lists:
+            kept[field.name] = self._without_made_up_items(field, guesses[field.name], row)
         return kept
 
     def error(self, guesses: Guesses) -> str | None:
         """Names the required fields that have no value."""
         names = [field.name for field in self._fields if self._is_missing(field, guesses[field.name])]
+        names += [field.name for field in self._lists if guesses[field.name].value is None and not field.may_be_absent]
         return f"Required, but missing from the text: {', '.join(names)}." if names else None
 
     def _is_missing(self, field: Field, guess: Guess) -> bool:
@@ -60,6 +66,36 @@ class MissingValues:
             return not values.dates(text, locale)
         return field.kind == "number" and not any(values.numbers(cell, locale) for cell in row[1::2])
 
+    def _without_made_up_items(self, field: Field, guess: Guess, row: Segments) -> Guess:
+        if guess.adds_up is not False or guess.item_spans:
+            return guess
+        pairs = zip(guess.value, flat_items(guess.value, field), strict=True)
+        items = [item for item, flat in pairs if not self._is_made_up_item(field, flat, row)]
+        if len(items) == len(guess.value):
+            return guess
+        if items:
+            return guess._replace(value=items, adds_up=list_adds_up(items, field, "".join(row), self._spec.locale))
+        if self._needs_items(field):
+            return guess._replace(value=None, confidence=0.0, adds_up=None)
+        return guess._replace(value=[], adds_up=None)
+
+    def _needs_items(self, field: Field) -> bool:
+        """Whether the schema or the examples say that an empty list is no answer."""
+        if any(part.get("minItems") for part in alternatives(field.schema, self._spec.schema or {})):
+            return True
+        always_has_items = all(field.value_in(example.answer) for example in self._spec.examples)
+        return always_has_items and self._is_copied(field) and not field.may_be_absent
+
+    def _is_made_up_item(self, field: Field, item: Item, row: Segments) -> bool:
+        """Its money is not in the text. That may still be worked out, if the text has numbers and names the item."""
+        text, locale = "".join(row), self._spec.locale
+        money = money_of(item, field.children)
+        if not money or places_of(money, text, locale):
+            return False
+        words = [value for value in item.values() if isinstance(value, str)]
+        has_numbers = any(values.numbers(cell, locale) for cell in row[1::2])
+        return not has_numbers or bool(words and not places_of(words, text, locale))
+
     def _is_copied(self, field: Field) -> bool:
         return field.name in self._spec.quote or (self._share_found(field.name) or 0) >= COPIED
 
@@ -70,7 +106,7 @@ class MissingValues:
 
     def _find_in_examples(self, name: str) -> float | None:
         """The share of the field's values that stand in their texts. None if there are too few to tell."""
-        [field] = (field for field in self._fields if field.name == name)
+        [field] = (field for field in self._fields + self._lists if field.name == name)
         pairs = [(field.value_in(example.answer), example.text) for example in self._spec.examples[-MOST_EXAMPLES:]]
         found = [bool(places_of(value, text, self._spec.locale)) for value, text in pairs if not is_empty(value)]
         return sum(found) / len(found) if len(found) >= FEWEST_EXAMPLES else None

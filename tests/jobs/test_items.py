@@ -54,6 +54,18 @@ def test_the_model_answers_prose_and_its_sum_is_checked(service):
     assert PROSE[found.sources["items"][1]["amount"]["start"] :].startswith("3.50")
 
 
+def test_items_that_the_model_made_up_are_left_out(service):
+    schema = record(items=ITEMS)
+    some, worked_out = "I had only tea, for 2.00.", "I had two halves of a scone at 1.75 each, and tea for 2.00."
+    assert answer(service, some, schema=schema).value == {"items": BOUGHT[:1]}
+    assert answer(service, worked_out, schema=schema).value == {"items": BOUGHT}
+    found = answer(service, "Thanks for the tea.", schema=schema)
+    assert (found.value, found.error, found.adds_up) == ({"items": []}, None, {"items": None})
+    examples = [{"text": f"{RECEIPT}\n{end}", "items": BOUGHT} for end in ("Thanks", "Bye")]
+    found = answer(service, "Thanks for the tea.", schema=schema, examples=examples, sources=True)
+    assert (found.value, found.error) == ({"items": None}, "Required, but missing from the text: items.")
+
+
 def test_a_list_that_fails_keeps_the_other_fields(service):
     found = answer(service, PROSE, schema=BILL, max_tokens=60)
     assert found.value == {"shop": "Corner Cafe", "items": []}

@@ -43,6 +43,13 @@ def adds_up(items: Sequence[Item], fields: Sequence[Field], lines: Sequence[Line
     return False if known else None
 
 
+def money_of(item: Item, fields: Sequence[Field]) -> list[Any]:
+    """The item's price and amounts, where it has them."""
+    roles = Role.AMOUNT, Role.PRICE, Role.PAID_IN, Role.PAID_OUT
+    names = [field.name for field in fields if field.kind == "number" and field_role(field) in roles]
+    return [item[name] for name in names if item.get(name) is not None]
+
+
 def _money_columns(by_role: dict[Role | None, list[list[float]]]) -> Iterator[list[float]]:
     yield from by_role[Role.AMOUNT]
     paid_in, paid_out = by_role[Role.PAID_IN], by_role[Role.PAID_OUT]
