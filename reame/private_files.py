@@ -1,4 +1,4 @@
-"""Users' files: create and replace them so that nobody else can read them at any moment, and hash them."""
+"""Users' files: create and replace them so that nobody else can read them at any moment; hash and stamp them."""
 
 import os
 import stat
@@ -50,3 +50,16 @@ def file_digest(path: Path) -> bytes:
         while data := file.read(1 << 20):
             digest.update(data)
     return digest.digest()
+
+
+def file_stamp(status: os.stat_result) -> str:
+    """A text that changes whenever the file does. Journals and folder indexes store it, so its form must stay."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def stamp_of(path: Path) -> str | None:
+    """The file's stamp, or None if there is no such file."""
+    try:
+        return file_stamp(path.stat())
+    except OSError:
+        return None

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -23,7 +22,7 @@ from reame.documents.read_ahead import read_ahead
 from reame.errors import InvalidRequest, ReameError
 from reame.jobs.answers import Answer
 from reame.jobs.spec import JobSpec
-from reame.private_files import file_digest
+from reame.private_files import file_digest, file_stamp, stamp_of
 from reame.schema.cell_text import to_json
 from reame.tables.readers.folder import FolderTable
 
@@ -55,7 +54,7 @@ class FolderSource(TableSource):
                 if self.options.watch and (is_fresh or path in self.options.unsettled):
                     self.skipped.append(path)
                 else:
-                    self._stamps[name] = _stamp(status)
+                    self._stamps[name] = file_stamp(status)
         if not (self._present or self.options.watch or has_content(path_for(self.options.output))):
             raise InvalidRequest(f"{self.options.input} has no rows to answer.")
 
@@ -187,15 +186,3 @@ class FolderSource(TableSource):
         return super()._finished(
             position, outcome.with_omissions(omissions) if isinstance(outcome, Answer) else outcome
         )
-
-
-def stamp_of(path: Path) -> str | None:
-    """It changes whenever the file does. None if there is no such file."""
-    try:
-        return _stamp(path.stat())
-    except OSError:
-        return None
-
-
-def _stamp(status: os.stat_result) -> str:
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

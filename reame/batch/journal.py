@@ -212,10 +212,6 @@ class Journal:
         with self.db:
             self.db.execute("UPDATE results SET state = 'failed' WHERE state = 'cut_off'")
 
-    def make_stale(self, keys: Iterable[bytes]) -> None:
-        with self.db:
-            self.db.executemany("UPDATE results SET state = 'stale' WHERE key = ?", [[key] for key in keys])
-
     def note_lines(self, lines: Iterable[tuple[int, bytes]], left: list[bytes]) -> None:
         """Note the line that each row is on now. One that has `left` keeps its answer, in case it comes back."""
         with self.db:

@@ -21,6 +21,7 @@ from reame.batch.source import BatchOptions, Groups, Mapped, note_lines, notes_o
 from reame.batch.worklist import DIGEST_BYTES, Row, Worklist
 from reame.cache import keys
 from reame.documents.folder import stamped_files
+from reame.documents.lines import with_newlines
 from reame.errors import ContextOverflow, InvalidRequest, ReameError
 from reame.jobs.answers import Answer
 from reame.jobs.checks import checked
@@ -32,7 +33,7 @@ from reame.jobs.service import JobService
 from reame.jobs.spec import Example, JobSpec, schema_of, with_flags
 from reame.schema.cell_text import to_json
 from reame.service.events import Caller
-from reame.tables.cells import distinct_names, with_newlines
+from reame.tables.cells import distinct_names
 from reame.tables.readers.table import Record, Table
 from reame.tables.writers import make_writer
 from reame.tables.writers.rows import OutputRow

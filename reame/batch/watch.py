@@ -15,7 +15,7 @@ from watchdog.observers.api import BaseObserver
 from watchdog.observers.polling import PollingObserver
 
 from reame.batch import checked
-from reame.batch.folder_source import FolderSource, stamp_of
+from reame.batch.folder_source import FolderSource
 from reame.batch.ownership import check_path, only_writer
 from reame.batch.run import Answering, BatchRun, explaining_stops
 from reame.batch.source import BatchOptions
@@ -24,6 +24,7 @@ from reame.errors import InvalidRequest
 from reame.jobs.host import JobHost
 from reame.jobs.job import FittedJob
 from reame.jobs.spec import JobSpec
+from reame.private_files import stamp_of
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from reame import host
+from reame import host, private_files
 from reame.config import Config
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ class PrivateFolder:
         """Write, then rename, holding the folder's lock. A killed writer leaves one file, which the next replaces."""
         partial = path.with_name("writing.tmp")
         try:
-            with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            with open(partial, "wb", opener=private_files.private) as file:
                 file.writelines(chunks)
             partial.replace(path)
         finally:

@@ -5,11 +5,12 @@ import os
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
 
 from reame.errors import InvalidRequest
+from reame.private_files import stamp_of
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +47,8 @@ def files_in(
 def stamped_files(root: Path, unreadable: Unreadable, follow_links: bool = False) -> Iterator[tuple[str, Path, str]]:
     """The name and path of each file, as `files_in` gives them, and its stamp."""
     for name, path in files_in(root, unreadable=unreadable, follow_links=follow_links):
-        with suppress(OSError):  # It has just been deleted.
-            status = path.stat()
-            yield name, path, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        if stamp := stamp_of(path):  # Otherwise it has just been deleted.
+            yield name, path, stamp
 
 
 class _Walk:

@@ -52,3 +52,8 @@ def decode_lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
                 yield line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeError as error:
         raise InvalidRequest(f"{name} is not {encoding} text ({getattr(error, 'reason', error)}). {_ADVICE}") from error
+
+
+def with_newlines(text: str) -> str:
+    """The text with LF for every line break."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")

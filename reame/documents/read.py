@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from pathlib import Path
 
 import msgspec
@@ -14,15 +13,13 @@ from reame.documents import limits, worker
 from reame.documents.document import Document as Document
 from reame.documents.formats import kinds
 from reame.documents.formats.source import Source
-from reame.documents.lines import warn_if_utf8
+from reame.documents.lines import warn_if_utf8, with_newlines
 from reame.errors import InvalidRequest
 
 log = logging.getLogger(__name__)
 
 # Raise this when a format is read differently, so that stored texts are made again.
 READERS_VERSION = 7
-
-_LINE_BREAK = re.compile(r"\r\n?")
 
 
 def is_document(path: Path) -> bool:
@@ -46,12 +43,12 @@ def read_bytes(
     source = _source(data, name, encoding)
     kind = kinds.kind_of(source)
     if kind == kinds.TEXT:
-        return Document([_LINE_BREAK.sub("\n", page).strip() for page in source.plain_text().split("\f")])
+        return Document([with_newlines(page).strip() for page in source.plain_text().split("\f")])
     cache_key = keys.digest(READERS_VERSION, scope, kind, source.encoding, blake3(source.data).hexdigest())
     parsed = _parsed(source, kind, cache if cache and cache.budget("texts") else None, cache_key, scope)
     for omission in parsed.omissions:
         log.warning("a part of %s is left out: %s", source.name, omission)
-    pages = [_trimmed(_LINE_BREAK.sub("\n", page.text)) for page in parsed.pages]
+    pages = [_trimmed(with_newlines(page.text)) for page in parsed.pages]
     return Document(pages, parsed.omissions, [page.boxes for page in parsed.pages], cache_key)
 
 

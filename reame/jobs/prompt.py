@@ -6,8 +6,8 @@ from itertools import accumulate
 
 import msgspec
 
+from reame.documents.lines import with_newlines
 from reame.errors import OptionError
-from reame.tables.cells import with_newlines
 
 # A question in pieces: the wording around the input, and the input's own texts, in turn. It starts with wording.
 Segments = list[str]

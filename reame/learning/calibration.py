@@ -5,6 +5,8 @@ Each formula is a line in log odds, fitted on two dozen jobs that SmolLM2-360M a
 
 import math
 
+from reame.learning.odds import chance
+
 SUREST_OF_SET = 0.8
 # A few labels are broad, and a text often names one of them while it belongs to another.
 BROAD_LIST, SUREST_OF_BROAD_NAMES, SUREST_OF_NARROW_NAMES = 6, 0.89, 0.99
@@ -14,13 +16,13 @@ LONG_LIST, SUREST_ON_LONG_LIST = 20, 0.7
 
 def of_names(probability: float, label_count: int) -> float:
     surest = SUREST_OF_BROAD_NAMES if label_count <= BROAD_LIST else SUREST_OF_NARROW_NAMES
-    return surest * _probability(0.7 * _log_odds(probability) - 0.15)
+    return surest * chance(0.7 * _log_odds(probability) - 0.15)
 
 
 def of_model(probability: float, label_count: int, foreign: bool = False) -> float:
     """`foreign` is for a text that is not in English, which the model may not know."""
     log_odds = 0.75 * _log_odds(probability) + 0.45 - 0.65 * math.log(max(1, label_count - 1))
-    confidence = _probability(log_odds)
+    confidence = chance(log_odds)
     if label_count > LONG_LIST:
         confidence *= SUREST_ON_LONG_LIST
     return (confidence + 1 / label_count) / 2 if foreign else confidence
@@ -33,7 +35,7 @@ def of_both(by_model: float, by_names: float, cosine: float, names_share: float)
     """
     from_model = 1.1 * (1 - names_share) * _log_odds(by_model)
     from_names = 2.4 * names_share**2 * max(0.0, cosine) * _log_odds(by_names)
-    return _probability(from_model + from_names + 0.1)
+    return chance(from_model + from_names + 0.1)
 
 
 def of_label_set(probability: float) -> float:
@@ -44,7 +46,3 @@ def of_label_set(probability: float) -> float:
 def _log_odds(probability: float) -> float:
     probability = min(max(probability, 1e-4), 1 - 1e-6)
     return math.log(probability / (1 - probability))
-
-
-def _probability(log_odds: float) -> float:
-    return 1 / (1 + math.exp(-log_odds))

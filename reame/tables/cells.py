@@ -15,7 +15,6 @@ PREFIX = "reame_"
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[$€£¥]?[0-9]+(,[0-9]{3})*(\.[0-9]+)?([eE][-+]?[0-9]+)? ?[%$€£¥]?")
-_LINE_BREAK = re.compile(r"\r\n?")
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
@@ -35,10 +34,6 @@ def added_column(columns: Sequence[str], name: str, other_than: Iterable[int] = 
     names = [plain_name(unguarded(column)) for column in columns]
     places = [at for at, column in enumerate(names) if at not in skipped and pattern.fullmatch(column)]
     return max(places, key=lambda at: len(names[at]), default=None)
-
-
-def with_newlines(cell: str) -> str:
-    return _LINE_BREAK.sub("\n", cell) if "\r" in cell else cell
 
 
 def as_clock(duration: datetime.timedelta) -> str:

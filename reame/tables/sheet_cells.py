@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
+from reame.documents.lines import with_newlines
 from reame.schema.cell_text import cell_of
 from reame.schema.spellings import SPREADSHEET_DIGITS
-from reame.tables.cells import as_clock, with_newlines
+from reame.tables.cells import as_clock
 
 TEXT, GENERAL = "@", "General"
 DATE, MOMENT, TIME, DURATION = "yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss", "hh:mm:ss", "[h]:mm:ss"

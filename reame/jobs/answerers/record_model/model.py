@@ -11,7 +11,7 @@ import numpy as np
 from reame.documents import passages, values
 from reame.errors import ContextOverflow
 from reame.jobs.answerer import OpenRow, Proposal
-from reame.jobs.answerers.label_model.prompt import MOST_EXAMPLE_TOKENS
+from reame.jobs.answerers.label_model.prompt import MOST_EXAMPLE_TOKENS, TURN_TOKENS
 from reame.jobs.answerers.record_model import confidence, line_form, parts, text_cleanup
 from reame.jobs.answerers.record_model.forms import Form, JsonForm, ModelRecord
 from reame.jobs.answerers.record_model.line_prompt import LESSONS_TEXT
@@ -34,7 +34,6 @@ from reame.text.template import Message
 MOST_SHOWN = 12  # The first so many, so that the model's prompt and its stored answers hold as examples are added.
 MOST_READ_FOR_CAPTIONS = 50
 USUAL_ANSWER_TOKENS = 512
-TURN_TOKENS = 18  # What a template and our wording add to each example, about.
 TOO_LONG = "Have the model read only the likely parts with `passages`, or all of it in parts with `split`."
 
 
