@@ -33,7 +33,8 @@ class _Line(msgspec.Struct):
 
 def holds_requests(path: Path, encoding: str) -> bool:
     with suppress(InvalidRequest):
-        for _, _, first in read_objects(path, encoding, EXAMPLE):
+        if first_line := next(read_objects(path, encoding, EXAMPLE), None):
+            _, _, first = first_line
             return "custom_id" in first and isinstance(first.get("body", first.get("params")), dict)
     return False
 
@@ -58,9 +59,11 @@ def _route(line: _Line, body: dict[str, Any], where: str) -> str:
     if line.url is None:
         if line.body is None:
             return MESSAGES
-        return (
-            CHAT if "messages" in body else COMPLETIONS if "prompt" in body else EMBEDDINGS if "input" in body else CHAT
-        )
+        if "messages" in body:
+            return CHAT
+        if "prompt" in body:
+            return COMPLETIONS
+        return EMBEDDINGS if "input" in body else CHAT
     path = "/" + line.url.partition("?")[0].strip("/")
     for url in URLS:
         if path.endswith(url.removeprefix("/v1")):

@@ -44,7 +44,7 @@ class Page(msgspec.Struct, array_like=True):
 
 
 def pack_boxes(boxes: Iterable[tuple[float, float, float, float]]) -> bytes:
-    sides = [0 if side < 0 else _WHOLE_PAGE if side > 1 else int(side * _WHOLE_PAGE) for box in boxes for side in box]
+    sides = [int(min(max(side, 0), 1) * _WHOLE_PAGE) for box in boxes for side in box]
     return struct.pack(f"<{len(sides)}H", *sides)
 
 

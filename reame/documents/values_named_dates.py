@@ -94,7 +94,9 @@ def _certainty(match: re.Match[str], year: int) -> float:
         return 1.0
     is_short, is_broken = len(match["year"]) < 4, bool(_BREAK.search(match[0]))
     if is_short:
-        return 0.0 if "\n" in match[0] else 0.7 if is_broken else 0.9
+        if "\n" in match[0]:
+            return 0.0
+        return 0.7 if is_broken else 0.9
     # The number that starts the next line or cell is often a house's, or an amount.
     if year not in _LIKELY_YEARS:
         return 0.0 if is_broken else 0.85

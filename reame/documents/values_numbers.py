@@ -41,10 +41,16 @@ def interpret_numbers(text: str, locale: str | None = None) -> list[Interpretati
         # "2 100.00" is more often a count and a price, and "1 250,00" one amount.
         alone = match[0] == text.strip(" \n$€£")
         whole = alone or "," in match[0] or ("." not in match[0]) or bool(usual and usual[0] == ",")
-        certainty = 1.0 if alone or "," in match[0] else 0.7 if whole else 0.3
+        if alone or "," in match[0]:
+            certainty = 1.0
+        elif whole:
+            certainty = 0.7
+        else:
+            certainty = 0.3
         value = _value(match[0].translate(_PLAIN_MARKS), "," if "," in match[0] else ".")
         plain.append(Interpretation(*match.span(), value, certainty, "spaced", not whole))
-        joined.update(range(*match.span()) if whole else ())
+        if whole:
+            joined.update(range(*match.span()))
     for match in matches:
         for number in _unsigned(match, usual):
             plain.append(number._replace(certainty=0.3, rival=True) if number.start in joined else number)

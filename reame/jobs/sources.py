@@ -1,17 +1,14 @@
 """Where a record's values stand in its text."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from reame.documents import values
-from reame.documents.passages import Span, page_of
+from reame.documents.passages import page_of
 from reame.jobs.prompt import Segments, cell_holding, longest_cell
 from reame.learning.items.places import ItemSpans, cell_spans
 from reame.learning.items.scoring import flat_items, nested_item
-from reame.schema.field import WHOLE, Field, Guess
-
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+from reame.schema.field import WHOLE, Field, Guess, Span
 
 
 def leaves_of(value: Any) -> Iterator[str | int | float]:
@@ -27,7 +24,12 @@ def places_of(value: Any, text: str, locale: str | None) -> list[Span]:
     """Every mention of anything within the value, the closest spelling first."""
     found = []
     for leaf in leaves_of(value):
-        kind = "number" if not isinstance(leaf, str) else "date" if _DATE.fullmatch(leaf) else "text"
+        if not isinstance(leaf, str):
+            kind = "number"
+        elif values.ISO_DATE.fullmatch(leaf):
+            kind = "date"
+        else:
+            kind = "text"
         found += values.find(text, leaf, kind, locale)
     return found
 

@@ -104,7 +104,9 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def kind(self) -> Kind:
-        return "records" if self.schema is not None else "labels" if self.labels or self.examples else "text"
+        if self.schema is not None:
+            return "records"
+        return "labels" if self.labels or self.examples else "text"
 
     @property
     def given(self) -> list[str]:

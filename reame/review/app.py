@@ -160,7 +160,12 @@ def _parsed(body: bytes, kind: type[T]) -> T:
 
 
 def _refuse(req: falcon.Request, resp: falcon.Response, error: Exception, params: Json) -> None:
-    resp.status = 409 if isinstance(error, Conflict) else 400 if isinstance(error, InvalidRequest) else 500
+    if isinstance(error, Conflict):
+        resp.status = 409
+    elif isinstance(error, InvalidRequest):
+        resp.status = 400
+    else:
+        resp.status = 500
     resp.media = {"error": str(error), "field": getattr(error, "param", None), "code": getattr(error, "code", None)}
 
 

@@ -26,7 +26,12 @@ def find(
     def matches() -> Iterator[dict[str, str]]:
         for key in journal.keys_in_order():
             check = checks.get(key)
-            own_state = "checked" if check else "skipped" if key in skipped else "unchecked"
+            if check:
+                own_state = "checked"
+            elif key in skipped:
+                own_state = "skipped"
+            else:
+                own_state = "unchecked"
             if state not in ("", own_state) or not (stored := journal.row(key)):
                 continue
             typed = to_json(check.values) if check else ""

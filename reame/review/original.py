@@ -123,5 +123,11 @@ def _joined(text: str, words: list[Word]) -> str:
     parts = [text[word.start : word.end] for word in words[:1]]
     for before, word in itertools.pairwise(words):
         between = text[before.end : word.start]
-        parts += ["\n" if "\n" in between else "\t" * between.count("\t") or " ", text[word.start : word.end]]
+        if "\n" in between:
+            parts.append("\n")
+        elif "\t" in between:
+            parts.append("\t" * between.count("\t"))
+        else:
+            parts.append(" ")
+        parts.append(text[word.start : word.end])
     return "".join(parts)

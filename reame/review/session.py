@@ -159,7 +159,12 @@ class Session:
             before, after = changes[-1]
             self.checked.save([before] if before else [], without=[key])
         changes.pop()
-        what = "unchecking" if after is None else "the change to" if before else "the check of"
+        if after is None:
+            what = "unchecking"
+        elif before:
+            what = "the change to"
+        else:
+            what = "the check of"
         is_drawn = bool(after and after.drawn == self.job.round)
         return self._view(row, is_drawn, _values_of(after)) | {"undone": f"{what} {row.title}"}
 

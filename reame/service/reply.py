@@ -188,4 +188,8 @@ def _extras_of(outcomes: list[Outcome]) -> Json:
     """The fields of the reply's `reame` object. With several prompts, each has its own tally."""
     tallies = [msgspec.to_builtins(outcome.answer.tally) for outcome in outcomes if outcome.answer.tally]
     fields: Json = {"stored_answer": all(outcome.replayed for outcome in outcomes)}
-    return fields | (tallies[0] if len(tallies) == 1 else {"tallies": tallies} if tallies else {})
+    if len(tallies) == 1:
+        fields |= tallies[0]
+    elif tallies:
+        fields["tallies"] = tallies
+    return fields

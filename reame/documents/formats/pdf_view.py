@@ -38,7 +38,7 @@ class View:
         self.height: float = bottom - top
 
     def boxes(self, rectangles: Any) -> Boxes:
-        """From the PDF's own rectangles: left, bottom, right and top, with the origin at the bottom."""
+        """Convert the PDF's own rectangles (left, bottom, right and top, from the bottom up) to boxes in this view."""
         boxes: Boxes = self._turned(rectangles) - self._corner
         return boxes
 

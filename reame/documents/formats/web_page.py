@@ -77,7 +77,7 @@ class _Box:
     def verbatim(self, text: str) -> None:
         if self._pieces:
             space = " " if self._space else ""
-            self._pieces.append("\n" * min(self._breaks, 2) or space)
+            self._pieces.append("\n" * min(self._breaks, 2) if self._breaks else space)
         self._pieces.append(self.marker + text)
         self._breaks, self._space, self.marker = 0, False, ""
 

@@ -60,7 +60,14 @@ def coarse(counts: ArrayLike) -> Indices:
 @lru_cache(maxsize=1 << 15)
 def _forms(word: str) -> tuple[int, int, int, int, int, bool]:
     lower = word.casefold()
-    case = "0" if word.isdecimal() else "A" if word[0].isupper() else "a" if word[0].isalpha() else word
+    if word.isdecimal():
+        case = "0"
+    elif word[0].isupper():
+        case = "A"
+    elif word[0].isalpha():
+        case = "a"
+    else:
+        case = word
     shape = f"{case} {word.isupper()} {min(len(word), 7 if case == '0' else 4)}"
     is_term = word[0].isalpha() and len(word) > 1
     return hashed(lower), hashed(shape), hashed(case), hashed(lower[:3]), hashed(lower[-3:]), is_term

@@ -127,7 +127,12 @@ def _facts(peers: list[Interpretation], kind: int) -> Indices:
 
 def _size(value: str | int | float) -> int:
     """A date's decade, or a number's sign and digits."""
-    return int(value[:3]) if isinstance(value, str) else 0 if not value else 2 * len(str(int(value))) + (value < 0)
+    if isinstance(value, str):
+        return int(value[:3])
+    if not value:
+        return 0
+    digits = len(str(int(value)))
+    return 2 * digits + 1 if value < 0 else 2 * digits
 
 
 def _arithmetic(amounts: list[Any]) -> dict[Any, int]:

@@ -96,7 +96,8 @@ class CsvTable(Table):
                 if not text.endswith(delimiter * extra):
                     raise self._too_wide(record, delimiter)
                 text = text[:-extra]
-            yield Record(record.line, cells[:width] + [""] * -extra, text + delimiter * -extra)
+            missing = max(0, width - len(cells))
+            yield Record(record.line, cells[:width] + [""] * missing, text + delimiter * missing)
 
     def _too_wide(self, record: Record, delimiter: str) -> Malformed:
         return Malformed(

@@ -35,23 +35,34 @@ def shown(value: Any, code: str) -> str | None:
     if isinstance(value, int | float):
         tokens, signed = _section(value, sections)
         text = _number(Decimal(f"{abs(value):.15g}"), tokens).strip()
-        return "-" * (signed and value < 0 and bool(re.search("[1-9]", text))) + text or None
+        if signed and value < 0 and re.search("[1-9]", text):
+            return f"-{text}"
+        return text or None
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return _moment(value, sections[0])
     return None
 
 
 def _section(value: float, sections: list[list[str]]) -> tuple[list[str], bool]:
-    """The one for this number, and whether it leaves the minus sign to us."""
+    """The format's section for this number, and whether it leaves the minus sign to us."""
     conditions = [_CONDITION.search("".join(tokens)) for tokens in sections]
     if not any(conditions):
         # They are for numbers above zero, below it, and at it.
-        place = 1 if value < 0 and len(sections) > 1 else 2 if value == 0 and len(sections) > 2 else 0
-        return sections[place], not place
+        if value < 0 and len(sections) > 1:
+            return sections[1], False
+        if value == 0 and len(sections) > 2:
+            return sections[2], False
+        return sections[0], True
     for tokens, condition in zip(sections, conditions, strict=True):
-        if not condition or ("<" if value < (bound := float(condition[2])) else "=>"[value > bound]) in condition[1]:
+        if not condition or _comparison(value, float(condition[2])) in condition[1]:
             return tokens, not {"-", "\\-", "(", "\\("} & set(tokens[:3])
     return ["General"], True
+
+
+def _comparison(value: float, bound: float) -> str:
+    if value < bound:
+        return "<"
+    return ">" if value > bound else "="
 
 
 def _literal(token: str) -> str:
