@@ -81,7 +81,7 @@ class CheckedRows:
             raise StorageError(f"Could not save to {self.path}: {error.strerror}.") from error
 
     def save(self, checks: Iterable[Check] = (), without: Iterable[bytes] = ()) -> None:
-        """All of it is saved, or none."""
+        """Add the checks and remove the rows in `without`. All of that is saved, or none of it."""
         added = {each.key: each for each in checks}
         gone = {*added, *without} & self.by_key.keys()
         after = {key: each for key, each in self.by_key.items() if key not in gone} | added
@@ -138,12 +138,12 @@ class CheckedRows:
 
 
 def _given_names(columns: Iterable[str]) -> list[str]:
-    """There is always a `text`, for a job that has no prompt of its own."""
+    """The keys for a line's input: the prompt's columns, and always `text`, for a job with no prompt of its own."""
     return [*columns] if "text" in map(plain_name, columns) else [*columns, "text"]
 
 
 def _is_taken(name: str, given: Iterable[str]) -> bool:
-    """A field with the name of a column gets a prefix, and so does one that would be mistaken for such a field."""
+    """Whether a field needs the prefix: it has a column's name, or would be mistaken for such a prefixed field."""
     return plain_name(name) in map(plain_name, [*given, CHECKED_NOTE]) or (
         name.startswith(PREFIX) and _is_taken(name.removeprefix(PREFIX), given)
     )

@@ -64,7 +64,7 @@ def _lists_in(schema: Schema, column: str) -> list[Field]:
 
 
 def with_free_names(columns: list[Column], existing: Iterable[str]) -> list[Column]:
-    """A name that is taken gets a prefix. A schema's fields give way to `answer`, `consensus` and `error` alone."""
+    """Prefix each name that is taken. A schema's fields give way only to `answer`, `consensus` and `error`."""
     taken, renamed = set(map(plain_name, existing)), {}
 
     def goes_first(column: Column) -> bool:

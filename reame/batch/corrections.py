@@ -91,7 +91,10 @@ class Corrections:
         worklist.checked[check.key] = result_of_check(check, self._spec, self._schema, own)
 
     def follow(self, worklist: Worklist, positions: list[int]) -> None:
-        """A row with a new cell, or a file that was saved again, has a new key. Its text tells which row it was."""
+        """Move a check to its row's new key, by matching the text.
+
+        A new cell, or saving a file again, changes a key.
+        """
         moved: dict[bytes, bytes] = {}
         for position in positions if self._lost else ():
             key, question = worklist.key_and_line(position)[0], worklist.questions[position]
@@ -104,7 +107,7 @@ class Corrections:
                 self.file.move(moved)
 
     def note_in(self, journal: Journal, worklist: Worklist) -> None:
-        """Nobody asks the model for the checked rows, but review must know of them."""
+        """Record the checked rows in the journal. The model is never asked for them, but review must know of them."""
         journal.note_shown(worklist.checked.items())
         if not (unasked := {key for key in worklist.checked if journal.state(key) is None}):
             return
@@ -113,7 +116,7 @@ class Corrections:
         journal.record(entries, [self._input(worklist.input(key)) for key in unasked])
 
     def _input(self, row: Input) -> Input:
-        """A checked file is not read, since the check has its text."""
+        """The row's input, with the text taken from its check if its file was not read."""
         segments = _segments(self.file.by_key[row.key], self._prompt)
         return row if row.question else row._replace(question=json.dumps(segments, ensure_ascii=False))
 

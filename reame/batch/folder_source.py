@@ -87,7 +87,7 @@ class FolderSource(TableSource):
         super().match(worklist, journal, starts_over)
 
     def _present_files(self) -> dict[bytes, KnownFile]:
-        """A file keeps its key. A new name takes over the key of the same bytes under a name that lost them."""
+        """Give each file its key. A file keeps its own, and a renamed one takes over the key of the same bytes."""
         files: dict[bytes, KnownFile] = {}
         unknown: dict[bytes, bytes] = {}
         for name in self._present:
@@ -126,7 +126,10 @@ class FolderSource(TableSource):
             return known.key[:DIGEST_BYTES] if known else keys.digest("unreadable", name.hex())[:DIGEST_BYTES]
 
     def _file_rows(self, journal: Journal) -> Iterator[Row]:
-        """A file is read only when its row is answered. The journal has the text of one that is gone."""
+        """Yield each file's row.
+
+        A file is read only when it is answered, and the journal has the text of a lost one.
+        """
         for number, name in enumerate(self._names, 1):
             key, record = self._files[name].key, self.table.record_of(number, name)
             kept = None if name in self._present else journal.row(key)

@@ -84,7 +84,7 @@ def has_content(path: Path) -> bool:
 
 @contextmanager
 def open_journal(output: Path) -> Iterator["Journal"]:
-    """Any fault of SQLite's within the block becomes an error that names its cause."""
+    """Open an output's journal. Any fault of SQLite's within the block becomes an error that names its cause."""
     path = path_for(output)
     try:
         with closing(Journal(path)) as journal:
@@ -181,7 +181,7 @@ class Journal:
             self.describe(settings, description)
 
     def describe(self, settings: dict[str, Any], description: str | None) -> None:
-        """A part of the caller's transaction."""
+        """Store the job's settings and description, within the caller's transaction."""
         if settings != self.settings():
             self.db.execute("DELETE FROM settings")
             values = [(name, json.dumps(value)) for name, value in settings.items()]
@@ -191,7 +191,7 @@ class Journal:
             self.db.executemany("INSERT INTO job VALUES (?)", [[description]] if description else [])
 
     def record(self, entries: list[Entry], inputs: Iterable[Input] = ()) -> None:
-        """A result that is replaced is kept too, since an edited copy of the output may still hold it."""
+        """Store results and their inputs. A replaced result is kept too, since an edited copy may still hold it."""
         with self.db:
             replaced = "INSERT OR REPLACE INTO earlier SELECT key, result FROM results WHERE key = ?"
             self.db.executemany(replaced, [[entry.key] for entry in entries])
@@ -270,7 +270,7 @@ class Journal:
             yield WholeRow(key, line, self._verified(key, result, stored_checksum), question, others)
 
     def keys(self, by_doubt: bool, limit: int) -> list[bytes]:
-        """A key is a digest, so the order of keys is a random one."""
+        """The keys of rows to review, the most doubtful first, or else by key, which is a digest and so random."""
         order = "confidence, key" if by_doubt else "key"
         query = f"SELECT key FROM results WHERE {_REVIEWABLE} ORDER BY {order} LIMIT ?"
         return [key for [key] in self.db.execute(query, [limit])]

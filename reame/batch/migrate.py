@@ -238,7 +238,10 @@ def _upgrade_keys(journal: Journal, source: TableSource, worklist: Worklist) -> 
 
 
 def _upgrade_lone_checks(source: FolderSource) -> None:
-    """The checked rows of a folder may have outlived their old journal. Each has the text that its key was made of."""
+    """Give new keys to a folder's checked rows that have outlived their old journal.
+
+    Each has the text that its old key was made of.
+    """
     table, checked = source.table, source.corrections.file
     digests: dict[str, bytes] = {}
     for path in table.files() if checked.by_key else ():

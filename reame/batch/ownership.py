@@ -45,7 +45,7 @@ def _import_command(output: Path, edited: Path | str) -> str:
 
 
 def is_a_jobs_file(path: Path, output: Path) -> bool:
-    """An output, or what lies beside one, is no document of the folder that it is in."""
+    """Whether the file is an output or belongs to one, and so is no document of the folder that it is in."""
     name = path.name
     if SUFFIX in os.path.splitext(name)[1] or name.endswith(checked.SUFFIX):  # noqa: PTH122 - it runs for every file
         return True

@@ -40,7 +40,7 @@ def holds_requests(path: Path, encoding: str) -> bool:
 
 
 def read_requests(path: Path, encoding: str = "utf-8") -> Iterator[BatchRequest]:
-    """Holds one line at a time. The bodies are not checked, nor whether an id repeats."""
+    """Yield the file's requests, a line at a time. The bodies are not checked, nor whether an id repeats."""
     for number, _, value in read_objects(path, encoding, EXAMPLE):
         where = f"{path}, line {number}"
         try:
@@ -55,7 +55,7 @@ def read_requests(path: Path, encoding: str = "utf-8") -> Iterator[BatchRequest]
 
 
 def _route(line: _Line, body: dict[str, Any], where: str) -> str:
-    """Some providers leave the url out, and others put another version or a host before it."""
+    """The request's route. Some providers leave the url out, and others put another version or a host before it."""
     if line.url is None:
         if line.body is None:
             return MESSAGES

@@ -131,7 +131,10 @@ class RequestSource:
         sets: dict[bytes, list[int]] = {}
 
         def alone() -> Iterator[int]:
-            """Rows that share a shortcut wait for each other, since its promise is about all of them."""
+            """Yield the rows that run alone.
+
+            Those that share a shortcut are gathered, since its promise covers them all.
+            """
             for row in wanted:
                 if name := _shortcut_of(service, questions[row]):
                     sets.setdefault(name, []).append(row)

@@ -83,7 +83,7 @@ class _Reader:
         self.wake.put(None)
 
     def arrivals(self) -> Iterator[list[Record]]:
-        """All that has come since last time, which may be nothing."""
+        """Yield, again and again, the records that have come since the last time, which may be none."""
         while not self._ended or self._came:
             yield [self._came.popleft() for _ in range(len(self._came))]
 

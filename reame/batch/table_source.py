@@ -213,7 +213,7 @@ def _other_cells(record: Record, table: Table, names: list[str]) -> dict[str, st
 
 
 def content_of(record: Record, table: Table) -> list[Any]:
-    """All that makes the row what it is."""
+    """The cells that identify a row, from which its key is made."""
     cells = list(map(with_newlines, record.cells))
     if table.has_header:
         return cells

@@ -106,7 +106,7 @@ class _Rounds:
                 self._warn(summary.warnings)
 
     def _warn(self, warnings: list[str]) -> None:
-        """A warning that still holds is not repeated."""
+        """Log the warnings that are new since the last run."""
         for warning in warnings:
             if warning not in self._said:
                 log.warning("%s", warning)

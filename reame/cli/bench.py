@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_if_possible(config: Config) -> tuple[str, Json]:
-    """A model that cannot chat can still be timed."""
+    """Check the model's answers, or say why not. A model that cannot chat can still be timed."""
     try:
         checked = check.measure(config)
     except InvalidRequest as error:

@@ -110,5 +110,5 @@ def _is_hidden(name: str) -> bool:
 
 @lru_cache(maxsize=1 << 16)
 def _warn_once(link: Path, reason: str) -> None:
-    """A job walks its folder several times, and a server again and again."""
+    """Warn of a link only once, since a job walks its folder several times, and a server again and again."""
     log.warning("the link %s is left out: %s", link, reason)

@@ -47,7 +47,7 @@ class Found(NamedTuple):
 
     @property
     def with_path(self) -> str:
-        """A file's name tells what its passages are about, too."""
+        """The passage's text after its file's path, which also tells what the passage is about."""
         return f"{self.path}\n{self.text}"
 
 
@@ -234,7 +234,7 @@ class FolderIndex:
         return list(found.values())[:count]
 
     def _vectors(self, candidates: list[tables.Candidate], abandoned: Callable[[], bool]) -> Vectors:
-        """A passage is embedded when it is first a candidate."""
+        """The candidates' embeddings. A passage is embedded when it is first a candidate."""
         vectors = {candidate.id: candidate.vector for candidate in candidates}
         missing = [candidate for candidate in candidates if not candidate.vector]
         for start in range(0, len(missing), EMBEDDED_AT_ONCE):

@@ -50,7 +50,7 @@ def passage_count(db: sqlite3.Connection) -> int:
 
 
 def _searched(db: sqlite3.Connection, path: bytes) -> list[tuple[int, str]]:
-    """A file's name counts as words of each passage: page 9 of a contract seldom says whose it is."""
+    """Each passage's id and words. The file's name is among them: page 9 of a contract seldom says whose it is."""
     rows = db.execute("SELECT id, name, text FROM passages JOIN files USING (path) WHERE path = ?", [path])
     return [(at, f"{name.rsplit('.', 1)[0]} {text}") for at, name, text in rows]
 

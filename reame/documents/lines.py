@@ -25,7 +25,7 @@ def check_decoded(line: str, where: str, encoding: str) -> None:
 
 
 def warn_if_utf8(path: Path, encoding: str) -> None:
-    """Other encodings read UTF-8 without a fault, and garble it."""
+    """Warn if a file that is read in another encoding is valid UTF-8, which would be garbled without an error."""
     if codecs.lookup(encoding).name.startswith("utf"):
         return
     with suppress(UnicodeError, OSError), path.open(encoding="utf-8") as file:

@@ -86,7 +86,7 @@ def share_taken(answer: str, question: str, text: str) -> float:
 
 
 def is_supported(answer: str, question: str, passages: Sequence[str]) -> bool:
-    """A question may be in other words than the passages, or an answer may be, but not both."""
+    """Whether the passages bear the answer out. The question or the answer may be in other words, but not both."""
     return share_taken(answer, question, " ".join(passages)) + coverage(question, passages) >= LEAST_SUPPORT
 
 

@@ -64,7 +64,7 @@ def named_dates(text: str, locale: str | None) -> list[Interpretation]:
 
 
 def _overlapping_matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
-    """A match whose word is no month must not hide the date that follows it."""
+    """Yield the matches, overlapping ones too, so that one whose word is no month does not hide the next date."""
     start = 0
     while match := pattern.search(text, start):
         yield match

@@ -64,7 +64,7 @@ def checked(spec: JobSpec) -> JobSpec:
 
 
 def check_sampling(spec: JobSpec) -> None:
-    """All that applies where the spec only gives a chat its settings."""
+    """Check the sampling options. These are the only checks for a spec that just gives a chat its settings."""
     if spec.vote_on and (spec.best_of or 1) < 2:
         raise OptionError("`vote_on` needs `best_of` 2 or more.", "vote_on")
     structured.check(bodies.parse(spec.chat_fields(), bodies.Warm))

@@ -16,7 +16,7 @@ def with_order_of_table(spec: JobSpec, texts: Iterable[str]) -> JobSpec:
 
 
 def with_order_of_examples(spec: JobSpec) -> JobSpec:
-    """The examples overrule the table. If they show both orders, each text must speak for itself."""
+    """Set the date order that the examples show, over the table's. If they show both, each text decides for itself."""
     shown: set[str] = set()
     for example in spec.examples if spec.schema is not None else ():
         for value in leaves_of(example.answer):

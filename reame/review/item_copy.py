@@ -176,7 +176,7 @@ def _has_answers(workbook: Path, job: StoredJob) -> bool:
 
 
 def open_answers(path: Path, wanted: Wanted, layout: Layout, job: StoredJob) -> Table:
-    """A sheet of items has a column `path` too, so the sheet of answers is asked for by its name."""
+    """Open the copy's main table. In a workbook it is asked for by name, since a sheet of items has `path` too."""
     if job.schema.lists and path.suffix.lower() in WORKBOOKS and layout.sheet is None:
         with suppress(NoSuchSheet):
             return open_table(path, wanted, dataclasses.replace(layout, sheet=MAIN_SHEET))

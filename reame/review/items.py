@@ -20,7 +20,10 @@ def rows_of(field: Field, items: Any) -> list[list[str]]:
 def items_of(
     field: Field, rows: Iterable[Sequence[str]], earlier: list[Any], read: Callable[[Field, str], Any]
 ) -> list[Any]:
-    """Empty rows are left out. A cell that an `earlier` item shows in the same column has that item's value."""
+    """Read a grid's rows as items.
+
+    Empty rows are left out. A cell that an `earlier` item shows in the same column has that item's value.
+    """
     shown = rows_of(field, earlier)
     whole = {tuple(row): item for row, item in zip(shown, earlier, strict=True)}
     cells = {

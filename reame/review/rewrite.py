@@ -16,7 +16,10 @@ log = logging.getLogger(__name__)
 
 
 def rewrite_output(output: Path, imported: Sequence[Path] = ()) -> None:
-    """The checks are safe already, so a failure is only a warning. They hold the edits of the `imported` tables."""
+    """Write the output again with the checked rows, which hold the edits of the `imported` tables.
+
+    The checks are saved already, so a failure is only a warning.
+    """
     try:
         job = StoredJob(output)
         for path in output, *(file_beside(output, field) for field in job.schema.lists):
@@ -42,7 +45,7 @@ def rewrite_output(output: Path, imported: Sequence[Path] = ()) -> None:
 
 
 def _give_up(job: StoredJob, path: Path, keep_copy: bool) -> None:
-    """An output that was edited in place may hold more than corrections, such as notes in a new column."""
+    """Let an output that was edited in place be written over. A copy may be kept, since it can hold notes too."""
     if keep_copy:
         log.info("the file as you edited it is kept as %s", keep_edited(path))
     with job.journal() as journal:

@@ -119,7 +119,7 @@ def _with_children(field: Field, root: JsonSchema) -> Field:
 
 
 def _limited_leaves(part: Any, root: JsonSchema) -> list[Field]:
-    """No leaves at all if there are too many, or if two have one name."""
+    """The leaves of a part of the schema. None at all if there are too many, or if two have one name."""
     leaves = list(islice(_leaves(part, root, (), True, None), MOST_FIELDS + 1))
     if len(leaves) > MOST_FIELDS or len({field.name for field in leaves}) < len(leaves):
         return []

@@ -62,7 +62,7 @@ def kind_of(schema: JsonSchema, path: str) -> str:
 
 
 def sharing_no_fields(schema: JsonSchema) -> JsonSchema:
-    """A reference to a field, as zod writes them, now leads to a copy among the definitions."""
+    """A copy in which each reference to a field, as zod writes them, leads to a copy of it among the definitions."""
     copies: dict[str, Any] = {}
 
     def within(part: Any) -> Any:

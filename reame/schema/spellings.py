@@ -70,7 +70,7 @@ def date_readings(cell: str, locale: str | None = None) -> dict[str, str]:
 
 
 def day_of_serial(cell: str) -> str | None:
-    """A spreadsheet's date is a count of days, which shows when a cell has lost its format."""
+    """The ISO date of a spreadsheet's count of days, which shows when a cell has lost its format."""
     if not (found := re.fullmatch(r"([1-9]\d{4})([.,]\d+)?", cell)):
         return None
     return (_SHEET_EPOCH + timedelta(int(found[1]))).isoformat()
@@ -108,7 +108,7 @@ class CellConventions:
         return lead > 0
 
     def likely(self, readings: Mapping[str, V]) -> set[V]:
-        """Two values, if the cell is ambiguous and the other cells have not shown which it means."""
+        """The values that the other cells do not rule out. There are two if those have not settled the cell."""
         kept = {value for convention, value in readings.items() if not self.rules_out(convention)}
         return kept or set(readings.values())
 

@@ -45,6 +45,6 @@ def _leaves(item: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
 
 
 def _keys(items: Sequence[Item], fields: list[Field]) -> frozenset[Hashable]:
-    """An item that was bought twice counts twice."""
+    """A key for each item, numbered so that one that was bought twice counts twice."""
     counts = Counter(key_of(item, fields) for item in items)
     return frozenset((key, copy) for key, count in counts.items() for copy in range(count))

@@ -142,7 +142,10 @@ class PairedTable:
         )
 
     def _parts(self, table: Table, record: Record) -> list[str]:
-        """A key. A path is taken apart, since another table may name its file from another folder."""
+        """The parts of a row's key.
+
+        A path is taken apart, since another table may name its file from another folder.
+        """
         key = plain_name(_clean(record.cells[table.places[self._key]]))
         if plain_name(self._key) == "path":
             return key.replace("\\", "/").split("/")
@@ -192,7 +195,7 @@ def _fields_of(output: Path) -> set[str] | None:
 
 
 def _is_answer(column: str, fields: set[str] | None) -> bool:
-    """A table of truth may also have the input's columns, or be a corrected output."""
+    """Whether a column holds true answers. Its table may also have the input's columns, or be a corrected output."""
     name = plain_name(column)
     if fields is None:
         return name not in _NOT_ANSWERS and not name.endswith(("_confidence", "_source"))
@@ -205,7 +208,7 @@ def _field_and_column(truth: str) -> tuple[str | None, str]:
 
 
 def _open_output(path: Path, layout: Layout) -> Table:
-    """Every output has an `error` column, which tells its header from a title."""
+    """Open an output as a table. Every output has an `error` column, which tells its header from a title."""
     with suppress(InvalidRequest):
         return open_table(path, {"error": "a job"}, layout)
     return open_table(path, {}, layout)

@@ -225,7 +225,7 @@ def depth(value: Any) -> int:
 
 
 def given_fields(body: Any) -> dict[str, Any]:
-    """A null means the same as a missing field."""
+    """The body's fields without the null ones, since a null means the same as a missing field."""
     if not isinstance(body, dict):
         raise InvalidRequest("The body must be a JSON object.")
     if depth(body) > MAX_DEPTH:

@@ -146,7 +146,7 @@ class Embedder(Encoder[LoadedEmbedder]):
         return [(*before, *part.tolist(), *after) for part in np.array_split(body, count)]
 
     def _embed_parts(self, texts: list[list[tuple[int, ...]]], abandoned: Callable[[], bool]) -> Vectors:
-        """A part that comes twice is computed once."""
+        """Embed each text as the mean of its parts. A part that comes twice is computed once."""
         distinct: dict[tuple[int, ...], int] = {}
         rows = [distinct.setdefault(part, len(distinct)) for parts in texts for part in parts]
         vectors = self._unit(self._model.steps.embed(list(distinct), abandoned))

@@ -89,7 +89,7 @@ def _problem(rule: str) -> str:
 
 
 def _faulty_field(schema: Rewritten, problem: str) -> str:
-    """The innermost one that fails in the same way on its own. The compiler names none."""
+    """Find the innermost field that fails in the same way on its own, since the compiler names none."""
     deadline = time.monotonic() + SEARCH_SECONDS
     for field, part in sorted(schema.fields, key=lambda each: -each[0].count(".")):
         if time.monotonic() > deadline:
@@ -196,7 +196,7 @@ def _within_size(value: T, param: str) -> T:
 
 
 def schema_instructions(body: bodies.Chat) -> list[str]:
-    """A grammar holds the form, but only the prompt can tell the model what a field means."""
+    """The prompt's lines on the schema. A grammar holds the form, but cannot tell the model what a field means."""
     schema, asked = schema_of(body), body.response_format
     if schema is None or schema is ANY_OBJECT or not asked or asked.type == "text":
         return []

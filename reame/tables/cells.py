@@ -18,7 +18,7 @@ _NEGATIVE_NUMBER = re.compile(r"-[$€£¥]?[0-9]+(,[0-9]{3})*(\.[0-9]+)?([eE][-
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
-    """A spreadsheet's header may have gaps and repeats, which a JSON object may not."""
+    """Fill in a header's empty names and number its repeats, which a JSON object may not have."""
     taken: dict[str, None] = {}
     for number, wish in enumerate(names, 1):
         name = wish.strip() or f"column_{number}"

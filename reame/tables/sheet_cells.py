@@ -53,7 +53,7 @@ def _is_short(number: Decimal) -> bool:
 
 
 def _in_days(value: datetime.date | datetime.time | datetime.timedelta) -> SheetCell | None:
-    """A spreadsheet keeps milliseconds, and has no time zones and no negative times."""
+    """A date, time or duration as a count of days. None if it has a zone, is negative or is finer than milliseconds."""
     if getattr(value, "tzinfo", None):
         return None
     if isinstance(value, datetime.timedelta):

@@ -112,7 +112,7 @@ class _Mail:
         return self._source.part(part.get_payload(decode=True) or b"", name, part.get_content_charset(""))
 
     def _attachment(self, part: Any, name: str, is_related: bool) -> list[str]:
-        """No pages if it only decorates the body. One that cannot be read does not cost the rest of the mail."""
+        """An attachment's pages, or none if it only decorates the body. An unreadable one does not fail the mail."""
         kind = part.get_content_maintype()
         if kind == "message":
             try:
@@ -145,7 +145,7 @@ class _Mail:
 
 
 def _header_lines(message: Any, name: str) -> Iterator[str]:
-    """Python's parser raises errors of many kinds on a malformed address, and then it stands as it was written."""
+    """A line for each header of this name. One that Python's parser fails on, in any way, stays as it was written."""
     for value in (value for key, value in message.raw_items() if key.lower() == name.lower()):
         with suppress(Exception):
             value = message.policy.header_fetch_parse(name, value)

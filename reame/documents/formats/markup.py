@@ -74,7 +74,7 @@ def omit(reason: str, source: Source) -> None:
 
 
 def embedded_pages(part: Source) -> list[str]:
-    """A part that cannot be read is an omission, and does not cost the rest of its file."""
+    """The pages of a file within another. One that cannot be read is an omission, and does not fail the rest."""
     try:
         return kinds.pages_of(part)
     except MissingLibrary:
@@ -103,7 +103,7 @@ def is_large(width: float | None, height: float | None) -> bool:
 
 
 def check_cost(markup: bytes, source: Source) -> None:
-    """A parsed tree takes about a hundred times the memory of a short tag, so tags are counted first."""
+    """Count the tags against the limit before parsing, since a tree takes about 100 times a short tag's memory."""
     count = markup.count(b"<") - markup.count(b"</") + markup.count(b"=")
     source.spend(count, "tags and attributes", limits.TAGS_AND_ATTRIBUTES)
 

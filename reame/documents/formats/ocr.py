@@ -110,7 +110,7 @@ def _quarters_turned(pixels: Pixels, corners: Corners) -> int:
 
 
 def _read_outline(pixels: Pixels, outline: Corners) -> tuple[Corners, Pixels, Letters]:
-    """A tall box holds one character, a column of digits, or a note that runs up or down the margin."""
+    """Read a box. A tall one is tried turned too, since it may hold a note that runs up or down the margin."""
     length, height = _sides(outline)
     ways = [outline]
     if height >= 1.5 * length:

@@ -125,7 +125,7 @@ def cut_out(pixels: Pixels, corners: Corners) -> Pixels:
 # The lines that show which way up a page is are not read a second time.
 @cachetools.cached(cachetools.LRUCache(256), key=lambda line: blake3(line.tobytes()).digest())
 def read_line(line: Pixels) -> Letters:
-    """A line costs by its length, so it is not padded."""
+    """Recognise the letters of one line. It is not padded, since the time grows with its length."""
     likelihoods = _run(RECOGNIZER, line)
     best = likelihoods.argmax(axis=1)
     steps = np.flatnonzero((best != 0) & (best != np.concatenate([[0], best[:-1]])))

@@ -48,7 +48,7 @@ class Characters:
         return "".join(map(chr, self.codes.tolist()))
 
     def are_unmapped(self) -> NDArray[np.bool_]:
-        """A font need not say which letters its shapes are."""
+        """Which characters have no real code, because their font does not say which letters its shapes are."""
         codes = self.codes
         is_private = (codes >= 0xE000) & (codes <= 0xF8FF)
         return (

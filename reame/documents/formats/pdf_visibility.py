@@ -101,7 +101,7 @@ def _leave_ink(characters: Characters, objects: Objects, view: View, text_page: 
 
 
 def _are_struck(boxes: Boxes, bounds: Boxes, rules: Boxes) -> Mask:
-    """A line through a text is about as long as the text. A longer one is a border that runs into it."""
+    """Which characters are struck out. A line much longer than the text is only a border that runs into it."""
     struck = np.zeros(len(boxes), bool)
     rules = rules[rules[:, 2] - rules[:, 0] > rules[:, 3] - rules[:, 1]]
     crossing = {rule for _, crossing in _crossings(bounds, rules) for rule in np.flatnonzero(crossing.any(axis=0))}

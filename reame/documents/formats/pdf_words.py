@@ -120,7 +120,7 @@ def _from_left_to_right(characters: Characters) -> Characters:
 
 
 def _without_doubles(characters: Characters) -> Characters:
-    """Some programs make bold type by printing each letter again, a little to the side."""
+    """Drop the copies by which some programs make bold type: each letter again, a little to the side."""
     boxes = characters.boxes
     shifts = abs(np.diff(boxes[:, :2], axis=0)).max(axis=1)
     is_double = (characters.codes[1:] == characters.codes[:-1]) & (shifts > 0)
@@ -179,7 +179,7 @@ def _letter_spaced(is_open: Any, is_wide: Any, has_spaces: bool) -> Iterator[Any
 
 
 def _with_digits_raised(characters: Characters) -> str:
-    """A footnote's mark, or the cents on a price tag, must not become digits of the number before them."""
+    """The text with raised digits as superscripts, so that a footnote's mark or cents do not join a number."""
     string, boxes = characters.string, characters.boxes
     heights = boxes[:, 3] - boxes[:, 1]
     gaps, is_level = _gaps(boxes)

@@ -257,7 +257,7 @@ class _Page:
 
 
 def _name(address: str) -> str:
-    """An address's query may hold a secret, and a `data:` address is the whole file."""
+    """An address as a message may show it. Its query may hold a secret, and a `data:` address is the whole file."""
     return "in the page" if address.lower().startswith("data:") else address.partition("?")[0][:100]
 
 

@@ -164,7 +164,7 @@ class _Document:
         return ""
 
     def _control(self, control: Any) -> str:
-        """A content control that was never filled in holds a prompt, which is no value."""
+        """The text of a content control. One that was never filled in holds only a prompt, which is left out."""
         text = self._children(control)
         if (box := find(control, "sdtPr/checkbox")) is not None and text:
             return _box(is_on(find(box, "checked"))) + text[len(text.rstrip("\n")) :]

@@ -90,7 +90,7 @@ def _crop(picture: Any) -> Crop:
 
 
 def _cropped(data: bytes, crop: Crop) -> bytes:
-    """Word keeps what was cropped away. A picture that cannot be cropped is passed on, for its reader to say why."""
+    """Crop a picture as Word shows it. If that fails, it is passed on whole, for its reader to say why."""
     if not any(crop):
         return data
     from PIL import Image

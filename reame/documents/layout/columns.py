@@ -149,7 +149,7 @@ def _take_in(columns: list[Column], line: Line) -> None:
 
 
 def _join_cells_to_their_headings(columns: list[Column], headings: Sequence[Line], lines: Sequence[Line]) -> None:
-    """A column with no heading is one with a neighbour whose heading has no cells of its own."""
+    """Merge a column that has no heading into a neighbour whose heading has no cells of its own."""
     full_lines = [line for line in lines if len(line) > 2] or lines
     for column in columns.copy():
         number = columns.index(column)
@@ -167,7 +167,7 @@ def _join_cells_to_their_headings(columns: list[Column], headings: Sequence[Line
 
 
 def _parted_at_gutters(piece: Piece, columns: list[Column], line: Line) -> list[Piece]:
-    """Two cells may stand so close that they were taken for one piece."""
+    """Split a piece at the gaps between columns, since two close cells may have been taken for one piece."""
     if len(piece.words) == 1 or len(under := overlapped(columns, piece)) < 2:
         return [piece]
     for before, after in pairwise(columns[number] for number in under):

@@ -60,7 +60,7 @@ def _reversed(word: Word) -> Word:
 
 
 def _with_brackets_paired(words: list[Word]) -> list[Word]:
-    """Some PDFs name a mirrored bracket by its shape, and others by its meaning."""
+    """Turn brackets round if they face outwards. Some PDFs name a mirrored one by its shape, others by its meaning."""
     brackets = _BRACKET.findall("".join(word.text for word in words))
     if brackets and brackets[0] in ")]" and brackets[-1] in "([":
         return [word._replace(text=word.text.translate(_MIRRORED)) for word in words]

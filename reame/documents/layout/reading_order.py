@@ -133,7 +133,7 @@ def _is_prose(side: list[Piece]) -> bool:
 
 
 def _is_table(band: list[Line], left: list[Piece], right: list[Piece]) -> bool:
-    """Some programs draw a table column by column, or a form's captions before its values."""
+    """Whether two blocks side by side are one table or form, which some programs draw column by column."""
 
     def is_caption(piece: Piece) -> bool:
         return piece.text.endswith(":")

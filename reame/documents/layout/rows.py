@@ -48,7 +48,7 @@ def rows_of(lines: list[Line], rules: Rules) -> Iterator[list[Row]]:
 
 
 def _with_centred_figures_raised(lines: list[Line]) -> list[Line]:
-    """A lone amount halfway down a wrapped cell is level with none of its lines, so it would make no row."""
+    """Move a lone amount that stands halfway down a wrapped cell up to the line above, so that it is in a row."""
     raised = lines[:1]
     for line in lines[1:]:
         above, piece = raised[-1], line[0]
@@ -133,7 +133,10 @@ class _Table:
         return statistics.median_low(widest) if widest else 0.0
 
     def _boundaries_drawn_across(self) -> Iterator[int]:
-        """Most programs draw a row cell by cell, so a wrapped cell's last line comes before the next cell's first."""
+        """Yield the line boundaries that lie within a row, judged by the order of drawing.
+
+        Most programs draw a row cell by cell, so a wrapped cell's last line comes before the next cell's first.
+        """
         start, latest = 0, -1
         for stop, line in enumerate(self._lines, 1):
             latest = max(latest, *(piece.drawn for piece in line))
@@ -145,7 +148,7 @@ class _Table:
             start, latest = stop, -1
 
     def _looks_like_one_row(self, group: range) -> bool:
-        """Other programs draw a table column by column, or a form's captions before its values."""
+        """Whether lines that were drawn across are one row, and not a table or form drawn column by column."""
         cells = [cell for cell in self.row(group) if cell]
         for cell in cells:
             if sum(piece.is_figure for piece in cell) > 1 or sum(piece.text.endswith(":") for piece in cell) > 1:
@@ -233,7 +236,7 @@ def _starts_note(upper: Piece, lower: Piece) -> bool:
 
 
 def _have_same_type(upper: Piece, lower: Piece) -> bool:
-    """A scan's words have no font, and their heights are rough."""
+    """Whether two pieces have the same font and size. A scan's words have no font, and their heights are rough."""
     fonts = {word.font for word in upper.words} & {word.font for word in lower.words}
     ratio = min(upper.height, lower.height) / max(upper.height, lower.height)
     return bool(fonts) and ratio >= (SAME_SIZE if any(fonts) else SAME_SIZE_IN_SCAN)

@@ -190,7 +190,7 @@ class ExtractorAnswerer:
         return same(self._fields[name], guess.value, self._truths[row][name])
 
     def _credit(self, row: int, name: str, guess: Guess) -> float:
-        """A list that lacks one item is worth more than one that lacks all."""
+        """How right a guess is, from 0 to 1. A list that lacks one item is worth more than one that lacks all."""
         return agreement(self._fields[name], guess.value, self._truths[row][name])
 
     def _copied_fields(self) -> list[str]:

@@ -127,7 +127,7 @@ class TableFinder:
         return contest
 
     def _ask_model(self, rows: list[int]) -> dict[int, Tally]:
-        """A list that the model fails to write has no right items."""
+        """Score the model's lists for these examples. One that it fails to write has no right items."""
         task, tallies = self._task, {}
         steps = [(row, self._model.propose(["", self._examples[row][0], ""], task.caller)) for row in rows]
         for row, result in chain.from_iterable(task.service.runner.run(steps)):

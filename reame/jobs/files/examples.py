@@ -79,7 +79,7 @@ def _texts(table: Table, prompt: Prompt, answer_places: Iterable[int]) -> Iterat
 
 
 def _ticked(table: Table, prompt: Prompt, labels: list[str]) -> Iterator[Example]:
-    """A column for each label."""
+    """Read examples from a table that has a column of 1 and 0 for each label."""
     for text, record in _texts(table, prompt, [table.places[label] for label in labels]):
         cells, where = {label: record.cells[table.places[label]] for label in labels}, table.where(record.line)
         for label, cell in cells.items():
@@ -107,7 +107,7 @@ def _labelled(table: Table, prompt: Prompt, place: int, labels: list[str], multi
 
 
 def _records(table: Table, prompt: Prompt, schema: JsonSchema, column: str | None, locale: str | None) -> list[Example]:
-    """A column for each field, or one column with the whole answer."""
+    """Read examples from a table with a column for each field, or one column with the whole answer."""
     columns = FieldColumns(table, schema, [table.places[name] for name in prompt.columns])
     if column or not columns.found:
         place = table.places[column] if column else _answer_place(table, schema)
@@ -123,7 +123,7 @@ def _records(table: Table, prompt: Prompt, schema: JsonSchema, column: str | Non
 
 
 def _column_values(table: Table, rows: list[_Row], field: Field, place: int, locale: str | None) -> Iterator[Any]:
-    """A text is taken as its sheet shows it, and a date or a number as it is stored."""
+    """Read a field's column. A text is taken as its sheet shows it, and a date or a number as it is stored."""
     is_stored = field.kind in ("date", "number") or field.has_time
     cells = [unguarded((table.exact_cells(row) if is_stored else row.cells)[place].strip()) for _, row in rows]
     conventions = CellConventions()
@@ -160,7 +160,7 @@ def _answer_place(table: Table, schema: JsonSchema) -> int:
 
 
 def _whole_answers(table: Table, prompt: Prompt, schema: Schema, place: int, locale: str | None) -> list[Example]:
-    """A record of one field may be given as that field's value alone."""
+    """Read examples from a column of whole answers. A record of one field may be given as its value alone."""
     rows = list(_texts(table, prompt, [place]))
     [field, *others] = schema.columns.values()
     is_json = any(unguarded(record.cells[place].strip()).startswith("{") for _, record in rows)

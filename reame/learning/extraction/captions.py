@@ -97,7 +97,7 @@ def _captions_of(page: Page, spans: Sequence[Span]) -> set[str]:
 
 
 def _caption_before(text: str, start: int) -> str:
-    """Empty if there is none. In a text of one line, only a colon tells a caption from a sentence's words."""
+    """The caption before a value, or "". In a text of one line, only a colon tells one from a sentence's words."""
     match = _BEFORE_VALUE.search(text, max(0, start - REACH), start)
     if not match or re.fullmatch(CURRENCY, match[1]) or not (":" in match[0] or "\n" in text or "\t" in text):
         return ""

@@ -87,7 +87,10 @@ class Familiarity(Struct, frozen=True):
         return cls(np.quantile(examples, 0.02, axis=0).tolist(), sorted(cases))
 
     def has_usual_case(self, text: str) -> bool:
-        """A ranker that found names by their capitals finds none in a text that is all in one case."""
+        """Whether the text's letter case is like the examples'.
+
+        Names that were found by their capitals are lost otherwise.
+        """
         return _case_of(text) in ("mixed", *self.cases)
 
     def trust(self, text: Usualness) -> float:

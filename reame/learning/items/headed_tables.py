@@ -45,7 +45,7 @@ def headed_tables(lines: Sequence[Line], is_known: Callable[[str], bool]) -> lis
 
 
 def _with_line_above(lines: Sequence[Line], line: Line, is_known: Callable[[str], bool]) -> Line:
-    """A wide gap may have broken a line of headings in two. Together they have as many cells as the next line."""
+    """Rejoin a line of headings that a wide gap broke in two, if the halves have as many cells as the next line."""
     if not 0 < line.index < len(lines) - 1 or line.columns == 1:
         return line
     above = lines[line.index - 1]

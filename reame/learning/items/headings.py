@@ -105,7 +105,7 @@ def _is_shifted(cells: dict[int, Cell], headings: Sequence[Heading]) -> bool:
 
 
 def _pieces(cell: Cell) -> list[Cell]:
-    """A single space may part columns too, so the figures at a cell's ends are pieces of their own."""
+    """Split the figures at a cell's ends into pieces of their own, since a single space may part columns too."""
     groups: list[list[Token]] = []
     for token in cell.tokens:
         last = groups[-1][-1] if groups else None

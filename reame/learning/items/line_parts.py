@@ -88,7 +88,7 @@ def _belongs_to_tail(token: Token) -> bool:
 
 
 def _is_unit(token: Token) -> bool:
-    """A capital letter alone is more often a size or a brand."""
+    """Whether the token is a unit of measure. A capital M or H alone is more often a size or a brand."""
     word = token.text.rstrip(".")
     return word.lower() in UNITS and word not in ("M", "H")
 
@@ -169,7 +169,7 @@ def _is_barcode(token: Token) -> bool:
 
 
 def _read_head(parts: Parts, head: list[Token], wants_code: bool) -> None:
-    """A bullet, dates, a position, a quantity and a code may stand before the description."""
+    """Read what may stand before the description: a bullet, dates, a position, a quantity and a code."""
     if head and head[0].text in BULLETS:
         head = head[1:]
     while head and head[0].kind == "date":

@@ -123,7 +123,10 @@ class Matcher:
         return score
 
     def _stands_in(self, field: Field, role: Role, column: Column) -> bool:
-        """A receipt's one figure is the item's "price". A column with no known role may hold a needed number."""
+        """Whether a column of another role may fill the field.
+
+        A receipt's one figure is the item's "price". A column with no known role may hold a needed number.
+        """
         if role == Role.PRICE and column.role == Role.AMOUNT:
             return Role.AMOUNT not in self.roles.values() and len(plain_words(field.name).split()) == 1
         is_needed = not field.nullable and role in (Role.QUANTITY, Role.CODE, Role.DESCRIPTION)

@@ -69,7 +69,7 @@ class MessageEnvelope(Envelope):
         return status, frame(body, "error")
 
     def _is_blank(self, choice: WholeChoice) -> bool:
-        """An answer with nothing in it still gets a text block, since clients read the first one."""
+        """Whether the answer has nothing in it. It still gets a text block, since clients read the first one."""
         return not (choice.text or choice.calls or self._only_warms)
 
     def _stop(self) -> Iterator[bytes]:

@@ -143,7 +143,7 @@ def _tool_choice(choice: ToolChoice | None) -> Json:
 
 
 def _add(messages: list[Message], turn: Turn, param: str) -> None:
-    """A tool's result is a message of its own in a chat. Turns of one role in a row are one turn."""
+    """Add a turn to the chat. A tool's result becomes a message of its own, and turns of one role are joined."""
 
     def current() -> Message:
         if not messages or messages[-1]["role"] != turn.role:

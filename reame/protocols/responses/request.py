@@ -118,7 +118,7 @@ def _messages(items: list[Json], stored: Stored, tools: Toolbox) -> list[Message
 
 
 def _add(messages: list[Message], item: Item, param: str) -> None:
-    """An answer's reasoning, text and calls are items of their own here, and one message in a chat."""
+    """Add an item to the chat. An answer's reasoning, text and calls are separate items here, and one message there."""
     if item.type == "function_call_output":
         messages.append({"role": "tool", "tool_call_id": item.call_id, "content": _text(item.output, param, "output")})
     elif item.type == "function_call":

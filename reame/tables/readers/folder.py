@@ -23,7 +23,7 @@ class FolderTable(Table):
         self.places = locate(wanted, self.columns, path)
 
     def copied(self, cells: list[str]) -> list[str]:
-        """A document would not fit in a spreadsheet's cell."""
+        """Only the path is copied to the output, since a document would not fit in a spreadsheet's cell."""
         return cells[:1]
 
     def files(self) -> Iterator[Path]:

@@ -13,7 +13,7 @@ MAGIC = b"PAR1"
 
 
 def parts_in(folder: Path, is_output: Skip) -> list[Path]:
-    """Empty unless all that it holds is parts, and the notes of the program that wrote them, such as _SUCCESS."""
+    """A folder's Parquet parts, or none if it holds anything else but its writer's notes, such as _SUCCESS."""
     parts = []
     for name, path in files_in(folder, is_output):
         if not re.search(r"(^|/)_[^=/]*(/|$)", name):

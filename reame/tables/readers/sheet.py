@@ -24,7 +24,10 @@ class Sheet:
         self.merged_into: dict[Place, Place] = {}
 
     def apply_formats(self, first_row: int) -> None:
-        """A row's key in the journal hashes the texts, so they must stay the same from release to release."""
+        """Work out the texts that the sheet shows.
+
+        A row's key hashes them, so they must not change between releases.
+        """
         survey = self.survey
         with survey.noting_failure():
             texts = self._formatted()
@@ -120,7 +123,7 @@ def _has_fraction(value: Any) -> bool:
 
 
 def plain_value(value: Any) -> Any:
-    """A workbook stores every number as a float, and shows a whole one without its `.0`."""
+    """The value with a whole float as an int, as a workbook shows it, and an empty text as None."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1 << 53:
         return int(value)
     return None if value == "" else value

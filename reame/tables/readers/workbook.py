@@ -65,7 +65,7 @@ class WorkbookTable(Table):
             yield Record(line, list(map(sheet.text, places)), to_json(dict(zip(keys, values, strict=True))), error)
 
     def exact_cells(self, record: Record) -> list[str]:
-        """A format may round a value, or show it with the day or the month first. A padded code stays as it shows."""
+        """The cells as stored, since a format may round a value or reorder a date. A padded code stays as it shows."""
         pairs = zip(record.cells, map(self._sheet.value, self._places(record.line)), strict=True)
         return [cell if leading_zeros(cell) else cell_of(for_json(value)) for cell, value in pairs]
 

@@ -68,6 +68,6 @@ class CsvWriter:
 
 
 def _quoted(cell: str, delimiter: str) -> str:
-    """Any delimiter is quoted, or a spreadsheet that splits at several could find a formula after one."""
+    """Quote a cell with any delimiter in it, or a spreadsheet that splits at several could find a formula after one."""
     plain = delimiter not in cell and _SPECIAL.isdisjoint(cell)
     return cell if plain else '"' + cell.replace('"', '""') + '"'

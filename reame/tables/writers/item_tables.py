@@ -70,7 +70,7 @@ def outputs_beside(name: str) -> list[str]:
 
 
 def sheet_names(fields: Sequence[Field]) -> list[str]:
-    """A sheet's name is short, and differs from the others' in more than its case."""
+    """A sheet's name for each list. Excel wants it short, and different from the others in more than its case."""
     names = [MAIN_SHEET]
     for number, field in enumerate(fields, 1):
         name = _safe_name(field)[:LONGEST_SHEET_NAME]

@@ -94,7 +94,7 @@ class SheetWriter:
 
 
 def _width(cell: SheetCell) -> int:
-    """A spreadsheet shows #### for a number that does not fit."""
+    """The width that a cell needs, in characters. A spreadsheet shows #### for a number that does not fit."""
     if cell.number_format in (GENERAL, TEXT) or cell.value is None:
         return len(str(cell.value))
     if isinstance(cell.number_format, str) and re.search("yy|h", cell.number_format):

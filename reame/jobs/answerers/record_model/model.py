@@ -92,7 +92,7 @@ class RecordModel:
 
     @cached_property
     def _form_of_parts(self) -> Form:
-        """A part of a text may lack any field."""
+        """The form for one part of a split text, in which every field may be null."""
         described = self._schema.json
         for field in self._fields:
             if field.path and not field.may_be_absent:
@@ -115,7 +115,7 @@ class RecordModel:
         )
 
     def _with_settled_dates(self, record: ModelRecord, text: str) -> ModelRecord:
-        """A model that converts 03/04/25 by itself knows nothing of the locale or of the other rows."""
+        """Correct the order of day and month. The model converts 03/04/25 without the locale or the other rows."""
         changed = {}
         for field in self._fields:
             if field.kind == "date" and isinstance(date := record.values[field.name], str):
@@ -224,7 +224,7 @@ class RecordModel:
         return merged
 
     def _passages(self, row: Segments, fields: Sequence[Field]) -> list[passages.Span]:
-        """A question in another cell says best what to look for. Otherwise each field does."""
+        """Choose the passages to read: by a question in another cell if there is one, and otherwise by each field."""
         at, count = longest_cell(row), self._spec.passages or 0
         others = with_cell(row, at, "")
         if question := " ".join(others[1::2]).strip():

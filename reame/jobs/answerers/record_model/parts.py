@@ -82,7 +82,7 @@ def merge(
 def _best(
     parts: Sequence[Part], values: list[Any], sureness: list[float], field: Any, schema: json_schema.JsonSchema
 ) -> tuple[Any, float]:
-    """Most parts do not hold a given field, so one that is sure of that must not outvote one that found it."""
+    """Choose a field's value among the parts'. Most parts lack it, so an empty one never outvotes one that found it."""
     found = list(zip(values, sureness, strict=True))
     if not (filled := [pair for pair in found if not is_empty(pair[0])]):
         return min(found, key=lambda pair: (pair[0] is None, pair[1]))

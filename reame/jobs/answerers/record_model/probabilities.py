@@ -14,7 +14,7 @@ _DECODER = json.JSONDecoder()
 
 
 def field_probabilities(choice: Choice, form: ReplyFormat, schema: dict[str, Any] | None) -> dict[str, float]:
-    """Empty for an answer that was cut off."""
+    """The model's probability for each field of its answer. Empty for an answer that was cut off."""
     if choice.finish_reason != "stop" or choice.stop:
         return {}
     text = choice.text

@@ -13,7 +13,7 @@ _BUILT_IN_FORMATS = 50
 
 
 def is_compound_file(path: Path) -> bool:
-    """One that holds a theme, which is a zip file, can pass for a zip file itself."""
+    """Whether the file is in Office's old binary container. One that holds a zipped theme can pass for a zip file."""
     with path.open("rb") as file:
         return file.read(len(_COMPOUND_FILE)) == _COMPOUND_FILE
 
