@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from reame import config as configuration
+from reame.cache.folder import cache_folder
 from reame.documents.read import Document, read
-from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest, ReameError, Unavailable
 from reame.jobs.answers import Answer, Results, Tokens
 from reame.jobs.chat import labelling

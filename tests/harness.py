@@ -8,11 +8,12 @@ from contextlib import closing, contextmanager, nullcontext
 from typing import NamedTuple
 
 from reame import config as configuration
+from reame.cache.folder import cache_folder
 from reame.drafting.controller import Controller
 from reame.drafting.costs import StepCosts
 from reame.engine.engine import Engine
 from reame.engine.loading import LoadedModel
-from reame.engine.runtime import Runtime, cache_folder
+from reame.engine.runtime import Runtime
 from reame.engine.stores import Identity, Stores
 from reame.jobs.service import JobService
 from reame.server.http import HttpServer, bind

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from reame.cache import keys
+from reame.cache.folder import cache_folder
 from reame.config import Config, EmbeddingsConfig
-from reame.engine.runtime import cache_folder
 from reame.errors import Conflict
 from reame.ffi import build
 from reame.jobs.files.whole_files import read_text

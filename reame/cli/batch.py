@@ -19,9 +19,9 @@ from reame.batch.resume import settings_of
 from reame.batch.run import Answering, run_batch
 from reame.batch.source import BatchOptions
 from reame.batch.summary import Summary
+from reame.cache.folder import cache_folder
 from reame.cli import exit_codes, job_options, options
 from reame.documents.read import is_document
-from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest
 from reame.jobs.files.whole_files import decode
 from reame.jobs.service import open_service

@@ -5,9 +5,9 @@ import argparse
 from reame.cache import upkeep
 from reame.cache.added_examples import AddedExamples
 from reame.cache.data import data_folder
+from reame.cache.folder import cache_folder
 from reame.cache.saved_sessions import SavedSessions
 from reame.cli import exit_codes, options
-from reame.engine.runtime import cache_folder
 
 
 def run(args: argparse.Namespace) -> int:

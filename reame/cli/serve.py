@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from reame import host
+from reame.cache.folder import cache_folder
 from reame.cli import exit_codes, options, warm
 from reame.config import Config
-from reame.engine.runtime import cache_folder
 from reame.errors import InvalidRequest, ReameError
 from reame.jobs.files.spec_files import load_spec
 from reame.jobs.folder import JobFolder

@@ -13,7 +13,7 @@ import numpy as np
 
 from reame import __version__, host
 from reame.cache import keys, upkeep
-from reame.cache.folder import cache_folder as cache_folder
+from reame.cache.folder import cache_folder
 from reame.cache.learnt import LearntStore
 from reame.config import Config
 from reame.engine.engine import Engine

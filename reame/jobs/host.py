@@ -4,8 +4,9 @@ from collections import Counter
 from pathlib import Path
 
 from reame.cache import keys
+from reame.cache.folder import cache_folder
 from reame.config import Config
-from reame.engine.runtime import Runtime, cache_folder
+from reame.engine.runtime import Runtime
 from reame.jobs.learnt import LearntJobs
 from reame.jobs.runner import Runner
 from reame.service.middle_layer import MiddleLayer

@@ -4,10 +4,10 @@ import random
 from contextlib import ExitStack, closing
 from functools import cached_property
 
+from reame.cache.folder import cache_folder
 from reame.drafting.controller import Controller
 from reame.drafting.costs import StepCosts
 from reame.engine.engine import Engine
-from reame.engine.runtime import cache_folder
 from reame.engine.stores import Identity, Stores
 from reame.fleet.remote import ModelFacts, Remote
 from reame.jobs.service import JobService
