@@ -220,7 +220,7 @@ class Model:
         return [Record(each.value, each.field_confidence or {}) if confidence else each.value for each in found]
 
     def embed(self, texts: Iterable[str]) -> NDArray[np.float32]:
-        """A row of length 1 for each text."""
+        """Embed the texts: one unit vector for each, as a row of the array."""
         rows = _texts(texts)
         with self._bar(len(rows)) as bar:
             embedder = self._open().embedder
@@ -269,7 +269,7 @@ class Model:
 
 
 def _close_in(process: int, resources: ExitStack) -> None:
-    """A forked child would wait for ever on threads that it does not have."""
+    """Close the resources, but not in a forked child, which would wait for ever on threads that it does not have."""
     if os.getpid() == process:
         resources.close()
     else:

@@ -59,7 +59,7 @@ def settings_of(spec: JobSpec, config: Config, before: Settings) -> Settings:
 
 
 def _model_setting(config: Config, before: str | None) -> str:
-    """The digest of its file. A job that begins without the file keeps the name instead, since no row may need it."""
+    """The model's digest, or its name for a job that began without the model's file, since no row may need it."""
     given = config.model.path or ""
     name = store.full_name(given)
     if name and (before == name or (before is None and not store.find_stored(given))):

@@ -30,7 +30,7 @@ from reame.tables.writers.rows import OutputRow, WholeWriter, Writer
 
 log = logging.getLogger(__name__)
 
-# So many times the rows under way may wait behind a slow one.
+# How many rows may wait behind a slow one, as a multiple of those that run at once.
 READ_AHEAD = 4
 
 # Is given a line, its answer alone, and its result. A blank line has neither.

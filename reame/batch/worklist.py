@@ -109,7 +109,7 @@ class Worklist:
 
 
 class _Questions(Sequence[str]):
-    """By position, read from the disk when asked for."""
+    """The rows' questions by position, read from the disk when asked for."""
 
     def __init__(self, worklist: Worklist, db: sqlite3.Connection) -> None:
         self._worklist = worklist

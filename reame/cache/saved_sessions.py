@@ -79,15 +79,16 @@ class SavedSessions:
             db.execute("REPLACE INTO sessions VALUES (?, ?)", (name, _sealed(name, save)))
 
     def load(self, name: str) -> Save | None:
-        for [sealed] in self._select("SELECT sealed FROM sessions WHERE id = ?", name):
-            try:
-                fields = json.loads(bytes(frame.unseal(name.encode(), VERSION, sealed)))
-            except frame.Damaged:
-                raise _unreadable("This saved session is damaged on disk.") from None
-            except frame.LaterVersion:
-                raise _unreadable("This session was saved by a later release of Reame.") from None
-            return Save(fields["messages"], fields.get("in_fleet", False))
-        return None
+        if not (found := self._select("SELECT sealed FROM sessions WHERE id = ?", name)):
+            return None
+        [sealed] = found[0]
+        try:
+            fields = json.loads(bytes(frame.unseal(name.encode(), VERSION, sealed)))
+        except frame.Damaged:
+            raise _unreadable("This saved session is damaged on disk.") from None
+        except frame.LaterVersion:
+            raise _unreadable("This session was saved by a later release of Reame.") from None
+        return Save(fields["messages"], fields.get("in_fleet", False))
 
     def delete(self, name: str) -> bool:
         if not self._database.exists():

@@ -45,7 +45,7 @@ def _names(text: str) -> list[str]:
     raise argparse.ArgumentTypeError("name one field or more, with commas between them")
 
 
-# By the flag's metavar. Any other is text.
+# How to read a flag's value, by its metavar. Any other value stays text.
 _READERS: dict[str | None, Callable[[str], Any]] = {
     "FILE": Path,
     "FOLDER": Path,

@@ -18,7 +18,7 @@ _WHOLE_PAGE = 0xFFFF
 
 
 class Box(NamedTuple):
-    """In fractions of the page as a viewer shows it, from its top left corner."""
+    """A rectangle, in fractions of the page as a viewer shows it, from its top left corner."""
 
     left: float
     top: float

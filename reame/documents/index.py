@@ -64,11 +64,14 @@ class _Stale(Exception):
 
 
 class _TooLarge(Exception):
-    """For the cache's budget."""
+    """The index is too large for the cache's budget."""
 
 
 class FolderIndex:
-    """Safe to use from several threads and processes. With no `storage`, or none that works, it lives in memory."""
+    """A searchable index of a folder's passages.
+
+    It is safe to use from several threads and processes. With no `storage`, or none that works, it lives in memory.
+    """
 
     def __init__(self, root: Path, embed: Embed, storage: Storage | None, follow_links: bool = False) -> None:
         self.root = root.resolve()

@@ -6,7 +6,7 @@ from reame.errors import InvalidRequest
 
 FILE_MB = 100
 UNPACKED_MB = 200
-# Of a Word file, a web page or a mail, with all that it holds.
+# These limits are for a Word file, a web page or a mail, with all that it holds.
 MARKUP_MB = 50
 TAGS_AND_ATTRIBUTES = 2_000_000
 HTML_TAGS = 500_000

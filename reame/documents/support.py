@@ -8,7 +8,7 @@ from reame.documents import word_search
 
 # Below this cosine, a passage is about something else.
 LEAST_COSINE = 0.18
-# Of the question's words and of the answer's, the shares that the passages have must add up to this.
+# The share of the question's words that are in the passages, plus that of the answer's, must reach this.
 LEAST_SUPPORT = 0.7
 STEM_LETTERS = 5
 # A clause is about the same thing as an answer if it has this share of the answer's words.

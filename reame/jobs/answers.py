@@ -43,7 +43,7 @@ class Answer:
     warning: str | None = field(default=None, repr=False)  # What could not be read of its document.
     # For each list of objects, whether its amounts add up to one in the text. None if there is nothing to add.
     adds_up: dict[str, bool | None] | None = field(default=None, repr=False)
-    # Of the passages that a question found, to tell whether the answer outlasts a change in the documents.
+    # A digest of the passages that a question found, to tell whether its answer outlasts a change in the documents.
     passages_digest: str | None = field(default=None, repr=False, compare=False, kw_only=True)
 
     @classmethod

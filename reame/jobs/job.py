@@ -30,7 +30,7 @@ BEGUN_AT_ONCE = 256
 
 
 class FittedJob:
-    """It serves any callers of the scope that it was fitted in, from any thread."""
+    """A job that is ready to answer. It serves any caller of the scope that it was fitted in, from any thread."""
 
     def __init__(self, task: Task, router: Router) -> None:
         self.service = task.service

@@ -87,7 +87,7 @@ class MissingValues:
         return always_has_items and self._is_copied(field) and not field.may_be_absent
 
     def _is_made_up_item(self, field: Field, item: Item, row: Segments) -> bool:
-        """Its money is not in the text. That may still be worked out, if the text has numbers and names the item."""
+        """Whether the text lacks the item's money, unless it names the item and has numbers to work that out from."""
         text, locale = "".join(row), self._spec.locale
         money = money_of(item, field.children)
         if not money or places_of(money, text, locale):

@@ -33,7 +33,7 @@ class _Key(NamedTuple):
 
 
 class NamedJobs:
-    """In each method, `body` gives the caller's `cache_salt` and `cache_prompt`."""
+    """The jobs that a server holds. In each method, `body` gives the caller's `cache_salt` and `cache_prompt`."""
 
     def __init__(self, service: JobHost) -> None:
         self.folder = JobFolder()

@@ -139,7 +139,7 @@ OPTIONS: dict[str, Option] = {
     key: hint.__metadata__[-1] for key, hint in _HINTS.items() if hasattr(hint, "__metadata__")
 }
 TYPES = get_type_hints(JobSpec)
-# Those that a chat request has fields for, besides its sampling.
+# The options that a chat request has fields for, besides its sampling.
 REQUEST_OPTIONS = ("labels", "multi", "shortcut", "quote", "confidence")
 # The other name of each option that has two.
 ALIASES = {option.flag: key for key, option in OPTIONS.items() if option.flag}

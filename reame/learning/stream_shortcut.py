@@ -21,7 +21,7 @@ ALARM = 5.0
 
 @dataclass
 class StreamState:
-    """With a classifier and no rule, it is under test. With neither, it is yet to be trained."""
+    """A stream's shortcut so far. With a classifier but no rule, it is under test; with neither, untrained."""
 
     train_at: int  # When the training set has seen so many rows.
     round_number: int = 0

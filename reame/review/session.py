@@ -27,14 +27,14 @@ Json = dict[str, Any]
 
 
 class _Change(NamedTuple):
-    """Of one row's check. None is no check."""
+    """A change to one row's check, for undo. None stands for no check."""
 
     before: Check | None
     after: Check | None
 
 
 class Session:
-    """Not safe for two threads."""
+    """One person's review of a job: which row comes next, and what was decided. Not safe for two threads."""
 
     def __init__(self, job: StoredJob) -> None:
         self.checked = CheckedRows(job.output)

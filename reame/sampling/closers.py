@@ -58,4 +58,6 @@ class Closers:
 def _meaning(punctuation: bytes) -> bytes:
     """Commas and closing brackets alone. A line break with no comma before it comes before a bracket."""
     marks = re.sub(rb"\s", b"", punctuation).replace(b"}", b"]")
-    return marks or b"]" * (b"\n" in punctuation)
+    if not marks and b"\n" in punctuation:
+        return b"]"
+    return marks

@@ -33,7 +33,7 @@ MULTILINGUAL = "minilm-multilingual"
 ENGLISH_ONLY = ("minilm", "all-minilm-l6-v2")
 # A text with a larger share of its letters in unknown words is refused: all such texts get nearly the same vector.
 MOST_UNKNOWN = 0.5
-# So many evenly spaced texts tell the language of a set.
+# How many evenly spaced texts are sampled to tell the language of a set.
 LANGUAGE_SAMPLE = 200
 # These were trained on fewer tokens than their files allow, and read a longer text better in parts.
 TRAINED_TOKENS = {
@@ -42,7 +42,7 @@ TRAINED_TOKENS = {
     "minilm-multilingual": 128,
     "paraphrase-multilingual-minilm-l12-v2": 128,
 }
-# Of a longer text, `embed` reads evenly spaced parts.
+# If a text has more tokens than this, `embed` reads evenly spaced parts of it.
 MAX_TOKENS_READ = 2048
 
 

@@ -17,7 +17,7 @@ Loaded = TypeVar("Loaded")
 
 
 class Encoder(ABC, Generic[Loaded]):
-    """Safe to use from several threads."""
+    """A small model that reads texts and writes none, such as the embedder. Safe to use from several threads."""
 
     def __init__(self, runtime: Runtime, config: Config) -> None:
         self._runtime = runtime

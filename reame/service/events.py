@@ -24,7 +24,7 @@ class TokenLogprob(NamedTuple):
 
 
 class Text(NamedTuple):
-    """It may be empty when it carries only the logprobs of reasoning, of a call or of half a character."""
+    """A piece of an answer. It is empty if it carries only the logprobs of reasoning, a call or half a character."""
 
     choice: int
     text: str

@@ -29,7 +29,7 @@ class _Loaded(NamedTuple):
 
 
 class MiddleLayer:
-    """Its context is made when it is first needed. Safe to use from several threads."""
+    """Embeds texts by the language model's middle layer, in a context made on first use. Safe for several threads."""
 
     def __init__(self, runtime: Runtime, config: Config) -> None:
         self._runtime = runtime

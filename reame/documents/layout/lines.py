@@ -22,7 +22,7 @@ _FIGURE = re.compile(
 
 
 class Word(NamedTuple):
-    """Its sides are those on a page that is turned until the word is upright."""
+    """A word and its place. Its sides are those on a page that is turned until the word is upright."""
 
     text: str  # From left to right, whatever its script.
     left: float

@@ -28,7 +28,7 @@ def open_examples(path: Path, asked: Wanted, answers: list[Wanted], layout: Layo
 
 
 class WithDocuments(Table):
-    """Its last column is `text`."""
+    """A table of examples with a column `text` added, which is read from the file that each row's `path` names."""
 
     def __init__(self, table: Table, asked: Wanted, layout: Layout) -> None:
         self._table, self._layout = table, layout

@@ -25,7 +25,7 @@ Rows = Callable[[], Iterator[OutputRow | None]]
 
 
 class LineWriter(Protocol):
-    """It can add to its file row by row."""
+    """A writer that can add to its file row by row."""
 
     heading: str
 
@@ -36,7 +36,7 @@ class LineWriter(Protocol):
 
 @runtime_checkable
 class WholeWriter(Protocol):
-    """It writes its file in one go."""
+    """A writer that writes its file in one go."""
 
     def copy(self, record: Record) -> str: ...
 

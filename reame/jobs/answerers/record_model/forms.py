@@ -63,7 +63,7 @@ class Form(ABC):
 
 
 class JsonForm(Form):
-    """It holds any schema."""
+    """The form in which the model writes JSON itself, which works for any schema."""
 
     def __init__(self, service: JobHost, spec: JobSpec, schema: Schema, body: bodies.Chat) -> None:
         self._service = service
