@@ -12,6 +12,7 @@ from typing import NamedTuple
 from reame.batch import migrate, results
 from reame.batch.columns import Columns
 from reame.batch.corrections import why_not_relearn
+from reame.batch.folder_source import FORMER_PATHS
 from reame.batch.journal import Journal, WholeRow, damaged, has_content, open_journal, path_for
 from reame.errors import InvalidRequest
 from reame.jobs.answers import Answer
@@ -30,6 +31,7 @@ class AnsweredRow(NamedTuple):
     others: dict[str, str]
     answer: Answer
     values: Values  # The answer's, by column.
+    former_paths: tuple[str, ...] = ()  # Of a file that was renamed or moved.
 
 
 class StoredJob:
@@ -112,12 +114,13 @@ class StoredJob:
             segments, others = json.loads(row.question), json.loads(row.others)
         except (TypeError, ValueError) as error:
             raise damaged(path_for(self.output), "a row's text cannot be read") from error
-        title = others["path"] if self.description.unit == "file" else f"{self.description.unit.title()} {row.line}"
+        is_file = self.description.unit == "file"
+        title = others["path"] if is_file else f"{self.description.unit.title()} {row.line}"
+        former_paths = tuple(others.pop(FORMER_PATHS, ())) if is_file else ()
         cells = dict(zip(self.prompt.columns, segments[1::2] or [""] * len(self.prompt.columns), strict=True))
         answer = results.load(row.result)
-        return AnsweredRow(
-            row.key, title, "".join(segments), cells, others, answer, self.schema.columns_of(answer.value)
-        )
+        values = self.schema.columns_of(answer.value)
+        return AnsweredRow(row.key, title, "".join(segments), cells, others, answer, values, former_paths)
 
 
 def _rows(journal: Journal, keys: list[bytes], without: Container[bytes]) -> Iterator[WholeRow]:

@@ -1,6 +1,5 @@
 """Find a person's corrections in a copy of the output that a spreadsheet has saved."""
 
-import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,13 +7,12 @@ from typing import Any, NamedTuple
 from reame.batch import results
 from reame.batch.checked import Check
 from reame.batch.corrections import result_of_check
-from reame.batch.folder_source import FORMER_PATHS
 from reame.batch.journal import FINISHED, Journal
 from reame.batch.stored_job import AnsweredRow, StoredJob
 from reame.errors import InvalidRequest
 from reame.review import item_copy
 from reame.review.edited_items import EditedItems, Version
-from reame.review.matching import FORCE, MARK, CopiedRow, pair_up
+from reame.review.matching import FORCE, MARK, CopiedRow, Distance, pair_up
 from reame.review.respelling import is_respelling, learn_conventions, tidy
 from reame.schema.cell_text import plain_name, tick_in
 from reame.schema.cells import CellReader
@@ -61,7 +59,7 @@ class EditedCopy:
         if not (pairs or self._items_alone):
             raise InvalidRequest(f"{self._table.path} has none of the answered rows of {self._job.output}.")
         if self.item_copies:
-            items = EditedItems(self._job, self._journal, self._checked, self._versions, self._moved_files())
+            items = EditedItems(self._job, self._journal, self._checked, self._versions)
             pairs = items.merged(self.item_copies, self._table, pairs)
             self._imported.passed_over.extend(items.passed_over)
         unknown = (
@@ -96,24 +94,15 @@ class EditedCopy:
             listed = ", ".join(own_names[at] for at in self._answers.values())
             raise InvalidRequest(f"{table.path} has no column of answers. They must keep their names: {listed}.")
         mark = added_column(table.columns, MARK, [*inputs.values(), *added.values()])
-        moved = self._moved_files()
         for record in table.records():
             cells = table.exact_cells(record)
             if any(cells[table.places[name]].strip() for name in self._known_by):
                 yield CopiedRow(
                     record.line,
-                    {name: moved.get(cells[at], cells[at]) for name, at in inputs.items()},
+                    {name: cells[at] for name, at in inputs.items()},
                     {place: unguarded(cells[at]) for place, at in added.items()},
                     "" if mark is None else cells[mark],
                 )
-
-    def _moved_files(self) -> dict[str, str]:
-        """The present path of each file that has moved, unless another file has taken its old one."""
-        if self._job.description.unit != "file":
-            return {}
-        files = [json.loads(row.others) for row in self._journal.rows()]
-        moved = {former: each["path"] for each in files for former in each.get(FORMER_PATHS, ())}
-        return moved | {each["path"]: each["path"] for each in files}
 
     def _row(self, key: bytes) -> AnsweredRow:
         found = self._journal.row(key)
@@ -157,10 +146,11 @@ class EditedCopy:
         answered_by = self._job.columns.answered_by
         return answered_by is not None and copy.added.get(answered_by) == "person"
 
-    def _distance(self, copy: CopiedRow, row: AnsweredRow) -> int:
-        if self._says_checked(copy) != (row.key in self._checked):
-            return len(self._job.columns.names) + 1
-        return len(self._differing(copy, self._as_copied(copy, row), self._answers.values()))
+    def _distance(self, copy: CopiedRow, row: AnsweredRow) -> Distance:
+        """The cells that nobody edits count first, then the answers, and then whether both are checked."""
+        differing = self._differing(copy, self._as_copied(copy, row), copy.added)
+        answers = sum(at in self._answers.values() for at in differing)
+        return len(differing) - answers, answers, self._says_checked(copy) != (row.key in self._checked)
 
     def _candidates(self, copy: CopiedRow, row: AnsweredRow) -> list[Version]:
         versions = self._versions(row)

@@ -12,7 +12,7 @@ from reame.batch.stored_job import AnsweredRow, StoredJob
 from reame.errors import InvalidRequest
 from reame.review import items
 from reame.review.item_copy import Group, ItemCopy, column_of
-from reame.review.matching import FORCE, CopiedRow
+from reame.review.matching import FORCE, CopiedRow, paths_of
 from reame.review.respelling import is_respelling
 from reame.schema.cell_text import from_json
 from reame.schema.spellings import CellConventions
@@ -22,6 +22,7 @@ from reame.tables.readers.table import Table
 from reame.tables.writers.item_tables import file_beside
 
 Pair = tuple[CopiedRow, bytes]
+Outline = frozenset[object]  # Of a list of items.
 _ANY = CellConventions(expects_points=True)
 
 
@@ -40,9 +41,8 @@ class EditedItems:
         journal: Journal,
         checked: Container[bytes],
         versions_of: Callable[[AnsweredRow], list[Version]],
-        moved_files: Mapping[str, str],
     ) -> None:
-        self._job, self._journal, self._checked, self._moved_files = job, journal, checked, moved_files
+        self._job, self._journal, self._checked = job, journal, checked
         self._versions_of = versions_of
         self._known_versions: dict[bytes, list[Version]] = {}
         self.passed_over: list[str] = []
@@ -69,7 +69,7 @@ class EditedItems:
         as_copied = {numbers[row.line]: key for row, key in pairs}
         edits: dict[bytes, dict[ItemCopy, Group]] = defaultdict(dict)
         for copy in copies:
-            if (groups := self._groups(copy, rows.keys(), as_copied)) is not None:
+            if (groups := self._groups(copy, rows, as_copied)) is not None:
                 for key, group in (self._emptied(copy, groups, rows) | groups).items():
                     edits[key][copy] = group
         for key, by_copy in edits.items():
@@ -81,7 +81,7 @@ class EditedItems:
         return [(row, key) for key, row in rows.items()]
 
     def _groups(
-        self, copy: ItemCopy, paired: Container[bytes], as_copied: dict[str, bytes]
+        self, copy: ItemCopy, paired: Mapping[bytes, CopiedRow], as_copied: dict[str, bytes]
     ) -> dict[bytes, Group] | None:
         """The groups of items by their parent's key. None if the table has no edits, and its row numbers are stale."""
         stored = list(map(self._job.answered, self._journal.rows()))
@@ -97,15 +97,7 @@ class EditedItems:
             return {name for name in own.keys() & parents if any(own[name] & each for each in outlines[parents[name]])}
 
         if self._job.description.unit == "file":
-            # A file that has changed has had several rows, and the copy may show an earlier one.
-            placed = {key for key, _ in self._journal.placed()}
-            by_path = {row.title: row.key for row in sorted(stored, key=lambda row: row.key in placed)}
-            by_path |= {row.title: row.key for row in stored if row.key in paired}
-            parents = {name: by_path[path] for name, path in self._moved_files.items() if path in by_path}
-            for row in stored:
-                name = row.title
-                if own.get(name) in outlines[row.key] and own[name] not in outlines[parents[name]]:
-                    parents[name] = row.key
+            parents = self._files_of(own, outlines, stored) | {row.inputs["path"]: key for key, row in paired.items()}
         else:
             parents = max(self._input_numbering(), as_copied, key=lambda each: len(fitting(each)))
             fit = fitting(parents)
@@ -124,6 +116,19 @@ class EditedItems:
             elif own[name] not in known:
                 raise InvalidRequest(f"{copy.table.where(group.line)}: there is no answered row {name!r}.")
         return {parents[name]: group for name, group in copy.groups.items() if name in parents}
+
+    def _files_of(
+        self, groups: Mapping[str, Outline], outlines: Mapping[bytes, set[Outline]], stored: list[AnsweredRow]
+    ) -> dict[str, bytes]:
+        """The key of each path. Where several rows have had it, that of the one that shares the most items."""
+        placed = {key for key, _ in self._journal.placed()}
+        candidates = defaultdict(list)
+        for row in stored:
+            for path in groups.keys() & paths_of(row, groups):
+                shared = max(len(groups[path] & each) for each in outlines[row.key])
+                is_same = groups[path] in outlines[row.key]
+                candidates[path].append((is_same, shared, row.key in placed, path == row.title, row.key))
+        return {path: max(rows)[-1] for path, rows in candidates.items()}
 
     def _input_numbering(self) -> dict[str, bytes]:
         """The key of each row of the input, by its number. It is empty if the input cannot be read."""

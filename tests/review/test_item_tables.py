@@ -75,6 +75,18 @@ def test_the_second_sheet_takes_changed_added_and_deleted_items_though_both_shee
     assert openpyxl.load_workbook(job.output)["items"]["D2"].value == 1250.5
 
 
+@pytest.mark.parametrize("given", ["copy.csv", "copy.items.csv"])
+def test_an_old_copy_corrects_the_file_that_it_showed_though_another_has_taken_its_name(run, given):
+    job = run("out.csv", folder=True)
+    shutil.copy(job.output, job.folder / "copy.csv")
+    job.file("copy.items.csv", (job.folder / "out.items.csv").read_text().replace("Bolts", "Screws"))
+    (job.input / "a.txt").rename(job.input / "z.txt")
+    job.run()
+    (job.input / "a.txt").write_text("d")
+    job.run()
+    assert imported(job, job.folder / given) == {"a": [("Screws", 1, 9.5), ("007", 1, 9.5)]}
+
+
 def test_a_list_is_edited_in_its_cell_or_in_its_sheet_but_not_in_both(run):
     def edit_cell(answers, items):
         [cell] = (cell for cell in answers[2] if "Bolts" in str(cell.value))
