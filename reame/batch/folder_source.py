@@ -29,6 +29,7 @@ from reame.tables.readers.folder import FolderTable
 log = logging.getLogger(__name__)
 
 FORMER_PATHS = "former paths"  # Among a row's other cells, so that an old copy of the output can still be matched.
+GONE = "gone"  # The stamp of a file that a run did not find.
 FRESH_SECONDS = 0.4  # While it watches, a job leaves so new a file alone, even if it has not heard of it yet.
 _CHANGES = {
     "new": "new",
@@ -70,21 +71,29 @@ class FolderSource(TableSource):
     def match(self, worklist: Worklist, journal: Journal, starts_over: bool) -> None:
         self._known = known = {each.path: each for each in journal.files()}
         self._changes = Counter[str]()
-        self._moved: dict[bytes, bytes] = {}  # The former path of each key.
+        self._moved: set[bytes] = set()  # The keys that have gone to another file.
         self._files = self._present_files()
         claimed = {each.key for each in self._files.values()}
         for name, each in known.items():
             if each.key in claimed or starts_over or journal.state(each.key) in (None, State.FAILED, State.BLANK):
                 continue
-            if name in self._files:
+            if name in self._files and each.stamp != GONE:
                 self._changes["changed"] += 1
                 self._changes["new"] -= self._files[name].key not in self._moved
             elif journal.row(each.key):
-                self._changes["gone"] += 1
-                self._files[name] = each
+                self._keep_gone(each)
         self._names = sorted(self._files)
         worklist.fill(self._file_rows(journal), self.options.input, may_be_empty=True)
         super().match(worklist, journal, starts_over)
+
+    def _keep_gone(self, file: KnownFile) -> None:
+        """Its row stays. If another file has taken its name, as a scanner's next one does, the row gets a new name."""
+        name = file.path
+        if name in self._files:
+            names = (b"%s (gone %d)" % (file.path, number) for number in count(1))
+            name = next(each for each in names if each not in self._files and each not in self._known)
+        self._changes["gone"] += 1
+        self._files[name] = KnownFile(name, GONE, file.key)
 
     def _present_files(self) -> dict[bytes, KnownFile]:
         """Give each file its key. A file keeps its own, and a renamed one takes over the key of the same bytes."""
@@ -108,8 +117,8 @@ class FolderSource(TableSource):
         taken = {each.key for each in self._known.values()}
         for name, digest in unknown.items():
             if free[digest]:
-                former = free[digest].pop(0)
-                key, self._moved[former.key] = former.key, former.path
+                key = free[digest].pop(0).key
+                self._moved.add(key)
             else:
                 key = next(key for copy in count() if (key := key_of(digest, copy)) not in taken)
                 taken.add(key)
@@ -138,12 +147,14 @@ class FolderSource(TableSource):
 
     def begin(self, worklist: Worklist, journal: Journal, settings: dict[str, Any], starts_over: bool) -> list[str]:
         self._had_rows = not starts_over and journal.has_answers()
+        changed = [each for name, each in self._files.items() if each != self._known.get(name)]
         others = {}
-        for key, former in self._moved.items():
-            if row := journal.row(key):
-                formers = [*json.loads(row.others).get(FORMER_PATHS, []), former.decode(errors="replace")]
-                others[key] = to_json(json.loads(worklist.input(key).others) | {FORMER_PATHS: formers})
-        changed = (each for name, each in self._files.items() if each != self._known.get(name))
+        for each in changed:
+            if row := journal.row(each.key):
+                stored, path = json.loads(row.others), each.path.decode(errors="replace")
+                if stored["path"] != path:
+                    formers = [*stored.get(FORMER_PATHS, []), stored["path"]]
+                    others[each.key] = to_json({"path": path, FORMER_PATHS: formers})
         journal.note_files(changed, self._known.keys() - self._files.keys(), others)
         return super().begin(worklist, journal, settings, starts_over)
 

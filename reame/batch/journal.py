@@ -200,7 +200,9 @@ class Journal:
                 for key, line, state, result, confidence in entries
             ]
             self.db.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)", values)
-            self.db.executemany("INSERT OR REPLACE INTO inputs VALUES (?, ?, ?)", inputs)
+            # A file that is answered again keeps its former paths.
+            update = "question = excluded.question, others = json_patch(others, excluded.others)"
+            self.db.executemany(f"INSERT INTO inputs VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET {update}", inputs)
 
     def note_shown(self, results: Iterable[tuple[bytes, str]]) -> None:
         """Keep the results of checked rows among the earlier ones, for the same reason."""

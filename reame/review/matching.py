@@ -92,7 +92,7 @@ def _nearest(
 ) -> bytes | None:
     seen = []
     for row in islice(rows, TWINS_COMPARED):
-        has_moved = copy.inputs.get("path") in row.former_paths
+        has_moved = bool(row.former_paths) and copy.inputs["path"] != row.title
         seen.append(((*distance(copy, row), has_moved), row.key))
         if not any(seen[-1][0]):
             break

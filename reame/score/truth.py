@@ -57,9 +57,9 @@ class PairedTable:
         self._key = truth.key or "path"
         if truth.file:
             key = {self._key: "--key"}
-            self.table, self._source = open_table(path, key, Layout()), open_table(truth.file, wanted | key, layout)
+            self.table, self._source = _open_output(path, key, Layout()), open_table(truth.file, wanted | key, layout)
         else:
-            self.table = self._source = open_table(path, wanted, layout) if wanted else _open_output(path, layout)
+            self.table = self._source = open_table(path, wanted, layout) if wanted else _open_output(path, {}, layout)
         places = [(field, self._source.places[column]) for field, column in named]
         found = self._found(truth) if truth.prefix or not named else []
         found = [(field, at) for field, at in found if all(field != other and at != place for other, place in places)]
@@ -207,11 +207,11 @@ def _field_and_column(truth: str) -> tuple[str | None, str]:
     return (field.strip(), column.strip()) if equals else (None, truth)
 
 
-def _open_output(path: Path, layout: Layout) -> Table:
-    """Open an output as a table. Every output has an `error` column, which tells its header from a title."""
+def _open_output(path: Path, wanted: dict[str, str], layout: Layout) -> Table:
+    """Every output has an `error` column, which tells its header from a title, and its sheet from one of items."""
     with suppress(InvalidRequest):
-        return open_table(path, {"error": "a job"}, layout)
-    return open_table(path, {}, layout)
+        return open_table(path, wanted | {"error": "a job"}, layout)
+    return open_table(path, wanted, layout)
 
 
 def _clean(cell: str) -> str:

@@ -65,6 +65,40 @@ def test_a_copy_is_imported_though_its_files_have_moved_or_gone(mail):
     assert labels(mail) == {"b.txt": "dog", "c.txt": "dog", "old/a.txt": "dog"}
 
 
+def test_an_archived_file_keeps_its_row_when_a_later_file_takes_its_name(mail):
+    mail.run()
+    for text in "dog digs", "dog sits":
+        (mail.input / "a.txt").unlink()
+        mail.run()
+        mail.file("mail/a.txt", text)
+        mail.run()
+    expected = {"a.txt": "dog", "a.txt (gone 1)": "cat", "a.txt (gone 2)": "dog", "b.txt": "dog", "c.txt": "cat"}
+    assert labels(mail) == expected
+    assert (mail.run(), mail.loaded, labels(mail)) == (0, False, expected)
+
+
+def test_a_renamed_file_is_known_by_its_old_path_after_it_is_answered_again(mail):
+    mail.run()
+    copy = [row | {"label": "dog"} for row in mail.rows if row["path"] == "a.txt"]
+    (mail.input / "a.txt").rename(mail.input / "z.txt")
+    mail.run()
+    correct(mail, "dog barks", label="dog")
+    mail.run("--relearn")
+    assert mail.command("review", mail.output, "--from", mail.file("edited.csv", table(copy))) == 0
+    assert labels(mail)["z.txt"] == "dog"
+
+
+def test_a_file_that_comes_back_under_another_name_is_reviewed_under_that(mail):
+    mail.run()
+    mail.file("mail/a.txt", "cat sings")
+    mail.run()
+    mail.file("mail/z.txt", "cat naps")
+    mail.run()
+    copy = [row | {"label": "dog"} for row in mail.rows if row["path"] == "z.txt"]
+    assert mail.command("review", mail.output, "--from", mail.file("edited.csv", table(copy))) == 0
+    assert (labels(mail)["a.txt"], labels(mail)["z.txt"]) == ("cat", "dog")
+
+
 def test_relearning_answers_a_gone_file_from_the_journal(mail):
     mail.run()
     correct(mail, "dog barks", label="dog")
