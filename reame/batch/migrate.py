@@ -7,6 +7,8 @@ added column, and a file was known by its path and its text.
 
 import json
 import logging
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -354,8 +356,27 @@ def _file_keys(
 
 
 def _could_be_unchanged(path: Path, question: str, source: FolderSource) -> bool:
-    """False if the file has plainly changed. Only plain text reads the same in every release, so only it can tell."""
+    """False if the file has plainly changed. Only plain text reads the same in every release."""
     old_cells = [plain_text(cell) for cell in json.loads(question)[1::2]]
-    if is_document(path) or not old_cells or "text" not in map(plain_name, source.prompt.columns):
+    names = list(map(plain_name, source.prompt.columns))
+    if len(old_cells) != len(names) or "text" not in names:
         return True
-    return plain_text(read(path, source.options.layout.encoding).text) in old_cells
+    old_text, output, layout = old_cells[names.index("text")], source.options.output, source.options.layout
+    if not is_document(path):
+        return plain_text(read(path, layout.encoding).text) == old_text
+    if output.exists() and path.stat().st_mtime <= output.stat().st_mtime:
+        return True
+    try:
+        return _could_be_one_document(old_text, read(path, layout.encoding, layout.cache).text)
+    except InvalidRequest:
+        return True
+
+
+def _could_be_one_document(old: str, new: str) -> bool:
+    """Another reading may add text, leave some out or reorder it. It does not replace digits, or most of the words."""
+    texts = [unicodedata.normalize("NFKC", text).casefold() for text in (old, new)]
+    old_digits, new_digits = (Counter(re.findall(r"\d", text)) for text in texts)
+    if old_digits or new_digits:
+        return old_digits <= new_digits or new_digits <= old_digits
+    old_words, new_words = (set(re.findall(r"\w+", text)) for text in texts)
+    return 2 * len(old_words & new_words) >= min(len(old_words), len(new_words))

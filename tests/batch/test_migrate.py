@@ -3,6 +3,7 @@
 In each job the first two of four rows are answered. In version 3, "dog barks" is corrected to `cat`.
 """
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -11,7 +12,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from reame.batch import folder_source
+from reame.batch import folder_source, migrate
 from reame.batch.stored_job import StoredJob
 from reame.documents.document import Document
 from tests.review.conftest import checks, correct
@@ -127,6 +128,28 @@ def test_an_old_folder_job_follows_its_files_from_then_on(job, unpack):
     Path("mail/b.html").rename("mail/z.html")
     assert (job.run(), job.loaded, job.rows[-1]["path"], answers(job)[-1]) == (0, False, "z.html", ("cat", "person"))
     assert {each.stat().st_mode & 0o777 for each in job.folder.glob("mail.csv.*")} == {0o600}
+
+
+@pytest.mark.parametrize(
+    ("page", "is_newer", "answer"),
+    [
+        ("<p>dog barks</p><p>Page 1</p>", True, ("cat", "person")),
+        ("<p>hound howls</p>", False, ("cat", "person")),
+        ("<p>dogs dig up the garden</p>", True, ("dog", "model")),
+    ],
+)
+def test_a_document_that_was_replaced_before_the_upgrade_is_answered_again(job, unpack, page, is_newer, answer):
+    unpack(3)
+    job.between(job.folder / "mail", "mail.csv", *LABELS)
+    changed_at = job.output.stat().st_mtime + (60 if is_newer else -60)
+    os.utime(job.file("mail/b.html", page), (changed_at, changed_at))
+    assert (job.run(), answers(job)[1]) == (0, answer)
+
+
+def test_another_reading_may_add_or_drop_digits_but_not_replace_them():
+    old = "Tarn Tools Ltd\nTotal due: 47.90 47.90"
+    assert migrate._could_be_one_document(old, "Total due: 47.90\nTarn Tools Ltd")
+    assert not migrate._could_be_one_document(old, "Tarn Tools Ltd\nTotal due: 52.10")
 
 
 def test_a_checked_document_is_known_without_its_old_journal_though_it_reads_differently(job, unpack, monkeypatch):
