@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 ALLOWED_MISSES = 2
 
 
-class Answer(Struct):
+class TaskResult(Struct):
     task: str
     expected: list[str]
     text: str
@@ -30,8 +30,8 @@ class Answer(Struct):
 
 class CheckResults(Struct):
     verdict: Literal["works", "settings", "model"]  # Or what is at fault.
-    answers: list[Answer]
-    plain_answers: list[Answer]  # With every speed feature off. Only after too many misses.
+    answers: list[TaskResult]
+    plain_answers: list[TaskResult]  # With every speed feature off. Only after too many misses.
 
 
 def measure(config: Config) -> CheckResults:
@@ -45,11 +45,11 @@ def measure(config: Config) -> CheckResults:
     return CheckResults("settings" if _passes(plain_answers) else "model", answers, plain_answers)
 
 
-def _passes(answers: list[Answer]) -> bool:
+def _passes(answers: list[TaskResult]) -> bool:
     return sum(not answer.right for answer in answers) <= min(ALLOWED_MISSES, len(answers) // 4)
 
 
-def _run(config: Config, variant: Variant) -> list[Answer]:
+def _run(config: Config, variant: Variant) -> list[TaskResult]:
     log.info("%s: checking the answers to %d tasks", variant.name, len(TASKS))
     answers = []
     with tempfile.TemporaryDirectory(prefix="reame-bench-") as folder:
@@ -65,14 +65,14 @@ def _run(config: Config, variant: Variant) -> list[Answer]:
     return answers
 
 
-def _ask(service: Service, task: Task, variant: Variant) -> Answer:
+def _ask(service: Service, task: Task, variant: Variant) -> TaskResult:
     body = {**task.body, **variant.request_fields, "temperature": 0, "reasoning_effort": "none"}
     text = chat_completions.create(service, body, Caller()).finish()["choices"][0]["message"]["content"]
-    return Answer(task.name, task.expected, text, all(word.lower() in text.lower() for word in task.expected))
+    return TaskResult(task.name, task.expected, text, all(word.lower() in text.lower() for word in task.expected))
 
 
 def render(results: CheckResults) -> str:
-    def score(answers: list[Answer]) -> str:
+    def score(answers: list[TaskResult]) -> str:
         return f"{sum(answer.right for answer in answers)} of {len(answers)}"
 
     lines = [f"{score(results.answers)} easy tasks got the right answer."]

@@ -15,11 +15,11 @@ import numpy as np
 
 from reame.drafting.controller import Controller
 from reame.drafting.costs import StepCosts
-from reame.engine.job import Job
 from reame.engine.request import Request
 from reame.engine.scheduler import Scheduler
 from reame.engine.stats import Snapshot
 from reame.engine.stores import Stores
+from reame.engine.submission import Submission
 from reame.errors import ContextOverflow, InvalidRequest, Unavailable
 from reame.ffi.backend import Backend
 from reame.text.vocab import Vocab, end_tokens
@@ -84,20 +84,20 @@ class Engine:
         max_tokens = max_tokens if kind == "generate" else 0
         return dataclasses.replace(request, kind=kind, max_tokens=max_tokens, prediction=prediction)
 
-    def submit(self, request: Request) -> Job:
+    def submit(self, request: Request) -> Submission:
         request = self.check(request)
-        job = Job(request, (np.flatnonzero(np.isin(request.prompt, self._ends)) + 1).tolist())
-        answer = self.stores.look_up(job)
+        submission = Submission(request, (np.flatnonzero(np.isin(request.prompt, self._ends)) + 1).tolist())
+        answer = self.stores.look_up(submission)
         with self._submit_lock:
             if self._closing:
                 raise Unavailable("The engine has stopped.")
             if answer:
                 self.scheduler.stats.answers_replayed += 1
-                job.succeed(answer, replayed=True)
-                return job
-            self.scheduler.ring.push(job)
+                submission.succeed(answer, replayed=True)
+                return submission
+            self.scheduler.ring.push(submission)
         self._wake.set()
-        return job
+        return submission
 
     def run_between_steps(self, function: Callable[[], T]) -> Future[T]:
         """Run a short function on the scheduler thread, taking turns with decode steps."""
@@ -124,8 +124,8 @@ class Engine:
         scheduler = self.scheduler
         roster, pool, in_ring = scheduler.roster, scheduler.pool, len(scheduler.ring)
         running = list(roster.running)
-        owners = {sequence.job.owner for sequence in running}
-        waiting = {job.owner for job in (*scheduler.jobs, *scheduler.ring.items())} - owners
+        owners = {sequence.submission.owner for sequence in running}
+        waiting = {submission.owner for submission in (*scheduler.submissions, *scheduler.ring.items())} - owners
         return Snapshot(
             parallel=roster.parallel,
             running_requests=len(owners),
@@ -145,7 +145,7 @@ class Engine:
                 stepped = scheduler.step()
                 if not (self._run_next_call() or stepped):
                     unsaved = scheduler.connector and scheduler.connector.unsaved()
-                    unfinished = scheduler.jobs or len(scheduler.ring) or unsaved
+                    unfinished = scheduler.submissions or len(scheduler.ring) or unsaved
                     self._wake.wait(POLL_SECONDS if unfinished else None)
                     self._wake.clear()
                 if time.monotonic() - kept_at > KEEP_CALIBRATION_SECONDS:
@@ -161,8 +161,8 @@ class Engine:
 
     def _wind_down(self) -> None:
         scheduler, deadline = self.scheduler, time.monotonic() + FLUSH_SECONDS
-        for job in list(scheduler.jobs):
-            scheduler.end(job, Unavailable("The server is shutting down."))
+        for submission in list(scheduler.submissions):
+            scheduler.end(submission, Unavailable("The server is shutting down."))
         while scheduler.connector and scheduler.connector.unsaved() and time.monotonic() < deadline:
             scheduler.connector.export()
             if self.stores.worker:
@@ -177,8 +177,8 @@ class Engine:
     def _fail_all(self) -> None:
         with self._submit_lock:
             self._closing = True
-        for job in (*self.scheduler.jobs, *iter(self.scheduler.ring.pop, None)):
-            job.fail(Unavailable("The engine has stopped."))
+        for submission in (*self.scheduler.submissions, *iter(self.scheduler.ring.pop, None)):
+            submission.fail(Unavailable("The engine has stopped."))
         for _, future in self._calls:
             if future.set_running_or_notify_cancel():
                 future.set_exception(Unavailable("The engine has stopped."))

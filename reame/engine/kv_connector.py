@@ -54,8 +54,8 @@ class KVConnector:
 
     def begin(self, sequence: Sequence) -> None:
         """The sequence has just been given a slot."""
-        if prefix := sequence.job.stored:
-            if not sequence.job.scoring_prompt:
+        if prefix := sequence.submission.stored:
+            if not sequence.submission.scoring_prompt:
                 self._fetches[sequence] = _Fetch(prefix, deque(prefix.blocks))
             self._save_prompt(sequence, prefix)
 
@@ -64,20 +64,20 @@ class KVConnector:
 
     def _save_prompt(self, sequence: Sequence, prefix: StoredPrefix) -> None:
         if sequence.slot:
-            positions = self._strategy.to_save_of_prompt(prefix)[: max(0, sequence.job.storable - prefix.length)]
-            self._save(sequence.slot, prefix, positions, sequence.job.request.background)
+            positions = self._strategy.to_save_of_prompt(prefix)[: max(0, sequence.submission.storable - prefix.length)]
+            self._save(sequence.slot, prefix, positions, sequence.submission.request.background)
 
     def lacks_what_to_warm(self, sequence: Sequence, source: Slot) -> bool:
         """Whether a sliding window has dropped cells that the disk still needs. Then they must be computed again."""
-        prefix = sequence.job.stored
-        if not (prefix and sequence.job.request.background):
+        prefix = sequence.submission.stored
+        if not (prefix and sequence.submission.request.background):
             return False
         return prefix.length < min(prefix.chain.length, self._strategy.first_savable(source))
 
     def save_checkpoint(self, sequence: Sequence, kept: Slot) -> None:
-        if (prefix := sequence.job.stored) and kept.length <= sequence.job.storable:
+        if (prefix := sequence.submission.stored) and kept.length <= sequence.submission.storable:
             positions = self._strategy.to_save_of_checkpoint(prefix, kept.length)
-            self._save(kept, prefix, positions, sequence.job.request.background)
+            self._save(kept, prefix, positions, sequence.submission.request.background)
 
     def _save(self, slot: Slot, prefix: StoredPrefix, positions: range, force: bool) -> None:
         if len(positions) >= (1 if force else MIN_TOKENS):
@@ -119,10 +119,10 @@ class KVConnector:
 
     def _insert(self, sequence: Sequence, ref: BlockRef, state: bytes) -> bool:
         slot, stop = sequence.slot, min(ref.stop, sequence.reusable)
-        assert slot and sequence.job.stored
+        assert slot and sequence.submission.stored
         if stop <= slot.length:
             return True
-        keep, needed = self._strategy.restore(slot, sequence.job.stored.chain, stop)
+        keep, needed = self._strategy.restore(slot, sequence.submission.stored.chain, stop)
         self._pool.truncate(slot, keep)
         if not self._pool.make_room(needed) or not self._backend.restore(slot.number, state, slot.length, stop):
             return False

@@ -31,7 +31,7 @@ class Work:
     def __post_init__(self) -> None:
         self.start = self.sequence.computed
         self.samples = self.start + self.rows == len(self.sequence.tokens) and self.sequence.tokens_left > 0
-        self.scores_prompt = self.sequence.job.scoring_prompt
+        self.scores_prompt = self.sequence.submission.scoring_prompt
         self.own_outputs = self.rows if self.scores_prompt else int(self.samples)
 
     @property
@@ -85,7 +85,7 @@ class Planner:
         spare_outputs = self._backend.max_outputs - len(decoding) - len(prefilling)
         for sequence in prefilling:
             stop = min([len(sequence.tokens), *(at for at in sequence.checkpoints if at > sequence.computed)])
-            if sequence.job.scoring_prompt:
+            if sequence.submission.scoring_prompt:
                 stop = min(stop, sequence.computed + 1 + spare_outputs)
                 spare_outputs -= stop - sequence.computed - 1
             if rows:
@@ -116,7 +116,7 @@ class Planner:
         limits = [(draft, work.sequence.tokens_left - 1) for work, draft in drafting]
         for (work, draft), length in zip(drafting, self._controller.plan(limits, load, spare), strict=True):
             work.proposed = list(islice(draft.proposed, length))
-            if work.sequence.job.request.logprobs is None and not work.scores_prompt:
+            if work.sequence.submission.request.logprobs is None and not work.scores_prompt:
                 work.without_logits = tuple(
                     row for row, drafted in enumerate(islice(draft.proposed, length + 1)) if drafted.forced
                 )

@@ -107,7 +107,7 @@ class Tally(msgspec.Struct):
     votes: list[Vote]
 
 
-class Answer(msgspec.Struct):
+class Generated(msgspec.Struct):
     """The part of an outcome that is stored."""
 
     choices: list[Choice]
@@ -118,7 +118,7 @@ class Answer(msgspec.Struct):
 
 @dataclass
 class Outcome:
-    answer: Answer
+    answer: Generated
     prompt_tokens: int
     cached_tokens: int
     accepted_drafts: int = 0

@@ -17,7 +17,7 @@ class Reuse:
 
     def begin(self, sequence: Sequence) -> None:
         if not self._pool.strategy.shares_any_prefix:
-            sequence.checkpoints = checkpoint_positions(sequence.job)
+            sequence.checkpoints = checkpoint_positions(sequence.submission)
         if self._connector:
             self._connector.begin(sequence)
 
@@ -39,7 +39,7 @@ class Reuse:
         return ready
 
     def _take_resident(self, sequence: Sequence) -> None:
-        match = self._pool.longest_prefix(sequence.known, sequence.reusable, sequence.job.scope)
+        match = self._pool.longest_prefix(sequence.known, sequence.reusable, sequence.submission.scope)
         if match.slot and self._connector and self._connector.lacks_what_to_warm(sequence, match.slot):
             return
         if match.slot and sequence.slot and match.length > sequence.computed:
@@ -47,18 +47,20 @@ class Reuse:
             self._pool.share(match.slot, sequence.slot, match.length)
             if self._connector and match.length in sequence.checkpoints and not match.slot.busy:
                 self._connector.save_checkpoint(sequence, match.slot)  # The disk may have declined or lost it.
-        if match.shared - match.length >= 4 * MIN_TOKENS and match.shared <= len(sequence.job.prompt):
+        if match.shared - match.length >= 4 * MIN_TOKENS and match.shared <= len(sequence.submission.prompt):
             # Two prompts part ways here, as with a document and its questions, so a third is likely to.
             sequence.checkpoints.add(match.shared)
 
     def _waits_for(self, sequence: Sequence, other: Sequence) -> bool:
-        job = sequence.job
-        if job.scope != other.job.scope or (job.scoring_prompt and job is not other.job):
+        submission = sequence.submission
+        if submission.scope != other.submission.scope or (
+            submission.scoring_prompt and submission is not other.submission
+        ):
             return False
         shared = shared_length(sequence.known, other.known)
         if not self._pool.strategy.can_wait_for(other.computed, shared):
             return False
-        return shared - sequence.computed >= (1 if job is other.job else MIN_TOKENS)
+        return shared - sequence.computed >= (1 if submission is other.submission else MIN_TOKENS)
 
     def after_step(self, sequence: Sequence) -> None:
         if sequence.slot and sequence.computed in sequence.checkpoints:

@@ -5,9 +5,9 @@ from collections import Counter, deque
 import numpy as np
 
 from reame.arrays import shared_length
-from reame.engine.job import Job
 from reame.engine.pool import Pool
 from reame.engine.sequence import Sequence
+from reame.engine.submission import Submission
 
 # Cells left free for each running sequence, so that a newcomer is not preempted a step later.
 HEADROOM = 16
@@ -21,11 +21,11 @@ class _Shares:
     """How many slots each account holds, and each owner. Accounts take turns, and within one its owners do."""
 
     def __init__(self, running: list[Sequence]) -> None:
-        self._accounts = Counter(sequence.job.request.account for sequence in running)
-        self._owners = Counter(sequence.job.owner for sequence in running)
+        self._accounts = Counter(sequence.submission.request.account for sequence in running)
+        self._owners = Counter(sequence.submission.owner for sequence in running)
 
     def of(self, sequence: Sequence) -> tuple[int, int]:
-        return self._accounts[sequence.job.request.account], self._owners[sequence.job.owner]
+        return self._accounts[sequence.submission.request.account], self._owners[sequence.submission.owner]
 
 
 class Roster:
@@ -39,11 +39,11 @@ class Roster:
         self.warming: deque[Sequence] = deque()
 
     def queue_of(self, sequence: Sequence) -> deque[Sequence]:
-        return self.warming if sequence.job.request.background else self.waiting
+        return self.warming if sequence.submission.request.background else self.waiting
 
     def admit(self) -> Sequence | None:
         """Give a slot to the next in line, if there is room or if a running sequence must make way."""
-        background = next((sequence for sequence in self.running if sequence.job.request.background), None)
+        background = next((sequence for sequence in self.running if sequence.submission.request.background), None)
         line = self.waiting if self.waiting or background else self.warming
         if not line:
             return None
@@ -58,7 +58,7 @@ class Roster:
             return self.admit()
         first.overtaken += sequence is not first
         line.remove(sequence)
-        tokens, scope = np.array(sequence.tokens, np.int32), sequence.job.scope
+        tokens, scope = np.array(sequence.tokens, np.int32), sequence.submission.scope
         match = self._pool.longest_prefix(tokens, len(tokens), scope)
         sequence.place(self._pool.acquire(scope, spare=match.slot), tokens)
         self.running.append(sequence)
@@ -74,26 +74,26 @@ class Roster:
 
     def _makes_way_for(self, first: Sequence, shares: _Shares) -> Sequence | None:
         """With every slot taken, the youngest sequence of one who would still hold more after giving one up."""
-        if len(self.running) < self.parallel or first.job.request.background:
+        if len(self.running) < self.parallel or first.submission.request.background:
             return None
         victim = max(reversed(self.running), key=shares.of)
-        level = int(victim.job.request.account == first.job.request.account)
+        level = int(victim.submission.request.account == first.submission.request.account)
         return victim if shares.of(victim)[level] >= shares.of(first)[level] + 2 and self._fits(first) else None
 
     def _fits(self, sequence: Sequence) -> bool:
         if not self.running:
             return True
-        pool, job = self._pool, sequence.job
+        pool, submission = self._pool, sequence.submission
         needed = sum(len(each.tokens) - each.computed + HEADROOM for each in (*self.running, sequence))
         if needed <= pool.free:
             return True
-        peers = [other.known for other in self.running if other.job.scope == job.scope]
-        if peers and pool.strategy.shares_any_prefix and not job.scoring_prompt:
+        peers = [other.known for other in self.running if other.submission.scope == submission.scope]
+        if peers and pool.strategy.shares_any_prefix and not submission.scoring_prompt:
             needed -= max(shared_length(known, sequence.known) for known in peers)
         return pool.held_by_busy() + needed <= pool.capacity
 
     def preempt_youngest(self) -> None:
-        self.preempt(max(reversed(self.running), key=lambda sequence: sequence.job.request.background))
+        self.preempt(max(reversed(self.running), key=lambda sequence: sequence.submission.request.background))
 
     def preempt(self, sequence: Sequence) -> None:
         """Give up its slot, but keep its tokens, sampler and grammar, and its place at the head of the line."""
@@ -108,5 +108,7 @@ class Roster:
         else:
             self.queue_of(sequence).remove(sequence)
 
-    def of(self, job: Job) -> list[Sequence]:
-        return [sequence for sequence in (*self.running, *self.waiting, *self.warming) if sequence.job is job]
+    def of(self, submission: Submission) -> list[Sequence]:
+        return [
+            sequence for sequence in (*self.running, *self.waiting, *self.warming) if sequence.submission is submission
+        ]

@@ -5,10 +5,10 @@ from numpy.typing import NDArray
 
 from reame.arrays import Logits
 from reame.drafting.draft import Draft
-from reame.engine.job import Job
 from reame.engine.reasoning_budget import ReasoningBudget
 from reame.engine.request import Choice, Delta, FinishReason, TokenProbability
 from reame.engine.slot import Slot
+from reame.engine.submission import Submission
 from reame.sampling.acceptance import accept_or_resample
 from reame.sampling.constraint import Steering
 from reame.sampling.sampler import Logprob, Sampler, logprob_of, probabilities_of
@@ -25,18 +25,20 @@ def _pushed(logits: Logits, token: int, push: float) -> Logits:
 class Sequence:
     """Prefill, decode, a cache hit and a forced token all just change the gap between `tokens` and `computed`."""
 
-    def __init__(self, job: Job, index: int, vocab: Vocab, end_tokens: list[int]) -> None:
-        request = job.request
-        self.job = job
+    def __init__(self, submission: Submission, index: int, vocab: Vocab, end_tokens: list[int]) -> None:
+        request = submission.request
+        self.submission = submission
         self.index = index
         self.tokens = list(request.prompt)
-        self.sampler = Sampler(job.conclave.sampling(index)) if job.conclave else Sampler(request.sampling, index)
+        self.sampler = (
+            Sampler(submission.conclave.sampling(index)) if submission.conclave else Sampler(request.sampling, index)
+        )
         self.matcher = request.grammar.matcher() if request.grammar else None
         self.draft: Draft | None = None
         self.finish_reason: FinishReason | None = None
         self.has_sampled = False
         self.slot: Slot | None = None
-        self.known = job.prompt  # The tokens that it had when it was last admitted.
+        self.known = submission.prompt  # The tokens that it had when it was last admitted.
         self.checkpoints: set[int] = set()
         self.overtaken = 0  # How many later sequences were admitted before it.
         self._vocab = vocab
@@ -59,14 +61,14 @@ class Sequence:
 
     @property
     def tokens_left(self) -> int:
-        return len(self.job.prompt) + (self.job.request.max_tokens or 0) - len(self.tokens)
+        return len(self.submission.prompt) + (self.submission.request.max_tokens or 0) - len(self.tokens)
 
     @property
     def reusable(self) -> int:
         """How much may come from a cache: the last token is computed for its logits, unless those are at hand."""
-        if self.job.scoring_prompt:
-            return len(self.job.prompt_logprobs)
-        at_hand = self.job.prompt_logits is not None and not self.has_sampled
+        if self.submission.scoring_prompt:
+            return len(self.submission.prompt_logprobs)
+        at_hand = self.submission.prompt_logits is not None and not self.has_sampled
         return len(self.known) - (self.tokens_left > 0 and not at_hand)
 
     def place(self, slot: Slot, tokens: NDArray[np.int32]) -> None:
@@ -74,7 +76,7 @@ class Sequence:
 
     def forced(self) -> int | None:
         """The next token, if it needs no logits."""
-        if self.job.request.logprobs is not None or self.job.scoring_prompt:
+        if self.submission.request.logprobs is not None or self.submission.scoring_prompt:
             return None
         if (closing := self._closing_token()) is not None:
             return closing
@@ -87,11 +89,11 @@ class Sequence:
 
     @property
     def _long_enough(self) -> bool:
-        return len(self.tokens) - len(self.job.prompt) >= self.job.request.min_tokens
+        return len(self.tokens) - len(self.submission.prompt) >= self.submission.request.min_tokens
 
     def _allowed(self, logits: Logits) -> Logits:
         allowed = self.matcher.constrain(logits) if self.matcher else logits
-        if self._long_enough and not self.job.request.ignore_eos:
+        if self._long_enough and not self.submission.request.ignore_eos:
             return allowed
         endless = allowed.copy()
         endless[self._end_tokens] = -np.inf
@@ -112,23 +114,23 @@ class Sequence:
             token = sampler.choose(scores, position)
         if avoided:
             self._weigh_push(allowed, token, avoided[0])
-        elif self.job.request.confidence:
-            rivals = np.flatnonzero(allowed > -np.inf).tolist() if self.job.request.rivals else []
+        elif self.submission.request.confidence:
+            rivals = np.flatnonzero(allowed > -np.inf).tolist() if self.submission.request.rivals else []
             own, *others = probabilities_of(allowed, token, *rivals)
             self._probabilities.append(
                 TokenProbability(self._generated_bytes(token), own, tuple(zip(rivals, others, strict=True)))
             )
         # Those who score a prompt count on one entry after it, even for an end token.
-        reported = self.job.request.prompt_logprobs is not None or not self._vocab.is_end(token)
-        if self.job.request.logprobs is not None and reported:
-            self._logprobs.append(logprob_of(logits, token, self.job.request.logprobs))
+        reported = self.submission.request.prompt_logprobs is not None or not self._vocab.is_end(token)
+        if self.submission.request.logprobs is not None and reported:
+            self._logprobs.append(logprob_of(logits, token, self.submission.request.logprobs))
         return token
 
     def _weigh_push(self, allowed: Logits, token: int, avoided: int) -> None:
         assert isinstance(self.matcher, Steering)
         of_token, of_avoided = probabilities_of(allowed, token, avoided)
         self.matcher.note(of_token, of_avoided)
-        if self.job.request.confidence:
+        if self.submission.request.confidence:
             self._probabilities.append(TokenProbability((self._byte_count,) * 2, of_avoided))
             self._probabilities.append(TokenProbability(self._generated_bytes(token), of_token))
 
@@ -138,7 +140,7 @@ class Sequence:
     def append(self, token: int) -> None:
         self.tokens.append(token)
         self.sampler.note(token)
-        self.job.count_token()
+        self.submission.count_token()
         if self._vocab.is_end(token):
             self.finish("stop")
             return
@@ -160,11 +162,11 @@ class Sequence:
         self.finish_reason = reason
         self._texts.append(self._stream.finish())
         text, stop = "".join(self._texts), self._stream.stopped or None
-        self.job.choices[self.index] = Choice(text, reason, self._logprobs, self._probabilities, stop)
+        self.submission.choices[self.index] = Choice(text, reason, self._logprobs, self._probabilities, stop)
 
     def flush(self) -> None:
         """Send what this step added, as one delta."""
         text = "".join(self._texts[self._sent :])
         if text or (self.finish_reason and len(self._logprobs) > self._sent_logprobs):
-            self.job.emit(Delta(self.index, text, self._logprobs[self._sent_logprobs :]))
+            self.submission.emit(Delta(self.index, text, self._logprobs[self._sent_logprobs :]))
             self._sent, self._sent_logprobs = len(self._texts), len(self._logprobs)

@@ -14,8 +14,8 @@ from reame.cache.blocks import BlockStore
 from reame.cache.folder import CacheFolder
 from reame.cache.worker import Worker
 from reame.config import Config
-from reame.engine.job import Job
-from reame.engine.request import Answer
+from reame.engine.request import Generated
+from reame.engine.submission import Submission
 from reame.fleet.answers import SharedAnswers
 from reame.fleet.archive import SharedArchive
 from reame.fleet.blocks import SharedBlocks
@@ -77,33 +77,33 @@ class Stores:
             remote,
         )
 
-    def look_up(self, job: Job) -> Answer | None:
+    def look_up(self, submission: Submission) -> Generated | None:
         """Runs on the thread that asks: a stored answer, or else how much of the prompt is on disk."""
-        request = job.request
+        request = submission.request
         if not request.use_cache:
             return None
         if self.answers and request.deterministic and request.max_tokens:
-            job.answer_name = self.answers.name(*request.answer_facts())
-            if stored := self.answers.get(job.answer_name, request.scope):
-                return msgspec.msgpack.decode(stored, type=Answer)
+            submission.answer_name = self.answers.name(*request.answer_facts())
+            if stored := self.answers.get(submission.answer_name, request.scope):
+                return msgspec.msgpack.decode(stored, type=Generated)
         if self.blocks:
             # An answer needs the logits of the prompt's last token, so that token is always computed.
             reusable = len(request.prompt) - 1 if request.max_tokens else len(request.prompt)
-            job.stored = self.blocks.locate(request.prompt, reusable, request.scope)
-            self.blocks.note_use(job.stored)
+            submission.stored = self.blocks.locate(request.prompt, reusable, request.scope)
+            self.blocks.note_use(submission.stored)
         if self.archive:
-            job.archive = self.archive.of_scope(request.scope)
-            job.archive.refresh_soon()
+            submission.archive = self.archive.of_scope(request.scope)
+            submission.archive.refresh_soon()
         return None
 
-    def keep_answer(self, job: Job, answer: Answer) -> None:
-        if self.answers and job.answer_name:
-            self.answers.put(job.answer_name, msgspec.msgpack.encode(answer), job.request.scope)
+    def keep_answer(self, submission: Submission, answer: Generated) -> None:
+        if self.answers and submission.answer_name:
+            self.answers.put(submission.answer_name, msgspec.msgpack.encode(answer), submission.request.scope)
 
-    def keep_generation(self, job: Job, tokens: Sequence[int]) -> None:
-        prompt = job.request.prompt
-        if self.archive and job.request.use_cache and len(tokens) > len(prompt):
-            self.archive.add(prompt, tokens[len(prompt) :], job.request.scope)
+    def keep_generation(self, submission: Submission, tokens: Sequence[int]) -> None:
+        prompt = submission.request.prompt
+        if self.archive and submission.request.use_cache and len(tokens) > len(prompt):
+            self.archive.add(prompt, tokens[len(prompt) :], submission.request.scope)
 
     def forget(self, scope: str) -> None:
         """Remove all that this node's disk holds of a scope. It waits for the disk."""
@@ -133,7 +133,7 @@ class Stores:
 def _is_sound(stored: bytes, vocab_size: int) -> bool:
     """Whether another node's answer can be replayed. A token outside the vocabulary would kill the process."""
     try:
-        choices = msgspec.msgpack.decode(stored, type=Answer).choices
+        choices = msgspec.msgpack.decode(stored, type=Generated).choices
     except (msgspec.DecodeError, UnicodeError):
         return False
     tokens = [token for choice in choices for one in choice.logprobs for token in (one.token, *dict(one.top))]

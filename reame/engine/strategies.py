@@ -4,8 +4,8 @@ from typing import NamedTuple, Protocol
 
 from reame.cache.blocks import StoredPrefix
 from reame.cache.chain import Chain
-from reame.engine.job import Job
 from reame.engine.slot import Slot
+from reame.engine.submission import Submission
 from reame.ffi.backend import Backend
 
 # A question that follows a document may change how the document's last few tokens are split.
@@ -109,9 +109,13 @@ def strategy_for(backend: Backend) -> ReuseStrategy:
     return CheckpointReuse() if backend.recurrent else BlockReuse(backend)
 
 
-def checkpoint_positions(job: Job) -> set[int]:
+def checkpoint_positions(submission: Submission) -> set[int]:
     """After the system prompt, after the examples, after the last message, and where the prompt's logits are due."""
-    positions = {*job.boundaries[:1], *job.boundaries[-2:], len(job.prompt) - job.request.generates}
-    if job.request.background:
-        positions.add(max(job.boundaries, default=len(job.prompt)) - RETOKENIZED_TAIL)
+    positions = {
+        *submission.boundaries[:1],
+        *submission.boundaries[-2:],
+        len(submission.prompt) - submission.request.generates,
+    }
+    if submission.request.background:
+        positions.add(max(submission.boundaries, default=len(submission.prompt)) - RETOKENIZED_TAIL)
     return positions

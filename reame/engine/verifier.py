@@ -16,15 +16,15 @@ class Verifier:
 
     def apply(self, work: Work, logits: Logits) -> None:
         if work.scores_prompt:
-            work.sequence.job.score_prompt(work.start, logits[: work.rows])
+            work.sequence.submission.score_prompt(work.start, logits[: work.rows])
         if work.samples:
             self._verify(work, logits[work.own_outputs - 1 :])
 
     def _verify(self, work: Work, logits: Logits) -> None:
-        sequence, job, stats = work.sequence, work.sequence.job, self._stats
+        sequence, submission, stats = work.sequence, work.sequence.submission, self._stats
         assert sequence.slot
-        if job.request.n > 1 and job.prompt_logits is None and not sequence.has_sampled:
-            job.prompt_logits = logits[0].copy()
+        if submission.request.n > 1 and submission.prompt_logits is None and not sequence.has_sampled:
+            submission.prompt_logits = logits[0].copy()
         known, accepted, rows = len(sequence.tokens), 0, iter(logits)
         try:
             for row in range(len(work.proposed) + 1):
@@ -40,8 +40,8 @@ class Verifier:
             self._pool.truncate(sequence.slot, known + accepted)
         self.take_forced(sequence)
 
-        job.accepted_drafts += accepted
-        job.rejected_drafts += len(work.proposed) - accepted
+        submission.accepted_drafts += accepted
+        submission.rejected_drafts += len(work.proposed) - accepted
         for row, drafted in enumerate(work.proposed):
             (stats.drafts_accepted if row < accepted else stats.drafts_rejected)[drafted.source] += 1
         if self._controller and work.start >= len(sequence.known):
@@ -49,15 +49,15 @@ class Verifier:
 
     def start_from_prompt_logits(self, sequence: Sequence) -> None:
         """A sibling has computed the whole prompt, its logits too."""
-        assert sequence.job.prompt_logits is not None
-        self._append(sequence, sequence.sample(sequence.job.prompt_logits))
+        assert sequence.submission.prompt_logits is not None
+        self._append(sequence, sequence.sample(sequence.submission.prompt_logits))
         self.take_forced(sequence)
 
     def take_forced(self, sequence: Sequence) -> None:
         """What the grammar forces needs no logits, and no step at all if it ends the answer."""
         while not sequence.finish_reason and sequence.tokens_left and (token := sequence.forced()) is not None:
             self._append(sequence, token)
-            sequence.job.accepted_drafts += 1
+            sequence.submission.accepted_drafts += 1
             self._stats.drafts_accepted["schema"] += 1
 
     def _append(self, sequence: Sequence, token: int) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterator
 from typing import Any
 
 from reame.documents.values import check_locale
-from reame.engine.job import Job
+from reame.engine.submission import Submission
 from reame.errors import InvalidRequest
 from reame.jobs.answerers.label_model.model import LabelModel
 from reame.jobs.answerers.names import NamesAnswerer
@@ -158,21 +158,21 @@ class RowReply(Reply):
         self.cleanup.callback(self._steps.close)
         self._awaited = self._advance()  # So that a text that is too long is refused before a stream begins.
 
-    def _advance(self) -> Job | None:
+    def _advance(self) -> Submission | None:
         try:
             return next(self._steps)
         except StopIteration as finished:
             self._answer = finished.value
             return None
 
-    def waits(self) -> Generator[Job, None, None]:
+    def waits(self) -> Generator[Submission, None, None]:
         while self._awaited:
             yield self._awaited
             self._awaited = self._advance()
 
     def _produce(self, patience: float) -> Iterator[Event | None]:
-        for job in self.waits():
-            while not job.wait(patience):
+        for submission in self.waits():
+            while not submission.wait(patience):
                 yield None
         assert self._answer
         ready = ready_reply(self._answer.with_omissions(self._omissions), self._job.spec, self._by_field)

@@ -13,7 +13,7 @@ from itertools import chain, islice
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from reame.engine.job import Job
+from reame.engine.submission import Submission
 from reame.errors import BackendError, Cancelled, InvalidRequest, ReameError, Unavailable
 from reame.service.events import Result
 from reame.service.reply import Reply
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 K = TypeVar("K")
 R = TypeVar("R")
-Steps = Generator[Job, None, R]
+Steps = Generator[Submission, None, R]
 Finished = list[tuple[K, R | ReameError]]
 
 # Rows are sorted in windows, which start small so that a job shows its first rows soon.
@@ -41,26 +41,26 @@ class Runner:
         self._callers: set[object] = set()
 
     def run(
-        self, rows: Iterable[tuple[K, Steps[R]] | None], wake: "SimpleQueue[Job | None] | None" = None
+        self, rows: Iterable[tuple[K, Steps[R]] | None], wake: "SimpleQueue[Submission | None] | None" = None
     ) -> Generator[Finished[K, R], None, None]:
         """Rows with their results, in groups as they finish. A row's own error is its result. Closing cancels the rest.
 
         A stream's `rows` gives None while it has no row, and its reader puts None in `wake` when one comes.
         """
         ended, source = wake or SimpleQueue(), iter(rows)
-        waiting: dict[Job, tuple[K, Steps[R]]] = {}
+        waiting: dict[Submission, tuple[K, Steps[R]]] = {}
         group: Finished[K, R] = []
 
         def advance(key: K, steps: Steps[R]) -> None:
             try:
-                job = next(steps)
+                submission = next(steps)
             except StopIteration as finished:
                 group.append((key, finished.value))
             except Exception as error:
                 group.append((key, as_failure(error)))
             else:
-                waiting[job] = key, steps
-                job.when_done(partial(ended.put, job))
+                waiting[submission] = key, steps
+                submission.when_done(partial(ended.put, submission))
 
         try:
             self._callers.add(ended)
@@ -80,8 +80,8 @@ class Runner:
                     with suppress(Empty):
                         ended.put(ended.get(timeout=WAKE_SECONDS))
                 for _ in range(ended.qsize()):
-                    if (job := ended.get()) in waiting:
-                        advance(*waiting.pop(job))
+                    if (submission := ended.get()) in waiting:
+                        advance(*waiting.pop(submission))
             if group:
                 yield group
         finally:

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 
 import msgspec
 
-from reame.engine.job import Job
 from reame.engine.request import Choice, Delta, Outcome, Request
+from reame.engine.submission import Submission
 from reame.sampling.sampler import Logprob
 from reame.service.answer_check import AnswerCheck
 from reame.service.events import (
@@ -53,8 +53,8 @@ class Reply(ABC):
     @abstractmethod
     def _produce(self, patience: float) -> Iterator[Event | None]: ...
 
-    def waits(self) -> Generator[Job, None, None]:
-        """The engine's jobs, each of which must end before the reply can be read without waiting."""
+    def waits(self) -> Generator[Submission, None, None]:
+        """The engine's submissions, each of which must end before the reply can be read without waiting."""
         yield from ()
 
     def events(self, patience: float = PATIENCE_SECONDS) -> Iterator[Event | None]:
@@ -82,7 +82,7 @@ class Reply(ABC):
 
 
 class ReadyReply(Reply):
-    """An answer that needed no job, such as a classifier's."""
+    """An answer that needed nothing of the engine, such as a classifier's."""
 
     def __init__(self, texts: Sequence[str], usage: Usage, extras: Json, reason: FinishReason = "stop") -> None:
         super().__init__(len(texts))
@@ -98,35 +98,40 @@ class ReadyReply(Reply):
         yield self.usage
 
 
-class JobReply(Reply):
+class EngineReply(Reply):
     """The answers to one or more prompts, whose choices are numbered on from prompt to prompt."""
 
     def __init__(
-        self, vocab: Vocab, jobs: list[Job], check: AnswerCheck, review: Review | None, echoes: Sequence[str]
+        self,
+        vocab: Vocab,
+        submissions: list[Submission],
+        check: AnswerCheck,
+        review: Review | None,
+        echoes: Sequence[str],
     ) -> None:
         """`echoes` holds, for each prompt, the text that goes before its choices."""
-        self._each = 1 if jobs[0].request.vote else jobs[0].request.n
-        super().__init__(len(jobs) * self._each)
-        self.prompt_tokens = sum(len(job.request.prompt) for job in jobs)
+        self._each = 1 if submissions[0].request.vote else submissions[0].request.n
+        super().__init__(len(submissions) * self._each)
+        self.prompt_tokens = sum(len(submission.request.prompt) for submission in submissions)
         self._vocab = vocab
-        self._jobs = jobs
+        self._submissions = submissions
         self._check = check
         self._review = review
         self._echoes = echoes
-        for job in jobs:
-            self.cleanup.callback(job.cancel)
+        for submission in submissions:
+            self.cleanup.callback(submission.cancel)
 
-    def waits(self) -> Generator[Job, None, None]:
-        yield from self._jobs
+    def waits(self) -> Generator[Submission, None, None]:
+        yield from self._submissions
 
     def _produce(self, patience: float) -> Iterator[Event | None]:
-        for number, job in enumerate(self._jobs):
-            first, request = number * self._each, job.request
+        for number, submission in enumerate(self._submissions):
+            first, request = number * self._each, submission.request
             echo = self._echoes[number] if self._echoes else None
             if echo is not None and request.prompt_logprobs is None:
                 yield from (Text(first + index, echo) for index in range(self._each))
             parsers = [request.form.parser() for _ in range(self._each)]
-            for event in job.events(patience):
+            for event in submission.events(patience):
                 if isinstance(event, Delta):
                     yield from self._said(first + event.choice, parsers[event.choice].feed(event.text), event.logprobs)
                 elif event is None:

@@ -22,7 +22,7 @@ from reame.service.events import Caller, WholeChoice
 from reame.service.messages import plain, spoken, with_answer
 from reame.service.prompter import Prompter, prefix_of, prompts_of
 from reame.service.reader import Reader
-from reame.service.reply import JobReply, Reply, Review
+from reame.service.reply import EngineReply, Reply, Review
 from reame.service.sessions import SessionService
 from reame.text.template import Message
 
@@ -97,18 +97,18 @@ class Service:
         caller: Caller,
         review: Review | None = None,
         echoes: Sequence[str] = (),
-    ) -> JobReply:
+    ) -> EngineReply:
         """Submit the requests in the caller's scope: all of them, or none."""
-        scope, check, jobs = self.scope_of(body, caller), AnswerCheck(body, requests[0]), []
+        scope, check, submissions = self.scope_of(body, caller), AnswerCheck(body, requests[0]), []
         owner = caller.owner or object()
         with ExitStack() as on_failure, self.advising(body):
             for request in requests:
                 stream = request.stream and not check.may_change_text
                 ready = replace(request, scope=scope, owner=owner, account=caller.scope, abandoned=caller.abandoned)
-                jobs.append(self.engine.submit(replace(ready, stream=stream)))
-                on_failure.callback(jobs[-1].cancel)
+                submissions.append(self.engine.submit(replace(ready, stream=stream)))
+                on_failure.callback(submissions[-1].cancel)
             on_failure.pop_all()
-        return JobReply(self.engine.vocab, jobs, check, review, echoes)
+        return EngineReply(self.engine.vocab, submissions, check, review, echoes)
 
     @contextmanager
     def advising(self, body: bodies.Generation) -> Iterator[None]:
@@ -181,11 +181,11 @@ class Service:
                 tokens = prefix_of(messages, lambda chat: self.prompt_of(body, chat, caller, limit))
             else:
                 tokens = self.prompter.raw(body.prompt, self.engine.context_limit)
-            job = self.engine.submit(Request(tokens, kind="warm", scope=scope, abandoned=caller.abandoned))
+            submission = self.engine.submit(Request(tokens, kind="warm", scope=scope, abandoned=caller.abandoned))
         try:
-            job.result()
+            submission.result()
         finally:
-            job.cancel()
+            submission.cancel()
         blocks.worker.flush()
         stored = blocks.locate(tokens, scope=scope).length
         return Warmed(stored == len(tokens), stored)

@@ -123,7 +123,7 @@ def test_the_check_fails_random_weights_and_comes_before_the_usual_steps(bench, 
 
 def test_the_check_blames_a_setting_if_the_plain_run_is_right(bench, tiny, monkeypatch):
     def right_at_16_bits(service, task, variant):
-        return check.Answer(task.name, task.expected, "", service.config.memory.kv_cache_type == "f16")
+        return check.TaskResult(task.name, task.expected, "", service.config.memory.kv_cache_type == "f16")
 
     monkeypatch.setattr(check, "_ask", right_at_16_bits)
     code, out, _ = bench(tiny, "--check", "--set", "memory.kv_cache_type=q4_0")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from reame.cache import frame, keys
-from reame.engine.request import Answer, Choice
+from reame.engine.request import Choice, Generated
 from reame.sampling.sampler import Logprob
 from tests.fakes import VOCAB_SIZE, FakeBackend, replying
 from tests.fleet.nodes import document
@@ -38,7 +38,7 @@ def test_an_answer_is_not_replayed_for_another_model_or_namespace(node):
 
 
 def with_logprob(*logprob):
-    return msgspec.msgpack.encode(Answer([Choice("x", "stop", [Logprob(*logprob)])], 1))
+    return msgspec.msgpack.encode(Generated([Choice("x", "stop", [Logprob(*logprob)])], 1))
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def with_logprob(*logprob):
         (with_logprob(1, 0.0, []), False),
         (b"\xc1 not msgpack", True),
         (msgspec.msgpack.encode({"choices": 3}), True),
-        (msgspec.msgpack.encode(Answer([], 0)), True),
+        (msgspec.msgpack.encode(Generated([], 0)), True),
         (with_logprob(VOCAB_SIZE, 0.0, []), True),
         (with_logprob(1, 0.0, [(-1, 0.0)]), True),
     ],

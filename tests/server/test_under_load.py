@@ -41,9 +41,9 @@ def test_hanging_up_stops_work_within_a_step_and_keeps_the_prefill(start, stream
     turnstile, scheduler = Turnstile(client), client.engine.scheduler
     with closing(client.send("POST", CHAT, chat_body(text, stream=stream))):
         turnstile.hold_after(steps)
-    wait_until(lambda: scheduler.jobs[0].unwanted)
+    wait_until(lambda: scheduler.submissions[0].unwanted)
     turnstile.open()
-    wait_until(lambda: not scheduler.jobs)
+    wait_until(lambda: not scheduler.submissions)
     assert len(client.backend.batches) == steps + 1
     cached = client.chat(text, max_tokens=1).json["usage"]["prompt_tokens_details"]["cached_tokens"]
     assert cached >= min(client.backend.batches[steps].positions[-1], 1018)

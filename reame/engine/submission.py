@@ -11,12 +11,12 @@ from reame.arrays import Logits
 from reame.cache.archive_store import ArchiveStore
 from reame.cache.blocks import StoredPrefix
 from reame.engine.conclave import Conclave
-from reame.engine.request import Answer, Choice, Delta, Outcome, Request
+from reame.engine.request import Choice, Delta, Generated, Outcome, Request
 from reame.errors import Cancelled
 from reame.sampling.sampler import Logprob, logprob_of
 
 
-class Job:
+class Submission:
     def __init__(self, request: Request, boundaries: list[int]) -> None:
         self.request = request
         self.prompt = np.array(request.prompt, np.int32)
@@ -81,7 +81,7 @@ class Job:
             try:
                 event = self._events.get(timeout=patience)
             except queue.Empty:
-                if self.unwanted:  # The scheduler does not see a job that is still in the ring.
+                if self.unwanted:  # The scheduler does not see a submission that is still in the ring.
                     raise Cancelled from None
                 yield None
                 continue
@@ -104,14 +104,14 @@ class Job:
             self.first_token_seconds = time.perf_counter() - self._created
         self.completion_tokens += 1
 
-    def answer(self) -> Answer:
+    def answer(self) -> Generated:
         if self.conclave:
             tally = self.conclave.tally(self.choices)
-            return Answer([self.choices[tally.winner]], self.completion_tokens, tally, self.prompt_logprobs)
+            return Generated([self.choices[tally.winner]], self.completion_tokens, tally, self.prompt_logprobs)
         choices = [self.choices[index] for index in range(self.request.n)]
-        return Answer(choices, self.completion_tokens, None, self.prompt_logprobs)
+        return Generated(choices, self.completion_tokens, None, self.prompt_logprobs)
 
-    def succeed(self, answer: Answer, replayed: bool = False) -> None:
+    def succeed(self, answer: Generated, replayed: bool = False) -> None:
         if self.request.stream and (replayed or self.conclave):
             for index, choice in enumerate(answer.choices):
                 self._events.put(Delta(index, choice.text, choice.logprobs))
