@@ -54,7 +54,9 @@ def make_engine(backend, config=None, draft_model=None, model=b"fake"):
 def drain(engine):
     """Step an engine that was not started, until every job has ended."""
     scheduler = engine.scheduler
-    wait_until(lambda: not any(scheduler.step() for _ in range(2)) and not scheduler.jobs and not len(scheduler.ring))
+    wait_until(
+        lambda: not any(scheduler.step() for _ in range(2)) and not scheduler.submissions and not len(scheduler.ring)
+    )
 
 
 def run_all(engine, *requests):

@@ -116,7 +116,7 @@ def test_ctrl_c_stops_the_rows_and_leaves_the_model_usable(load, ctrl_c):
     with load(answer) as model:
         with pytest.raises(KeyboardInterrupt):
             model.ask(str(number) for number in range(100_000))
-        wait_until(lambda: not model._service.engine.scheduler.jobs)
+        wait_until(lambda: not model._service.engine.scheduler.submissions)
         assert model.ask("again") == "again"
 
 

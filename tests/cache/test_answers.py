@@ -64,6 +64,7 @@ def test_the_key_covers_every_field_that_can_change_an_answer():
         "stop": ("a",),
         "logprobs": 0,
         "confidence": True,
+        "rivals": True,
         "scope": "other",
         "prompt_logprobs": 0,
         "ignore_eos": True,

@@ -59,5 +59,5 @@ def test_ctrl_c_at_any_line_leaves_no_row_running(open_fake):
                 list(groups)
             finally:
                 sys.settrace(None)
-    wait_until(lambda: not service.engine.scheduler.jobs)
+    wait_until(lambda: not service.engine.scheduler.submissions)
     assert job.one(["", "again", ""], Caller()).text == "again"
