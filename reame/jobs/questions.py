@@ -25,6 +25,8 @@ from reame.service.events import Caller
 DEFAULT_PASSAGES, READER_PASSAGES = 3, 5
 # Unless a number is asked for, the model does not read a passage whose score is so far behind the best: it misleads.
 FAR_BEHIND = 0.2
+# A small model may repeat itself until the context is full. No answer needs more than its passages hold.
+ANSWER_TOKENS_A_PASSAGE = 170
 NOT_TOLD = "The documents do not tell."
 
 
@@ -192,6 +194,8 @@ def inner_task(task: Task) -> Task:
         salt = f"{task.body.cache_salt or ''}\n{keys.digest('docs', str(Path(task.spec.docs).resolve())).hex()}"
         spec = spec.but(cache_salt=salt)
         conversation = conversation._replace(body=structs.replace(task.body, cache_salt=salt))
+        if spec.kind == "text" and spec.max_tokens is None and spec.reasoning_effort in (None, "none"):
+            spec = spec.but(max_tokens=ANSWER_TOKENS_A_PASSAGE * (task.spec.passages or DEFAULT_PASSAGES))
     return Task(task.service, spec, conversation, task.caller)
 
 

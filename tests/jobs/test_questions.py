@@ -51,6 +51,12 @@ def test_a_question_on_something_else_needs_no_model(open_fake, docs, options):
     assert not service.rows_answered
 
 
+def test_an_answer_that_goes_round_in_circles_ends_soon(open_fake, docs):
+    service = open_fake(replying(f"{RENT} " * 200))
+    assert ask(service, docs=docs, passages=1).tokens.completion == 170
+    assert ask(service, docs=docs, passages=1, max_tokens=200).tokens.completion == 200
+
+
 def test_an_invented_answer_is_withheld(open_fake, docs):
     answer = ask(open_fake(replying("It is 900 pounds.")), "What is the garage rent a week?", docs=docs)
     assert (answer.value, answer.sources) == (NOT_TOLD, []) and answer.tokens.completion
