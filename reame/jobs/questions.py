@@ -194,9 +194,8 @@ def inner_task(task: Task) -> Task:
         salt = f"{task.body.cache_salt or ''}\n{keys.digest('docs', str(Path(task.spec.docs).resolve())).hex()}"
         spec = spec.but(cache_salt=salt)
         conversation = conversation._replace(body=structs.replace(task.body, cache_salt=salt))
-        if spec.kind == "text" and spec.max_tokens is None and spec.reasoning_effort in (None, "none"):
-            spec = spec.but(max_tokens=ANSWER_TOKENS_A_PASSAGE * (task.spec.passages or DEFAULT_PASSAGES))
-    return Task(task.service, spec, conversation, task.caller)
+    most_tokens = ANSWER_TOKENS_A_PASSAGE * (task.spec.passages or DEFAULT_PASSAGES) if task.spec.docs else None
+    return Task(task.service, spec, conversation, task.caller, most_tokens)
 
 
 def _index_of(task: Task) -> FolderIndex:

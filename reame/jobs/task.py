@@ -51,6 +51,7 @@ class Task:
     spec: JobSpec  # It has been checked.
     conversation: Conversation
     caller: Caller  # Who waits for the fitting. Rows may come from any caller of the same scope.
+    most_text_tokens: int | None = None  # For an answer in words, where the spec gives no limit.
 
     @cached_property
     def schema(self) -> Schema:

@@ -20,6 +20,7 @@ class TextModel:
     def __init__(self, task: Task) -> None:
         self._service = task.service
         self._spec = task.spec
+        self._most_tokens = task.most_text_tokens
         self.thresholds = {WHOLE: 0.0}
         self.report: dict[str, Any] = {}
 
@@ -32,7 +33,11 @@ class TextModel:
 
     def _body(self, question: str) -> bodies.Chat:
         messages = [*self._spec.system_messages, {"role": "user", "content": question}]
-        return bodies.parse({**self._spec.chat_fields(), "messages": messages}, bodies.Chat)
+        fields = {**self._spec.chat_fields(), "messages": messages}
+        # A limit would count a thinking model's thoughts too.
+        if self._spec.max_tokens is None and not self._service.prompter.reasoning:
+            fields["max_tokens"] = self._most_tokens
+        return bodies.parse(fields, bodies.Chat)
 
     def _ask(self, question: str, caller: Caller) -> Steps[Proposal]:
         [choice], usage, extras = yield from result_of(self._service.chat(self._body(question), caller))
