@@ -100,7 +100,7 @@ class BatchRun:
                 journal.verify_pages()
             asked = self._answering.settings(journal.settings()) if self._answering else None
             settings = (asked or journal.settings()) | source.facts | {resume.OUTPUT_FORMAT: self._kind}
-            before = migrate.settings(journal, settings, options.spec if asked else None)
+            before = migrate.settings(journal, settings, options.spec if asked and not options.overwrite else None)
             starts_over = options.overwrite or resume.starts_over(
                 before, settings, journal.has_answers(), options.output
             )

@@ -100,6 +100,14 @@ def test_a_record_job_with_examples_keeps_its_values_and_confidences(job, unpack
     assert all(old.items() <= new.items() for old, new in zip(before, job.results, strict=False))
 
 
+@pytest.mark.parametrize("flags", [[], ["--overwrite"]])
+def test_changed_examples_are_named_only_if_the_finished_rows_stay(job, unpack, flags):
+    unpack(3)
+    job.between(job.folder / "in.csv", "records.jsonl", "--schema", "schema.json", "--examples", "examples.csv")
+    Path("examples.csv").write_text(Path("examples.csv").read_text().replace("\n", "\nthe ", 1))
+    assert (job.run("--confidence", *flags), "finished rows are kept" in job.said) == (0, not flags)
+
+
 def test_a_workbook_that_was_read_otherwise_keeps_its_checked_row_though_its_rows_have_moved(job, unpack):
     unpack(3)
     book = openpyxl.load_workbook("book.xlsx")
