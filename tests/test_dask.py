@@ -28,7 +28,7 @@ def test_each_worker_has_one_model_and_the_job_is_fitted_once(model_path, minilm
         (other := tmp_path / "other.yaml").write_text(job.read_text().replace("card]", "bank]"))
         second = recipe["run_job"](client, frame, str(model_path), str(other), settings).compute()
         # Only training imports this.
-        trained = client.run(lambda: "sklearn.linear_model" in __import__("sys").modules)
+        trained = client.run(lambda: "scipy.optimize" in __import__("sys").modules)
     assert list(found["answer"]) == ["weather", "card"] * 6 and found["error"].isna().all()
     assert sorted(trained.values()) == [False, True]
     assert list(second["answer"]) == ["weather", "bank"] * 6
