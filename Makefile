@@ -65,7 +65,7 @@ $(VENV)/installed-for-wheels: $(VENV)/installed
 
 .venv-clients/installed: setup.cfg tests/clients/requirements.txt
 	$(PYTHON) -m venv .venv-clients
-	.venv-clients/bin/pip install --quiet --editable . pytest --requirement tests/clients/requirements.txt
+	.venv-clients/bin/pip install --quiet --editable '.[documents]' pytest --requirement tests/clients/requirements.txt
 	.venv-clients/bin/pip install --quiet --upgrade --no-warn-conflicts --target .venv-clients/old-pydantic 'pydantic[email]==2.4.2'
 	touch $@
 
