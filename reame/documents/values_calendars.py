@@ -4,13 +4,11 @@ import datetime
 import re
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 
-from reame.documents.values_locale import COMMON_WORDS, Interpretation, conventions, language_of
+from reame.documents.values_locale import Interpretation, conventions, language_of
 from reame.documents.values_phrases import unaccented
 
-_MORE_LANGUAGES = "nb fi uk ms ro hu el de_AT en_GB sk sl sr_Latn bg et lt lv th ar he hi bn"
-# Where two languages give one name to different months, the earlier one wins.
-MONTH_LANGUAGES = (*COMMON_WORDS, *_MORE_LANGUAGES.split())
 LAST_SHORT_YEAR = 2049
 BUDDHIST_ERA = 543  # Years before the common one.
 FIRST_BUDDHIST_YEAR = 2400
@@ -98,8 +96,10 @@ def _month_names(language: str) -> dict[str, int]:
 
 @cache
 def _foreign_months() -> dict[str, int]:
-    names = {"mrz": 3, "maerz": 3, "setiembre": 9, "fev": 2}
-    for language in reversed(MONTH_LANGUAGES):
-        names |= {unaccented(name): month for name, month in _month_names(language).items()}
-    # Hebrew joins "in" to the month's name.
-    return names | {f"ב{name}": month for name, month in _month_names("he").items()}
+    """Each line of the file has one month's names and abbreviations, in lower case and without accents.
+
+    They are those of Unicode's CLDR in about 35 languages, which would take Babel 0.15 s to load in each process.
+    Where two languages give one name to different months, the more widely used language has it.
+    """
+    lines = Path(__file__).with_name("month_names.txt").read_text(encoding="utf-8").splitlines()
+    return {name: month for month, line in enumerate(lines, 1) for name in line.split(",")}
