@@ -1,5 +1,7 @@
 """One field of an answer, and how a JSON Schema is taken apart into fields."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, Literal, NamedTuple
@@ -37,7 +39,7 @@ class Field(Struct, frozen=True, omit_defaults=True):
     choices: tuple[Any, ...] = ()  # Of the value, or of a list's entries. Null is not among them.
     nullable: bool = True
     required: bool = True
-    children: tuple["Field", ...] = ()  # The fields of each item, in a list of objects.
+    children: tuple[Field, ...] = ()  # The fields of each item, in a list of objects.
     path: tuple[str, ...] = ()  # The keys that lead to it in the record. There are none if it is the whole answer.
     description: str = ""
     is_integer: bool = False
@@ -78,7 +80,7 @@ class Field(Struct, frozen=True, omit_defaults=True):
             record = record.get(key) if isinstance(record, dict) else None
         return record
 
-    def but(self, **changes: Any) -> "Field":
+    def but(self, **changes: Any) -> Field:
         return structs.replace(self, **changes)
 
 
